@@ -1,0 +1,71 @@
+cmake_minimum_required(VERSION 3.21)
+project(edgewise VERSION 0.1.0 LANGUAGES CXX)
+
+option(EDGEWISE_PYTHON "Build the Python extension instead of installing the library" OFF)
+option(EDGEWISE_TESTS "Build the C++ tests and the tuner" OFF)
+set(EDGEWISE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+if(MSVC)
+  message(FATAL_ERROR "Edgewise needs GCC or Clang, for their vector types.")
+endif()
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+if(EDGEWISE_PYTHON)
+  set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+endif()
+if(EDGEWISE_SANITIZE)
+  add_compile_options(-fsanitize=${EDGEWISE_SANITIZE} -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=${EDGEWISE_SANITIZE})
+endif()
+# Integer sums wrap around, as torch's do.
+set(EDGEWISE_FLAGS -Wall -Wextra -fwrapv)
+
+find_package(Threads REQUIRED)
+
+add_library(edgewise STATIC
+  src/graph/graph.cpp
+  src/graph/grouping.cpp
+  src/graph/index_scan.cpp
+  src/graph/sort.cpp
+  src/ops/edge_weights.cpp
+  src/ops/gather.cpp
+  src/ops/messages.cpp
+  src/ops/push_scatter.cpp
+  src/ops/reduce_backward.cpp
+  src/ops/row_reduction.cpp
+  src/ops/scatter.cpp
+  src/ops/sddmm.cpp
+  src/ops/spmm.cpp
+  src/ops/spmm_extreme_backward.cpp
+  src/ops/winners.cpp
+  src/runtime/isa.cpp
+  src/runtime/memory.cpp
+  src/runtime/parallel.cpp
+  src/runtime/thread_pool.cpp)
+add_library(edgewise::edgewise ALIAS edgewise)
+target_include_directories(edgewise
+  PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>
+  PRIVATE src)
+target_compile_features(edgewise PUBLIC cxx_std_20)
+target_compile_options(edgewise PRIVATE ${EDGEWISE_FLAGS})
+target_link_libraries(edgewise PUBLIC Threads::Threads)
+
+include(cmake/kernel_builds.cmake)
+
+if(EDGEWISE_PYTHON)
+  add_subdirectory(bindings)
+else()
+  include(cmake/install.cmake)
+endif()
+
+if(EDGEWISE_TESTS)
+  enable_testing()
+  add_subdirectory(tests/cpp)
+endif()

@@ -1,0 +1,77 @@
+# Every target sets up what it needs: in the active environment, or else in .venv.
+ENV := $(or $(VIRTUAL_ENV),$(CONDA_PREFIX),$(CURDIR)/.venv)
+PYTHON := $(ENV)/bin/python
+JOBS := $(shell getconf _NPROCESSORS_ONLN)
+export PATH := $(ENV)/bin:$(PATH)
+
+CPP_FILES := $(shell find include src bindings tests examples benchmarks -name '*.cpp' -o -name '*.h')
+PACKAGE_FILES := pyproject.toml CMakeLists.txt \
+  $(shell find cmake include src bindings python -type f -not -name '*.pyc')
+INSTALLED := $(ENV)/edgewise-installed
+TOOLS := $(ENV)/edgewise-tools-installed
+
+.PHONY: demo test lint format test-cpp test-sanitized test-python test-slow test-aarch64 bench
+
+demo: $(INSTALLED)
+	@"$(PYTHON)" -m edgewise.cli.demo
+
+test: lint test-cpp test-sanitized test-python
+
+$(PYTHON):
+	python3 -m venv "$(ENV)"
+
+# An installed torch is pinned, so that pip fails rather than replaces it.
+define pip_install
+	@mkdir -p build
+	"$(PYTHON)" -m pip list --format=freeze | sed -n '/^torch==/p' > build/constraints.txt
+	"$(PYTHON)" -m pip install --quiet --constraint build/constraints.txt $(1)
+	@touch "$@"
+endef
+
+$(INSTALLED): $(PACKAGE_FILES) | $(PYTHON)
+	$(call pip_install,.)
+
+$(TOOLS): requirements-dev.txt | $(PYTHON)
+	$(call pip_install,--requirement requirements-dev.txt)
+
+lint: $(INSTALLED) $(TOOLS)
+	ruff check
+	ruff format --check
+	mypy
+	clang-format --dry-run --Werror $(CPP_FILES)
+	cmake -S . -B build/lint -G Ninja --log-level=WARNING -DCMAKE_EXPORT_COMPILE_COMMANDS=ON \
+	  -DEDGEWISE_PYTHON=ON -DEDGEWISE_TESTS=ON -DPython_EXECUTABLE="$(PYTHON)" \
+	  -Dnanobind_DIR="$$("$(PYTHON)" -m nanobind --cmake_dir)"
+	echo $(filter %.cpp,$(CPP_FILES)) | xargs -n 1 -P $(JOBS) clang-tidy --quiet -p build/lint
+
+format: $(TOOLS)
+	ruff check --fix-only
+	ruff format
+	clang-format -i $(CPP_FILES)
+
+define cpp_tests
+	cmake -S . -B build/$(1) -G Ninja --log-level=WARNING -DEDGEWISE_TESTS=ON $(2)
+	cmake --build build/$(1) --parallel $(JOBS)
+	ctest --test-dir build/$(1) --parallel $(JOBS) --output-on-failure --no-tests=error
+endef
+
+test-cpp: $(TOOLS)
+	$(call cpp_tests,cpp,-DCMAKE_COMPILE_WARNING_AS_ERROR=ON)
+
+SANITIZERS := address,undefined
+test-sanitized: $(TOOLS)
+	$(call cpp_tests,sanitized,-DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS=-O1 \
+	  -DEDGEWISE_SANITIZE=$(SANITIZERS))
+
+# Needs Debian's g++-aarch64-linux-gnu, qemu-user and googletest.
+test-aarch64: $(TOOLS)
+	$(call cpp_tests,aarch64,--toolchain cmake/aarch64-qemu.cmake)
+
+test-python: $(INSTALLED) $(TOOLS)
+	"$(PYTHON)" -m pytest --quiet --numprocesses $(JOBS)
+
+test-slow: $(INSTALLED) $(TOOLS)
+	"$(PYTHON)" -m pytest --quiet -m slow
+
+bench: $(INSTALLED) $(TOOLS)
+	"$(PYTHON)" benchmarks/run.py $(OPTIONS)

@@ -1,0 +1,4 @@
+"""Each module's CONTENDERS maps suite -> name -> a function from a case to the call to time.
+
+That function may return None for a case that its contender has no form of.
+"""

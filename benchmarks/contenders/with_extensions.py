@@ -1,0 +1,38 @@
+"""torch_scatter and torch_sparse, in their own environment."""
+
+import torch_scatter
+from torch_sparse import SparseTensor
+
+
+def _matrix(graph):
+    size = (graph.nodes, graph.nodes)
+    return SparseTensor(rowptr=graph.ptr, col=graph.by_target[0], sparse_sizes=size, is_sorted=True)
+
+
+def spmm(case):
+    matrix = _matrix(case.graph)
+    return lambda: matrix.matmul(case.x, case.reduce)
+
+
+def spmm_backward(case):
+    matrix = _matrix(case.graph).fill_cache_()
+    return case.backward_of(lambda x, weight: matrix.set_value(weight, "csr").matmul(x))
+
+
+def scatter(case):
+    index, nodes = case.graph.edges[1], case.graph.nodes
+    return lambda: torch_scatter.scatter(case.rows, index, 0, dim_size=nodes, reduce=case.reduce)
+
+
+def segment(case):
+    return lambda: torch_scatter.segment_csr(case.rows, case.graph.ptr)
+
+
+CONTENDERS = {
+    "spmm-sum": {"torch_sparse": spmm},
+    "spmm-max": {"torch_sparse": spmm},
+    "spmm-backward": {"torch_sparse": spmm_backward},
+    "scatter-sum": {"torch_scatter": scatter},
+    "scatter-max": {"torch_scatter": scatter},
+    "segment-sum": {"torch_scatter": segment},
+}

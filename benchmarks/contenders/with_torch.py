@@ -1,0 +1,97 @@
+"""torch's own operators, in Edgewise's environment."""
+
+import torch
+from torch.nn.functional import embedding_bag
+
+
+def _matrix(case, weight=None):
+    ptr, columns = case.graph.csr32
+    values = torch.ones(len(columns)) if weight is None else weight
+    return torch.sparse_csr_tensor(ptr, columns, values, (case.graph.nodes,) * 2)
+
+
+def _bag(ptr, columns, x, **options):
+    return embedding_bag(columns, x, ptr, include_last_offset=True, **options)
+
+
+def _sorted_now(case):
+    sources, targets = case.graph.edges
+    order = targets.argsort()  # Integers of this type take torch's parallel radix sort.
+    counts = torch.bincount(targets, minlength=case.graph.nodes)
+    return torch.cat([counts.new_zeros(1), counts.cumsum(0)]), sources[order]
+
+
+def bag(case):
+    ptr, columns = case.graph.csr32
+    return lambda: _bag(ptr, columns, case.x, mode=case.reduce)
+
+
+def bag_cold(case):
+    return lambda: _bag(*_sorted_now(case), case.x, mode="sum")
+
+
+def bag_backward(case):
+    ptr, columns = case.graph.csr32
+    return case.backward_of(lambda x, w: _bag(ptr, columns, x, mode="sum", per_sample_weights=w))
+
+
+def bag_segment(case):
+    ptr, rows = case.graph.ptr.int(), torch.arange(len(case.rows), dtype=torch.int32)
+    return lambda: _bag(ptr, rows, case.rows, mode="sum")
+
+
+def mkl(case):
+    matrix = _matrix(case)
+    return lambda: matrix @ case.x
+
+
+def aten(case):
+    matrix, how = _matrix(case), "amax" if case.reduce == "max" else "sum"
+    return lambda: torch.sparse.mm(matrix, case.x, how)
+
+
+def aten_backward(case):
+    matrix, x = _matrix(case, case.weight).requires_grad_(), case.x.detach().requires_grad_()
+    out = torch.sparse.mm(matrix, x, "sum")
+
+    def run():
+        grad_x, grad_matrix = torch.autograd.grad(out, (x, matrix), case.grad, retain_graph=True)
+        return grad_x, grad_matrix.values()
+
+    return run
+
+
+def _scatter_form(reduce_into):
+    """Rows of width 1 are passed as a vector, for which torch has quicker loops."""
+
+    def make(case):
+        rows, index = case.rows.squeeze(1), case.graph.edges[1]
+        shape = (case.graph.nodes, *rows.shape[1:])
+        expanded = index if rows.ndim == 1 else index[:, None].expand_as(rows)
+        return lambda: reduce_into(rows.new_zeros(shape), index, expanded, rows).view(shape[0], -1)
+
+    return make
+
+
+def segment_reduce(case):
+    return lambda: torch.segment_reduce(case.rows, "sum", offsets=case.graph.ptr, unsafe=True)
+
+
+CONTENDERS = {
+    "spmm-sum": {"embedding_bag": bag, "torch.sparse (MKL)": mkl, "torch.sparse (ATen)": aten},
+    "spmm-cold": {"embedding_bag": bag_cold},
+    "spmm-max": {"embedding_bag": bag, "torch.sparse (ATen)": aten},
+    "spmm-backward": {"embedding_bag": bag_backward, "torch.sparse (ATen)": aten_backward},
+    "scatter-sum": {
+        "scatter_add_": _scatter_form(lambda out, _, index, rows: out.scatter_add_(0, index, rows)),
+        "index_add_": _scatter_form(lambda out, index, _, rows: out.index_add_(0, index, rows)),
+    },
+    "scatter-max": {
+        "scatter_reduce_": _scatter_form(
+            lambda out, _, index, rows: out.scatter_reduce_(
+                0, index, rows, "amax", include_self=False
+            )
+        ),
+    },
+    "segment-sum": {"embedding_bag": bag_segment, "segment_reduce": segment_reduce},
+}

@@ -1,0 +1,155 @@
+"""Turns the JSON results in a folder into Markdown tables and plots."""
+
+import json
+from statistics import geometric_mean, median
+
+import plots
+from suites import SUITES
+
+OURS = "Edgewise"
+NAMED_IN_TARGETS = (OURS, "embedding_bag", "stock PyG")
+
+
+def seconds(case, name):
+    return median(case["results"][name]["samples"])
+
+
+def fastest_peer(case, is_peer=lambda name: True):
+    peers = [name for name in case["results"] if name != OURS and is_peer(name)]
+    return min(peers, key=lambda name: seconds(case, name), default=None)
+
+
+def speedup(case, is_peer=lambda name: True):
+    peer = fastest_peer(case, is_peer)
+    return peer and seconds(case, peer) / seconds(case, OURS)
+
+
+def bandwidth_share(run, case):
+    """The bytes that the op reads and writes, as a share of what streaming would move meanwhile."""
+    edges, nodes, row = case["edges"], case["nodes"], 4 * case["variant"]
+    index_bytes = {"segment": 0, "scatter": 8}.get(run["suite"].split("-")[0], 4)
+    passes = 2 if run["suite"] == "spmm-backward" else 1
+    moved = passes * (edges * (row + index_bytes) + nodes * (row + 8))
+    return moved / seconds(case, OURS) / run["bandwidth"]
+
+
+def _milliseconds(value):
+    return f"{value * 1e3:,.0f}" if value >= 0.1 else f"{value * 1e3:.3g}"
+
+
+def one_line(case):
+    times = ", ".join(f"{name} {_milliseconds(seconds(case, name))}" for name in case["results"])
+    return f"{case['graph']} {case['variant']}: {speedup(case) or float('nan'):.2f}x; {times}"
+
+
+def _timing(case, name):
+    if name not in case["results"]:
+        return ""
+    samples = case["results"][name]["samples"]
+    spread = (
+        f" ±{(max(samples) - min(samples)) / 2 / median(samples):.0%}" if len(samples) > 1 else ""
+    )
+    return _milliseconds(median(samples)) + spread
+
+
+def _table(header, rows):
+    lines = [header, ["---", *["---:"] * (len(header) - 1)], *rows]
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
+def _ratio(value):
+    return f"{value:.2f}×" if value else "absent"
+
+
+def _case_table(run, default_run):
+    names = list(dict.fromkeys(name for case in run["cases"] for name in case["results"]))
+    defaults = {(case["graph"], case["variant"]): case for case in default_run.get("cases", [])}
+    rows = []
+    for case in run["cases"]:
+        row = [f"{case['graph']}, {case['variant']}", *(_timing(case, name) for name in names)]
+        row.append(_ratio(speedup(case)))
+        row.append("" if run["suite"] == "train" else f"{bandwidth_share(run, case):.0%}")
+        default = defaults.get((case["graph"], case["variant"]))
+        if default is None:
+            rows.append([*row, "", ""])
+            continue
+        shown = filter(None, (OURS, fastest_peer(default)))
+        peaks = [f"{default['results'][name]['peak_bytes'] / 1e6:,.0f}" for name in shown]
+        rows.append([*row, _ratio(speedup(default)), " / ".join(peaks)])
+    extras = ["Speed-up", "Bandwidth", "Default allocator", "Peak MB"]
+    return _table(["Case", *names, *extras], rows)
+
+
+def _is_sparse_library(name):
+    return name != "embedding_bag"
+
+
+def _comparisons(suite):
+    """(label, which cases, which peers) for each line of the summary."""
+    title = SUITES[suite].title
+    if suite == "spmm-sum":
+        yield f"{title}, against the sparse libraries", None, _is_sparse_library
+        yield f"{title}, against embedding_bag", None, "embedding_bag".__eq__
+    elif suite == "train":
+        for model, name in [("gcn", "GCN"), ("sage", "GraphSAGE"), ("gin", "GIN")]:
+            for peer in ("stock PyG", "DGL"):
+                yield f"{name} step on small, against {peer}", ("small", model), peer.__eq__
+        for graph, name in [("cora", "Cora"), ("mutag", "MUTAG batches")]:
+            yield f"Four models on {name}, against stock PyG", (graph,), "stock PyG".__eq__
+    elif suite != "scaling":
+        yield title, None, lambda name: True
+
+
+def _speedups(run, prefix, is_peer):
+    chosen = [
+        case
+        for case in run.get("cases", [])
+        if prefix is None or (case["graph"], case["variant"])[: len(prefix)] == prefix
+    ]
+    return list(filter(None, (speedup(case, is_peer) for case in chosen)))
+
+
+def summarise(runs):
+    """(label, tuned speed-ups, default speed-ups) for each comparison that has results."""
+    for suite in SUITES:
+        for label, *choice in _comparisons(suite):
+            tuned, default = (
+                _speedups(runs.get((suite, a), {}), *choice) for a in ("tuned", "default")
+            )
+            if tuned or default:
+                yield label, tuned, default
+
+
+def write(folder):
+    """Writes summary.md, cases.md and the plots, and returns the summary."""
+    loaded = [json.loads(file.read_text()) for file in folder.glob("*.json")]
+    runs = {(run["suite"], run["allocator"]): run for run in loaded}
+    lines = list(summarise(runs))
+    rows = [
+        [
+            label,
+            str(len(tuned or default)),
+            *(_ratio(figure(tuned)) if tuned else "" for figure in (geometric_mean, min, max)),
+            _ratio(geometric_mean(default)) if default else "",
+        ]
+        for label, tuned, default in lines
+    ]
+    summary = _table(
+        ["Comparison", "Cases", "Speed-up", "Worst", "Best", "Default allocator"], rows
+    )
+    (folder / "summary.md").write_text(summary)
+    plots.draw_summary(
+        [(label, tuned) for label, tuned, _ in lines if tuned], folder / "summary.svg"
+    )
+
+    sections = []
+    for name, suite in SUITES.items():
+        run = runs.get((name, "tuned")) or runs.get((name, "default"))
+        if run and run["cases"]:
+            streaming = f"Streaming bandwidth in this run: {run['bandwidth'] / 1e9:.1f} GB/s."
+            table = _case_table(run, runs.get((name, "default"), {}))
+            sections.append(f"## {suite.title}\n\n{streaming}\n\n{table}")
+            points = [(case["graph"], case["variant"], speedup(case)) for case in run["cases"]]
+            plots.draw_suite(suite.title, [p for p in points if p[2]], folder / f"{name}.svg")
+    (folder / "cases.md").write_text("\n".join(sections))
+    return summary

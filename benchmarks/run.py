@@ -1,0 +1,153 @@
+"""Times Edgewise beside its peers, writes JSON, and draws the plots. See docs/benchmarks.md."""
+
+import argparse
+import json
+import math
+import os
+import signal
+import subprocess
+import sys
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import report
+import workloads
+from suites import SUITES
+
+TUNED_ALLOCATOR = {
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TRIM_THRESHOLD_": "100000000000",
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
+}
+ROUNDS = 7
+MIN_ROUNDS = 3
+SECONDS_PER_CONTENDER = 0.5
+HOPELESS_SECONDS = 0.1
+HOPELESS_FACTOR = 3
+
+
+class Worker:
+    """A process that is stopped between requests: its idle threads would spin on the same cores."""
+
+    def __init__(self, python, modules, allocator, threads):
+        environment = {
+            key: value for key, value in os.environ.items() if key not in TUNED_ALLOCATOR
+        }
+        environment.update(TUNED_ALLOCATOR if allocator == "tuned" else {})
+        self.process = subprocess.Popen(
+            [python, Path(__file__).with_name("worker.py")],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env={**environment, "OMP_NUM_THREADS": str(threads), "DGLBACKEND": "pytorch"},
+            text=True,
+        )
+        self.info = self.ask("load", modules, threads)
+
+    def ask(self, method, *arguments):
+        self.process.send_signal(signal.SIGCONT)
+        print(json.dumps([method, arguments]), file=self.process.stdin, flush=True)
+        answer = self.process.stdout.readline()
+        if not answer:
+            raise RuntimeError(f"a worker failed at {method}{arguments}")
+        self.process.send_signal(signal.SIGSTOP)
+        return json.loads(answer)
+
+    def close(self):
+        self.process.kill()
+        self.process.communicate()
+
+
+def _is_hopeless(name, results):
+    """A slow peer that is far behind another of its kind is timed once, since no ratio uses it."""
+    if name in report.NAMED_IN_TARGETS:
+        return False
+    rivals = [r["seconds"] for n, r in results.items() if n not in report.NAMED_IN_TARGETS]
+    return results[name]["seconds"] > max(HOPELESS_SECONDS, HOPELESS_FACTOR * min(rivals))
+
+
+def measure(workers, case, measures_memory):
+    owners = {name: worker for worker in workers for name in worker.ask("open_case", *case)}
+    results = {
+        name: owner.ask("first_call", name, measures_memory) for name, owner in owners.items()
+    }
+    results = {name: {**result, "samples": []} for name, result in results.items() if result}
+    for name, result in results.items():
+        # DGL normalises a directed graph by out-degrees too, which shifts its scores a little.
+        expected = results.get("stock PyG", {}).get("fingerprint")
+        tolerance = 0.1 if (name, case[3]) == ("DGL", "gcn") else 1e-3
+        if expected and not math.isclose(result["fingerprint"], expected, rel_tol=tolerance):
+            raise RuntimeError(f"{name} gives {result['fingerprint']}, but stock PyG {expected}")
+    for round_number in range(ROUNDS):
+        for name, result in results.items():
+            samples = result["samples"]
+            if round_number > 0 and _is_hopeless(name, results):
+                continue
+            if round_number < MIN_ROUNDS or sum(samples) < SECONDS_PER_CONTENDER:
+                samples.append(owners[name].ask("sample", name))
+                result["seconds"] = min(samples)
+    return {
+        name: {key: result[key] for key in ("samples", "peak_bytes") if key in result}
+        for name, result in results.items()
+    }
+
+
+def run_suite(name, allocator, workers, options):
+    suite, cases = SUITES[name], []
+    bandwidth = workers[0].ask("bandwidth")
+    for graph in options.graphs or suite.graphs:
+        prepared = workloads.prepare(graph, options.out / "graphs")
+        if prepared is None:
+            print(f"{name}: {graph} is absent from EDGEWISE_DATA")
+            continue
+        file, nodes, edges = prepared
+        for variant in suite.variants:
+            if options.variants and str(variant) not in options.variants:
+                continue
+            if isinstance(variant, int) and edges * variant > suite.limit:
+                continue
+            results = measure(workers, (name, graph, str(file), variant), allocator == "default")
+            case = {"graph": graph, "nodes": nodes, "edges": edges, "variant": variant}
+            cases.append({**case, "results": results})
+            print(f"{name} {allocator} {report.one_line(cases[-1])}", flush=True)
+    return {"suite": name, "allocator": allocator, "bandwidth": bandwidth, "cases": cases}
+
+
+def parse_options():
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("--suites", nargs="*", choices=SUITES, default=list(SUITES), help="none: only report again")
+    add("--graphs", nargs="+", choices=[*workloads.REAL, *workloads.GENERATED])
+    add("--variants", nargs="+", help="widths, or models")
+    add("--allocators", nargs="+", choices=["tuned", "default"], default=["tuned", "default"])
+    add("--threads", type=int, default=len(os.sched_getaffinity(0)))
+    add("--extensions-python", default=sys.executable, help="has torch_scatter and torch_sparse")
+    add("--dgl-python", default=sys.executable, help="has DGL")
+    add("--out", type=Path, default=Path("build/benchmarks"))
+    return parser.parse_args()
+
+
+def main():
+    options = parse_options()
+    environments = [
+        (sys.executable, ["with_edgewise", "with_torch", "with_pyg"]),
+        (options.extensions_python, ["with_extensions"]),
+        (options.dgl_python, ["with_dgl"]),
+    ]
+    options.out.mkdir(parents=True, exist_ok=True)
+    for allocator in options.allocators if options.suites else []:
+        with ExitStack() as stack:
+            workers = [
+                stack.enter_context(closing(Worker(*environment, allocator, options.threads)))
+                for environment in environments
+            ]
+            setting = {"threads": options.threads, "environments": [w.info for w in workers]}
+            for absent in (line for worker in workers for line in worker.info["absent"]):
+                print(f"absent: {absent}")
+            for name in options.suites:
+                result = {**setting, **run_suite(name, allocator, workers, options)}
+                (options.out / f"{name}.{allocator}.json").write_text(json.dumps(result))
+    print(report.write(options.out))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,110 @@
+"""Runs contenders in one Python environment, answering the driver one JSON line at a time."""
+
+import ctypes
+import gc
+import importlib
+import json
+import os
+import re
+import sys
+import warnings
+from pathlib import Path
+from time import perf_counter
+
+import torch
+from case import Case, Topology
+from training import fingerprint
+
+SAMPLE_SECONDS = 0.01
+REWARMED_BELOW_SECONDS = 0.05
+LIBC = ctypes.CDLL(None)
+
+
+def _status_bytes(field):
+    return int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1]) * 1024
+
+
+def _timed(run, calls=1):
+    start = perf_counter()
+    for _ in range(calls):
+        result = None  # Freed first, so that its memory can be reused.
+        result = run()
+    return (perf_counter() - start) / calls, result
+
+
+class Worker:
+    def __init__(self):
+        self.makers, self.runs, self.seconds = {}, {}, {}
+        self.case = self.topology = None
+
+    def load(self, modules, threads):
+        torch.set_num_threads(threads)
+        absent = []
+        for module in modules:
+            try:
+                suites = importlib.import_module(f"contenders.{module}").CONTENDERS
+            except (ImportError, OSError) as error:
+                absent.append(f"{module}: {error}")
+                continue
+            for suite, makers in suites.items():
+                self.makers.setdefault(suite, {}).update(makers)
+        loaded = ["torch", "edgewise", "torch_geometric", "torch_scatter", "torch_sparse", "dgl"]
+        versions = {name: sys.modules[name].__version__ for name in loaded if name in sys.modules}
+        return {"absent": absent, "versions": versions}
+
+    def open_case(self, suite, name, file, variant):
+        self.runs, self.case = {}, None
+        if self.topology is None or self.topology.name != name:
+            self.topology = Topology(name, file)
+            gc.collect()
+            LIBC.malloc_trim(0)
+        self.case = Case(suite, self.topology, variant)
+        return list(self.makers.get(suite, {}))
+
+    def first_call(self, name, measures_memory):
+        """Builds the contender's formats, and checks its result."""
+        run = self.makers[self.case.suite][name](self.case)
+        if run is None:
+            return None
+        self.case.load_inputs()
+        if measures_memory:
+            LIBC.malloc_trim(0)
+            Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
+        before = _status_bytes("VmRSS")
+        self.seconds[name], result = _timed(run)
+        self.runs[name] = run
+        answer = {"seconds": self.seconds[name]}
+        if measures_memory:
+            answer["peak_bytes"] = _status_bytes("VmHWM") - before
+        if self.case.suite == "train":
+            answer["fingerprint"] = fingerprint(result)
+        else:
+            self.case.check(result)
+        return answer
+
+    def sample(self, name):
+        run, seconds = self.runs[name], self.seconds[name]
+        if seconds < REWARMED_BELOW_SECONDS:  # Others have had the caches and the threads since.
+            seconds = min(seconds, _timed(run)[0])
+        self.seconds[name] = _timed(run, int(SAMPLE_SECONDS / seconds) + 1)[0]
+        return self.seconds[name]
+
+    def bandwidth(self):
+        """Bytes per second, reading a gigabyte."""
+        values = torch.ones(1 << 28)
+        return values.nbytes / min(_timed(values.sum)[0] for _ in range(5))
+
+
+def main():
+    warnings.simplefilter("ignore")
+    # Whatever a library prints goes to stderr, and leaves the answers alone.
+    answers = os.fdopen(os.dup(1), "w", buffering=1)
+    os.dup2(2, 1)
+    worker = Worker()
+    for line in sys.stdin:
+        method, arguments = json.loads(line)
+        print(json.dumps(getattr(worker, method)(*arguments)), file=answers)
+
+
+if __name__ == "__main__":
+    main()

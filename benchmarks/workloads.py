@@ -1,0 +1,118 @@
+"""The benchmark graphs, each saved once as `edges` ([2, E], in its natural order) and `nodes`."""
+
+import os
+import shutil
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import scipy.sparse
+
+
+def _symmetrised(edges):
+    nodes = edges.max() + 1
+    keys = np.unique(np.concatenate([edges[0] * nodes + edges[1], edges[1] * nodes + edges[0]]))
+    return np.stack(np.divmod(keys, nodes))
+
+
+def _mutual_pairs(path, scratch):
+    return {"edges": _symmetrised(np.loadtxt(path, delimiter=",", skiprows=1, dtype=np.int64).T)}
+
+
+def _sparse_matrix(path, scratch):
+    return {"edges": np.stack(scipy.sparse.load_npz(path).nonzero()).astype(np.int64)}
+
+
+def _slashdot(path, scratch):
+    return {"edges": np.loadtxt(path, dtype=np.int64).T}
+
+
+def _tolokers(path, scratch):
+    return {"edges": _symmetrised(np.load(path)["edges"].T)}
+
+
+def _through_pyg(family, path, scratch):
+    from edgewise.pyg.importing import import_pyg
+
+    import_pyg()
+    from torch_geometric import datasets
+    from torch_geometric.data import Batch
+
+    # PyG writes beside the raw files, so it gets a copy.
+    shutil.copytree(path, scratch / path.name, dirs_exist_ok=True, copy_function=shutil.copyfile)
+    for folder in [scratch / path.name, *(scratch / path.name).rglob("*/")]:
+        folder.chmod(0o755)
+    whole = Batch.from_data_list(list(getattr(datasets, family)(str(scratch), path.name)))
+    return {"edges": whole.edge_index.numpy(), "ptr": whole.ptr.numpy()}
+
+
+def _ogb(path, scratch):
+    return {"edges": _symmetrised(np.loadtxt(path, delimiter=",", dtype=np.int64).T)}
+
+
+# Where each real graph lies under EDGEWISE_DATA, and its reader.
+REAL = {
+    "cora": ("Planetoid/Cora", partial(_through_pyg, "Planetoid")),
+    "mutag": ("TUDataset/MUTAG", partial(_through_pyg, "TUDataset")),
+    "facebook": ("FacebookPagePage/facebook_edges.csv", _mutual_pairs),
+    "github": ("GitHub/git_edges.csv", _mutual_pairs),
+    "slashdot": ("SNAP/soc-slashdot0922/raw/soc-Slashdot0902.txt.gz", _slashdot),
+    "tolokers": ("Heterophilous/tolokers/raw/tolokers.npz", _tolokers),
+    "gowalla": ("Gowalla/s_adj_mat.npz", _sparse_matrix),
+    "ogbn-arxiv": ("ogbn_arxiv/raw/edge.csv.gz", _ogb),
+    "ogbn-products": ("ogbn_products/raw/edge.csv.gz", _ogb),
+    "reddit": ("Reddit/raw/reddit_graph.npz", _sparse_matrix),
+}
+
+
+def _skewed(nodes, edges):
+    random = np.random.default_rng(0)
+    odds = (np.arange(nodes) + max(10, nodes / 20_000)) ** -0.6
+    counts = random.multinomial(edges, odds / odds.sum(), size=2)
+    ids = random.permutation(nodes)
+    return {
+        "edges": np.stack([random.permutation(ids.repeat(end)) for end in counts]),
+        "nodes": nodes,
+    }
+
+
+def _communities(nodes, edges, members=1000):
+    """Nine edges in ten stay within a community. Ids are shuffled, so that hides the locality."""
+    random = np.random.default_rng(0)
+    sources, anywhere = random.integers(nodes, size=(2, edges))
+    fellows = sources - sources % members + anywhere % members
+    targets = np.where(random.random(edges) < 0.9, fellows, anywhere)
+    return {"edges": random.permutation(nodes)[np.stack([sources, targets])], "nodes": nodes}
+
+
+GENERATED = {
+    "tiny": partial(_skewed, 300, 4000),
+    "small": partial(_skewed, 169_343, 2_315_598),
+    "small-x10": partial(_skewed, 1_693_430, 23_155_980),
+    "communities": partial(_communities, 200_000, 4_000_000),
+    "medium": partial(_skewed, 232_965, 11_461_589),
+    "large": partial(_skewed, 1_224_514, 30_929_570),
+}
+
+
+def prepare(name, folder):
+    """Saves the graph, and returns (file, nodes, edges); None for a real graph that is not there."""
+    file = folder / f"{name}.npz"
+    if not file.exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        if name in GENERATED:
+            arrays = GENERATED[name]()
+        else:
+            relative, read = REAL[name]
+            path = Path(os.environ.get("EDGEWISE_DATA", "")) / relative
+            if not path.exists():
+                return None
+            arrays = read(path, folder)
+        edges = np.ascontiguousarray(arrays["edges"])
+        nodes = arrays.get("nodes", edges.max() + 1)
+        order = np.argsort(edges[1] * nodes + edges[0], kind="stable")
+        extras = {"nodes": nodes, "count": edges.shape[1], "by_target": edges[:, order]}
+        np.savez(file.with_suffix(".part.npz"), **{**arrays, "edges": edges, **extras})
+        file.with_suffix(".part.npz").rename(file)
+    with np.load(file) as saved:
+        return file, int(saved["nodes"]), int(saved["count"])

@@ -1,0 +1,29 @@
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "tensor.h"
+#include "torch_executor.h"
+
+namespace nb = nanobind;
+
+NB_MODULE(_native, module) {
+  // Plans cached until the interpreter exits are no leak.
+  nb::set_leak_warnings(false);
+  nb::register_exception_translator([](const std::exception_ptr& thrown, void*) {
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const edgewise::TypeError& error) {
+      PyErr_SetString(PyExc_TypeError, error.what());
+    } catch (const std::bad_alloc& error) {
+      PyErr_SetString(PyExc_MemoryError, error.what());
+    }
+  });
+
+  module.def("available_isas", edgewise::available_isas);
+  module.def("active_isa", edgewise::active_isa);
+  module.def("set_isa", edgewise::set_isa);
+  module.def("require_memory", edgewise::require_memory);
+  module.def("borrow_torch_threads", edgewise::bindings::borrow_torch_threads);
+  edgewise::bindings::bind_reduce(module);
+  edgewise::bindings::bind_graph(module);
+}

@@ -1,0 +1,109 @@
+// DLPack capsules as the core's views.
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string_view.h>
+
+#include <array>
+#include <optional>
+#include <string_view>
+
+#include "edgewise/edgewise.h"
+#include "runtime/memory.h"
+#include "runtime/message.h"
+
+namespace edgewise::bindings {
+
+namespace nb = nanobind;
+
+/// Every tensor argument is bound with `noconvert`, so that nothing is ever copied on the way in.
+using Tensor = nb::ndarray<nb::c_contig, nb::device::cpu>;
+using OptionalTensor = std::optional<Tensor>;
+
+inline auto tensor(const char* name) { return nb::arg(name).noconvert(); }
+inline auto optional_tensor(const char* name) { return nb::arg(name).noconvert().none(); }
+
+inline DType dtype_of(const Tensor& tensor) {
+  const auto code = static_cast<nb::dlpack::dtype_code>(tensor.dtype().code);
+  const int bits = tensor.dtype().bits;
+  if (code == nb::dlpack::dtype_code::Float && bits == 32) return DType::float32;
+  if (code == nb::dlpack::dtype_code::Float && bits == 64) return DType::float64;
+  if (code == nb::dlpack::dtype_code::Float && bits == 16) return DType::float16;
+  if (code == nb::dlpack::dtype_code::Bfloat && bits == 16) return DType::bfloat16;
+  require<TypeError>(tensor.dtype() == nb::dtype<std::int64_t>(),
+                     "edgewise: the kernels take floats and int64, not this dtype");
+  return DType::int64;
+}
+
+/// The tensor as matrices whose rows run along `dim`.
+template <typename Array>
+Array array_of(const Tensor& tensor, std::size_t dim) {
+  require(dim < tensor.ndim(), "edgewise: a tensor of ", tensor.ndim(), " dimensions has no dim ",
+          dim);
+  Array array(tensor.data(), dtype_of(tensor), tensor.shape_ptr()[dim], 1, 1);
+  for (std::size_t i = 0; i < dim; ++i) array.batch *= tensor.shape_ptr()[i];
+  for (std::size_t i = dim + 1; i < tensor.ndim(); ++i) array.width *= tensor.shape_ptr()[i];
+  return array;
+}
+
+inline Input input(const Tensor& tensor, std::size_t dim = 0) {
+  return array_of<Input>(tensor, dim);
+}
+
+/// Outputs come fresh from torch's allocator, so their pages can still be made huge.
+inline Output output(const Tensor& tensor, std::size_t dim = 0) {
+  advise_huge_pages(tensor.data(), static_cast<std::int64_t>(tensor.nbytes()));
+  return array_of<Output>(tensor, dim);
+}
+
+inline std::optional<Input> input(const OptionalTensor& tensor) {
+  return tensor ? std::optional(input(*tensor)) : std::nullopt;
+}
+
+inline std::optional<Output> output(const OptionalTensor& tensor) {
+  return tensor ? std::optional(output(*tensor)) : std::nullopt;
+}
+
+inline Indices indices(const Tensor& tensor) {
+  const auto size = static_cast<std::int64_t>(tensor.size());
+  if (tensor.dtype() == nb::dtype<std::int32_t>()) {
+    return {static_cast<const std::int32_t*>(tensor.data()), size};
+  }
+  require<TypeError>(tensor.dtype() == nb::dtype<std::int64_t>(),
+                     "edgewise: an index must be int32 or int64");
+  return {static_cast<const std::int64_t*>(tensor.data()), size};
+}
+
+/// The two rows of a [2, edges] tensor.
+inline std::array<Indices, 2> edge_rows(const Tensor& edge_index) {
+  require(edge_index.ndim() == 2 && edge_index.shape(0) == 2,
+          "edgewise: edge_index must have the shape [2, edges]");
+  const Indices all = indices(edge_index);
+  return {all.slice(0, all.size() / 2), all.slice(all.size() / 2, all.size())};
+}
+
+inline std::int64_t* index_output(const Tensor& tensor, std::int64_t size) {
+  require(dtype_of(tensor) == DType::int64 && static_cast<std::int64_t>(tensor.size()) == size,
+          "edgewise: expected an int64 output of ", size, " elements");
+  return static_cast<std::int64_t*>(output(tensor).data);
+}
+
+/// The enumerator at the position of `name` in `names`.
+template <typename Enum, std::size_t Count>
+Enum parse(std::string_view name, const std::array<std::string_view, Count>& names) {
+  for (std::size_t i = 0; i < Count; ++i) {
+    if (names[i] == name) return static_cast<Enum>(i);
+  }
+  throw std::invalid_argument(message("edgewise: unknown operation '", name, "'"));
+}
+
+inline Reduce parse_reduce(std::string_view name) {
+  return parse<Reduce, 5>(name, {"sum", "mean", "min", "max", "mul"});
+}
+
+void bind_reduce(nb::module_& module);
+void bind_graph(nb::module_& module);
+
+}  // namespace edgewise::bindings

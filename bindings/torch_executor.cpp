@@ -1,0 +1,67 @@
+// A second pool would fight torch's spinning threads for the cores, so ours is the last resort.
+#include "torch_executor.h"
+
+#include <dlfcn.h>
+
+#include <cstdint>
+#include <string_view>
+
+namespace edgewise::bindings {
+namespace {
+
+using TorchRange = void (*)(std::int64_t, std::int64_t, void*);
+using TorchParallelFor = std::int32_t (*)(std::int64_t, std::int64_t, std::int64_t, TorchRange,
+                                          void*);
+using OpenMpParallel = void (*)(Executor::Worker, void*, unsigned, unsigned);
+
+TorchParallelFor torch_parallel_for = nullptr;  // torch's stable C interface, since 2.10
+OpenMpParallel openmp_parallel = nullptr;       // GNU's entry point, which LLVM and Intel have too
+nanobind::handle get_thread_count;
+
+ThreadPool& own_pool() {
+  constexpr int kMaxThreads = 1024;  // They start only when asked for.
+  // Never destroyed: a daemon thread may still be using it when the interpreter exits.
+  static auto* const pool = new ThreadPool(kMaxThreads);
+  return *pool;
+}
+
+}  // namespace
+
+const char* borrow_torch_threads(const char* library, nanobind::handle thread_count,
+                                 const char* preference) {
+  get_thread_count = thread_count.inc_ref();
+  torch_parallel_for = nullptr;
+  openmp_parallel = nullptr;
+  const std::string_view wanted = preference;
+  void* torch = wanted == "own" ? nullptr : dlopen(library, RTLD_LAZY | RTLD_NOLOAD);
+  if (torch == nullptr) return "own";
+  if (wanted != "openmp") {
+    torch_parallel_for = reinterpret_cast<TorchParallelFor>(dlsym(torch, "torch_parallel_for"));
+    if (torch_parallel_for != nullptr) return "torch";
+  }
+  openmp_parallel = reinterpret_cast<OpenMpParallel>(dlsym(torch, "GOMP_parallel"));
+  return openmp_parallel != nullptr ? "openmp" : "own";
+}
+
+TorchExecutor::TorchExecutor()
+    : threads_(get_thread_count ? nanobind::cast<int>(get_thread_count()) : 1) {}
+
+void TorchExecutor::run(int threads, Worker worker, void* context) {
+  if (torch_parallel_for != nullptr) {
+    struct Call {
+      Worker worker;
+      void* context;
+    } call = {worker, context};
+    const TorchRange enter = [](std::int64_t, std::int64_t, void* erased) {
+      static_cast<Call*>(erased)->worker(static_cast<Call*>(erased)->context);
+    };
+    if (torch_parallel_for(0, threads, 1, enter, &call) != 0) worker(context);
+  } else if (openmp_parallel != nullptr) {
+    // The whole team, as torch asks for: GNU's runtime rebuilds it whenever its size changes.
+    openmp_parallel(worker, context, threads_, 0);
+  } else {
+    own_pool().run(threads, worker, context);
+  }
+}
+
+}  // namespace edgewise::bindings

@@ -1,0 +1,28 @@
+// Runs the core on torch's own threads, without linking to torch.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include "edgewise/executor.h"
+
+namespace edgewise::bindings {
+
+/// Looks in the already loaded `library` for a way into torch's pool, and returns the way's name.
+/// `thread_count` is called for each op. `preference` skips the better ways, to test the others.
+const char* borrow_torch_threads(const char* library, nanobind::handle thread_count,
+                                 const char* preference);
+
+/// The executor of one call. It reads torch's thread count, then releases the GIL while it lives.
+class TorchExecutor final : public Executor {
+ public:
+  TorchExecutor();
+
+  int concurrency() const override { return threads_; }
+  void run(int threads, Worker worker, void* context) override;
+
+ private:
+  int threads_;
+  nanobind::gil_scoped_release release_;
+};
+
+}  // namespace edgewise::bindings

@@ -1,0 +1,33 @@
+# One kernel source, compiled once for each instruction set into a namespace of that name.
+function(edgewise_add_kernel_build name vector_bytes)
+  set(target edgewise_${name})
+  add_library(${target} OBJECT src/kernels/cpu/kernels.cpp)
+  target_include_directories(${target} PRIVATE include src)
+  target_compile_definitions(${target}
+    PRIVATE EDGEWISE_BUILD=${name} EDGEWISE_VECTOR_BYTES=${vector_bytes})
+  # Optimised in every build type: a shared function that is not inlined could leak to other builds.
+  target_compile_options(${target}
+    PRIVATE ${EDGEWISE_FLAGS} -O2 -ffp-contract=fast -Wno-psabi ${ARGN})
+  target_sources(edgewise PRIVATE $<TARGET_OBJECTS:${target}>)
+  string(TOUPPER ${name} upper_name)
+  target_compile_definitions(edgewise PRIVATE EDGEWISE_HAS_${upper_name})
+endfunction()
+
+# On aarch64 the baseline is NEON.
+edgewise_add_kernel_build(baseline 16 -DEDGEWISE_WITH_INTEGERS)
+
+include(CheckCXXSymbolExists)
+check_cxx_symbol_exists(__x86_64__ "" EDGEWISE_X86_64)
+if(EDGEWISE_X86_64)
+  set(avx2_flags -mavx2 -mfma -mf16c)
+  edgewise_add_kernel_build(avx2 32 ${avx2_flags})
+  # The sanitizers slow compilation severalfold, so they get only what any machine can run.
+  if(NOT EDGEWISE_SANITIZE)
+    edgewise_add_kernel_build(avx512 64 ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+  endif()
+endif()
+
+# AVX-512's vector length on baseline instructions, so that its tiling is tested on any machine.
+if(EDGEWISE_TESTS AND NOT EDGEWISE_SANITIZE)
+  edgewise_add_kernel_build(emulated512 64)
+endif()

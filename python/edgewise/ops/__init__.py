@@ -1,0 +1,1 @@
+"""The operators: argument checks, derivatives, fake kernels and portable forms."""

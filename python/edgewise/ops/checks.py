@@ -1,0 +1,149 @@
+"""Argument checks. Values are checked where they are read: in C++, or by `check_bounds`."""
+
+import operator
+from collections.abc import Collection
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from edgewise import _native
+from edgewise.ops.routing import is_eager_cpu
+from edgewise.runtime import capsule
+
+_HALF_DTYPES = (torch.float16, torch.bfloat16)
+_FLOAT_DTYPES = (torch.float32, torch.float64, *_HALF_DTYPES)
+_KERNEL_DTYPES = (*_FLOAT_DTYPES, torch.int64)
+_DTYPES = (*_KERNEL_DTYPES, torch.int32, torch.int16, torch.int8, torch.uint8, torch.bool)
+_INDEX_DTYPES = (torch.int64, torch.int32)
+_REDUCE_ALIASES = {"add": "sum", "amin": "min", "amax": "max", "prod": "mul"}
+
+
+def accumulator_dtype(dtype: torch.dtype) -> torch.dtype:
+    return torch.float32 if dtype in _HALF_DTYPES else dtype
+
+
+def kernel_dtype(dtype: torch.dtype) -> torch.dtype:
+    """Narrow integers are computed as int64."""
+    return dtype if dtype in _KERNEL_DTYPES else torch.int64
+
+
+def cast(tensor: Tensor, dtype: torch.dtype) -> Tensor:
+    """`tensor.to(dtype)`, without its microsecond when there is nothing to do."""
+    return tensor if tensor.dtype == dtype else tensor.to(dtype)
+
+
+def full_precision(tensor: Tensor) -> Tensor:
+    return cast(tensor, accumulator_dtype(tensor.dtype))
+
+
+def _check_dense(op: str, name: str, value: Any) -> None:
+    if not isinstance(value, Tensor):
+        raise TypeError(f"{op}: {name} is a {type(value).__name__}, but it must be a tensor")
+    if value.layout != torch.strided:
+        raise TypeError(f"{op}: {name} has the layout {value.layout}, but it must be dense")
+
+
+def check_values(op: str, name: str, value: Tensor, *, floating: bool = False) -> None:
+    _check_dense(op, name, value)
+    if value.dtype not in (_FLOAT_DTYPES if floating else _DTYPES):
+        wanted = "a float of 16, 32 or 64 bits" + ("" if floating else ", or an integer")
+        raise TypeError(f"{op}: {name} is {value.dtype}, but it must be {wanted}")
+    if value.ndim == 0:
+        raise ValueError(f"{op}: {name} is a scalar, but it needs at least one dimension")
+
+
+def as_index(op: str, name: str, value: Tensor, ndim: int | None = None) -> Tensor:
+    _check_dense(op, name, value)
+    if value.dtype not in _INDEX_DTYPES:
+        raise TypeError(f"{op}: {name} is {value.dtype}, but it must be int32 or int64")
+    if ndim is not None and value.ndim != ndim:
+        raise ValueError(f"{op}: {name} has {value.ndim} dimensions, but it must have {ndim}")
+    if type(value) is not Tensor and hasattr(value, "as_tensor"):
+        return value.as_tensor()  # PyG's Index and EdgeIndex
+    return value
+
+
+def as_edge_index(op: str, value: Tensor) -> Tensor:
+    edge_index = as_index(op, "edge_index", value)
+    if edge_index.ndim != 2 or edge_index.shape[0] != 2:
+        shape = list(edge_index.shape)
+        raise ValueError(f"{op}: edge_index has the shape {shape}, but it must be [2, edges]")
+    return edge_index
+
+
+def check_device(op: str, name: str, tensor: Tensor, other_name: str, other: Tensor) -> None:
+    if not (tensor.is_cpu and other.is_cpu) and tensor.device != other.device:
+        raise ValueError(
+            f"{op}: {name} is on {tensor.device}, but {other_name} is on {other.device}"
+        )
+
+
+def as_integer(op: str, name: str, value: Any) -> int:
+    if isinstance(value, (int, torch.SymInt)):
+        return value  # type: ignore[return-value]
+    try:
+        return operator.index(value)
+    except TypeError:
+        raise TypeError(f"{op}: {name} is {value!r}, but it must be an integer") from None
+
+
+def as_size(op: str, name: str, value: Any) -> int:
+    size = as_integer(op, name, value)
+    if size < 0:
+        raise ValueError(f"{op}: {name} is {size}, but it must not be negative")
+    if size > 1 << 62:
+        raise MemoryError(f"{op}: {name} is {size}, and that cannot be allocated")
+    return size
+
+
+def as_dim(op: str, value: Any, ndim: int) -> int:
+    dim = as_integer(op, "dim", value)
+    if not -ndim <= dim < ndim:
+        raise ValueError(f"{op}: dim is {dim}, but src has {ndim} dimensions")
+    return dim % ndim
+
+
+def as_choice(op: str, name: str, value: str, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{op}: {name} is {value!r}, but it must be one of {', '.join(choices)}")
+    return value
+
+
+def as_reduce(op: str, value: str, choices: Collection[str]) -> str:
+    """Also accepts torch's and PyG's other spellings."""
+    name = _REDUCE_ALIASES.get(value, value) if isinstance(value, str) else value
+    return as_choice(op, "reduce", name, choices)
+
+
+def in_the_name_of(op: str, error: Exception) -> Exception:
+    """An error from an op that `op` is built on, as if `op` had raised it."""
+    inner, separator, rest = str(error).partition(": ")
+    return type(error)(f"{op}: {rest}") if separator and inner.isidentifier() else error
+
+
+def count_from(index: Tensor) -> int:
+    """One more than the largest entry. This is the one place where a size is read from data."""
+    if is_eager_cpu(index):
+        return max(_native.index_range(capsule(index))[1] + 1, 0)
+    if index.numel() == 0:
+        return 0
+    count: Any = (index.max().long() + 1).clamp(min=0).item()
+    torch._check(count >= 0)
+    return count
+
+
+def readable_range(values: Tensor) -> tuple[int, int] | None:
+    """The least and greatest entry, or None if there are none, or none that can be read here."""
+    if torch.compiler.is_compiling() or torch.jit.is_tracing() or values.numel() == 0:
+        return None
+    try:
+        return int(values.min()), int(values.max())
+    except RuntimeError:  # a batched, fake or meta tensor
+        return None
+
+
+def check_bounds(op: str, name: str, index: Tensor, bound: int) -> None:
+    for value in readable_range(index) or ():
+        if not 0 <= value < bound:
+            raise IndexError(f"{op}: {name} holds {value}, but it must lie in [0, {bound})")

@@ -1,0 +1,87 @@
+"""A graph that is checked and planned once."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from edgewise.ops import plans
+from edgewise.ops.checks import as_edge_index, as_size, check_bounds, count_from, in_the_name_of
+from edgewise.ops.routing import is_eager_cpu
+
+Size = int | tuple[int, int]
+
+
+def as_graph_size(op: str, size: Any) -> tuple[int, int]:
+    if not isinstance(size, (tuple, list)):
+        nodes = as_size(op, "size", size)
+        return nodes, nodes
+    if len(size) != 2:
+        raise ValueError(f"{op}: size is {size}, but it must be n or (sources, destinations)")
+    return as_size(op, "size[0]", size[0]), as_size(op, "size[1]", size[1])
+
+
+def edges_for(op: str, edge_index: Tensor, sources: int, targets: int) -> Tensor:
+    """A bare `edge_index` as the primitives take it: planned, through the cache, where it can be."""
+    if not is_eager_cpu(edge_index):
+        return edge_index
+    try:
+        return plans.cached_planned_edges(edge_index, sources, targets)
+    except (IndexError, MemoryError) as error:
+        raise in_the_name_of(op, error) from None
+
+
+class Graph:
+    """An immutable copy of `edge_index`, planned once for any number of `spmm` and `sddmm` calls.
+
+    Args:
+        edge_index: [2, E], int32 or int64. Row 0 holds the sources, row 1 the destinations. Loops
+            and duplicate edges are kept.
+        size: the number of nodes, or (sources, destinations) for a bipartite graph. By default,
+            one more than the largest index.
+    """
+
+    def __init__(self, edge_index: Tensor, size: Size | None = None) -> None:
+        edge_index = as_edge_index("Graph", edge_index)
+        self._size = as_graph_size("Graph", count_from(edge_index) if size is None else size)
+        if is_eager_cpu(edge_index):
+            self._edges = plans.new_planned_edges(edge_index, *self._size)
+        else:
+            check_bounds("Graph", "edge_index[0]", edge_index[0], self._size[0])
+            check_bounds("Graph", "edge_index[1]", edge_index[1], self._size[1])
+            self._edges = edge_index.clone()
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """The number of source nodes and of destination nodes."""
+        return self._size
+
+    @property
+    def num_edges(self) -> int:
+        return self._edges.shape[1]
+
+    @property
+    def device(self) -> torch.device:
+        return self._edges.device
+
+    @property
+    def edge_index(self) -> Tensor:
+        """A new int64 copy of the edges, in the order they were given."""
+        return self._edges.to(torch.int64, copy=True)
+
+    def to(self, device: torch.device | str) -> "Graph":
+        """This graph on `device`."""
+        edges = self._edges.to(device)
+        return self if edges is self._edges else Graph(edges, self._size)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Graph, (self.edge_index, self._size)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Graph":
+        return self
+
+    def __repr__(self) -> str:
+        return f"Graph(size={self._size}, num_edges={self.num_edges})"
+
+
+Graph.__module__ = "edgewise"  # Pickles then hold the public name.

@@ -1,0 +1,99 @@
+"""Message passing by gathering and scattering. Unlike the kernels, it holds every message."""
+
+import torch
+from torch import Tensor
+
+from edgewise.ops.checks import cast, check_bounds, full_precision
+from edgewise.ops.portable.groups import Rows
+
+_ELEMENTWISE = {"add": torch.add, "sub": torch.sub, "div": torch.div}
+
+
+def _ends(op: str, edges: Tensor, sources: int, targets: int, reverse: bool) -> tuple[Rows, Rows]:
+    if edges.is_cpu:
+        check_bounds(op, "edge_index[0]", edges[0], sources)
+        check_bounds(op, "edge_index[1]", edges[1], targets)
+    first, second = Rows(edges[0], 0, sources), Rows(edges[1], 0, targets)
+    return (second, first) if reverse else (first, second)
+
+
+def _times(values: Tensor, factors: Tensor | None) -> Tensor:
+    """Multiplies by factors that match the leading dimensions."""
+    if factors is None:
+        return values
+    shape = (*factors.shape, *[1] * (values.ndim - factors.ndim))
+    return values * full_precision(factors).reshape(shape)
+
+
+def _sum_after(values: Tensor, ndim: int) -> Tensor:
+    return values if values.ndim == ndim else values.sum(list(range(ndim, values.ndim)))
+
+
+def spmm(
+    edges: Tensor,
+    sources: int,
+    targets: int,
+    reverse: bool,
+    x: Tensor,
+    weight: Tensor | None,
+    reduce: str,
+    source_scale: Tensor | None,
+    target_scale: Tensor | None,
+    self_scale: Tensor | None,
+    addend: Tensor | None,
+    bias: Tensor | None,
+) -> Tensor:
+    senders, receivers = _ends("spmm", edges, sources, targets, reverse)
+    values = full_precision(x)
+    messages = _times(senders.spread(_times(values, source_scale)), weight)
+    out = _times(receivers.reduce(messages, reduce), target_scale)
+    for term in (None if self_scale is None else _times(values, self_scale), addend, bias):
+        if term is not None:
+            out = out + term
+    return cast(out, x.dtype)
+
+
+def spmm_extreme_backward(
+    edges: Tensor,
+    sources: int,
+    targets: int,
+    reverse: bool,
+    grad: Tensor,
+    x: Tensor,
+    weight: Tensor | None,
+    result: Tensor,
+    for_weight: bool,
+) -> tuple[Tensor, Tensor]:
+    senders, receivers = _ends("spmm", edges, sources, targets, reverse)
+    sent = senders.spread(x)
+    winners = receivers.winners(_times(sent, weight), result)
+    shares = receivers.spread(grad / receivers.ties(winners, x.dtype))
+    grad_x = senders.sum(_times(torch.where(winners, shares, 0), weight))
+    if weight is None or not for_weight:
+        return grad_x, x.new_empty(0)
+    return grad_x, _sum_after(torch.where(winners, shares * sent, 0), weight.ndim)
+
+
+def sddmm(
+    edges: Tensor,
+    sources: int,
+    targets: int,
+    reverse: bool,
+    a: Tensor,
+    b: Tensor,
+    op: str,
+    ndim: int,
+    source_scale: Tensor | None,
+    target_scale: Tensor | None,
+) -> Tensor:
+    senders, receivers = _ends("sddmm", edges, sources, targets, reverse)
+    left = senders.spread(_times(full_precision(a), source_scale))
+    right = receivers.spread(_times(full_precision(b), target_scale))
+    out = _sum_after(left * right, ndim) if op == "dot" else _ELEMENTWISE[op](left, right)
+    return cast(out, a.dtype)
+
+
+def count_incoming(edges: Tensor, sources: int, targets: int, reverse: bool) -> Tensor:
+    senders, receivers = _ends("Graph", edges, sources, targets, reverse)
+    loops = receivers.sum((senders.index == receivers.index).long())
+    return torch.stack([receivers.count(1), loops])

@@ -1,0 +1,165 @@
+"""Reductions over groups of rows, and gathering. Half precision is widened and rounded once."""
+
+import torch
+from torch import Tensor
+
+from edgewise.ops.checks import cast, check_bounds, full_precision, readable_range
+
+
+def along(vector: Tensor, dim: int, ndim: int) -> Tensor:
+    """`vector` shaped to broadcast along `dim`."""
+    return vector.reshape([vector.shape[0] if i == dim else 1 for i in range(ndim)])
+
+
+def with_size(tensor: Tensor, dim: int, size: int) -> list[int]:
+    shape = list(tensor.shape)
+    shape[dim] = size
+    return shape
+
+
+class Rows:
+    """Rows along `dim`, each in one of `size` groups."""
+
+    def __init__(self, index: Tensor, dim: int, size: int) -> None:
+        self.index, self.dim, self.size = index.long(), dim, size
+
+    def spread(self, values: Tensor) -> Tensor:
+        return values.index_select(self.dim, self.index)
+
+    def sum(self, src: Tensor) -> Tensor:
+        return src.new_zeros(with_size(src, self.dim, self.size)).index_add(
+            self.dim, self.index, src
+        )
+
+    def count(self, ndim: int) -> Tensor:
+        ones = torch.ones_like(self.index)
+        return along(ones.new_zeros(self.size).index_add(0, self.index, ones), self.dim, ndim)
+
+    def combine(self, src: Tensor, how: str, empty: int) -> Tensor:
+        """torch's reduction, for its value alone: its derivatives are wrong at ties and zeros."""
+        index = along(self.index, self.dim, src.ndim).expand_as(src)
+        start = src.new_full(with_size(src, self.dim, self.size), empty)
+        return start.scatter_reduce(self.dim, index, src.detach(), how, include_self=False)
+
+    def winners(self, src: Tensor, best: Tensor) -> Tensor:
+        # A NaN made its group's result NaN, so it won.
+        return (src == self.spread(best)) | src.isnan()
+
+    def ties(self, winners: Tensor, dtype: torch.dtype) -> Tensor:
+        return self.sum(winners.to(dtype)).clamp(min=1)
+
+    def extreme(self, src: Tensor, reduce: str) -> Tensor:
+        best = self.combine(src, f"a{reduce}", 0)
+        if not src.is_floating_point():
+            return best
+        # The mean of the winners has the right derivative; taken about `best`, it is exact too.
+        winners = self.winners(src, best)
+        anchor = torch.where(best.isfinite(), best, 0)
+        excess = torch.where(winners, src - self.spread(anchor), 0)
+        return anchor + self.sum(excess) / self.ties(winners, src.dtype)
+
+    def nonzero_product(self, factors: Tensor) -> Tensor:
+        # Each ratio is exactly 1, and carries its factor's derivatives.
+        finite = torch.where(factors.isfinite(), factors, 1)
+        return self.combine(factors, "prod", 1) * self.sum((finite / finite.detach()).log()).exp()
+
+    def product(self, src: Tensor) -> Tensor:
+        if not src.is_floating_point():
+            return self.combine(src, "prod", 1)
+        is_zero = src == 0
+        zeros = torch.where(is_zero, src, 0)
+        count, total = self.sum(is_zero.to(src.dtype)), self.sum(zeros)
+        # The product of the zeros, as a polynomial that is right to the second derivative.
+        of_two = torch.where(count == 2, (total * total - self.sum(zeros * zeros)) / 2, 0)
+        of_zeros = torch.where(count == 0, 1, torch.where(count == 1, total, of_two))
+        return self.nonzero_product(torch.where(is_zero, 1, src)) * of_zeros
+
+    def product_of_others(self, src: Tensor) -> Tensor:
+        is_zero = src == 0
+        zeros, factors = torch.where(is_zero, src, 0), torch.where(is_zero, 1, src)
+        flags = is_zero.to(src.dtype)
+        count = self.spread(self.sum(flags)) - flags
+        of_one = torch.where(count == 1, self.spread(self.sum(zeros)) - zeros, 0)
+        of_zeros = torch.where(count == 0, 1, of_one)
+        return self.spread(self.nonzero_product(factors)) / factors * of_zeros
+
+    def reduce(self, src: Tensor, reduce: str) -> Tensor:
+        if reduce == "sum":
+            return self.sum(src)
+        if reduce == "mean":
+            count = self.count(src.ndim).clamp(min=1)
+            return self.sum(src).div(
+                count, rounding_mode=None if src.is_floating_point() else "floor"
+            )
+        return self.product(src) if reduce == "mul" else self.extreme(src, reduce)
+
+
+def _rows(op: str, groups: Tensor, by_ptr: bool, dim: int, size: int, length: int) -> Rows:
+    """With a ptr, one more group takes the rows outside its span."""
+    # Only the CPU's values are checked: reading from another device would stall it.
+    if not by_ptr:
+        if groups.is_cpu:
+            check_bounds(op, "index", groups, size)
+        return Rows(groups, dim, size)
+    if groups.is_cpu:
+        bounded = torch.cat([groups.new_zeros(1), groups, groups.new_full((1,), length)])
+        steps = readable_range(bounded[1:].long() - bounded[:-1])
+        if steps is not None and steps[0] < 0:
+            raise ValueError(f"{op}: ptr must ascend within [0, {length}], but it is {groups}")
+    positions = torch.arange(length, device=groups.device)
+    index = torch.searchsorted(groups.long().contiguous(), positions, right=True) - 1
+    return Rows(torch.where(index < 0, size, index), dim, size + 1)
+
+
+def _padded(values: Tensor, by_ptr: bool, dim: int) -> Tensor:
+    return (
+        torch.cat([values, values.new_zeros(with_size(values, dim, 1))], dim) if by_ptr else values
+    )
+
+
+def _reduced_rows(src: Tensor, groups: Tensor, by_ptr: bool, dim: int, size: int) -> Rows:
+    return _rows("segment" if by_ptr else "scatter", groups, by_ptr, dim, size, src.shape[dim])
+
+
+def reduce(src: Tensor, groups: Tensor, by_ptr: bool, dim: int, size: int, how: str) -> Tensor:
+    rows = _reduced_rows(src, groups, by_ptr, dim, size)
+    if by_ptr and how == "mul":  # The spare group's product must not reach any gradient.
+        src = torch.where(along(rows.index < size, dim, src.ndim), src, 1)
+    out = rows.reduce(full_precision(src), how)
+    return cast(out.narrow(dim, 0, size).contiguous() if by_ptr else out, src.dtype)
+
+
+def reduce_arg(
+    src: Tensor, groups: Tensor, by_ptr: bool, dim: int, size: int, how: str
+) -> tuple[Tensor, Tensor]:
+    rows, length = _reduced_rows(src, groups, by_ptr, dim, size), src.shape[dim]
+    values = full_precision(src.detach())
+    winners = rows.winners(values, rows.combine(values, f"a{how}", 0))
+    positions = along(torch.arange(length, device=src.device), dim, src.ndim)
+    arg = rows.combine(torch.where(winners, positions, length), "amin", length)
+    arg = arg.narrow(dim, 0, size).contiguous()
+    return _padded(src, True, dim).gather(dim, arg), arg
+
+
+def reduce_backward(
+    grad: Tensor, src: Tensor, result: Tensor, groups: Tensor, by_ptr: bool, dim: int, how: str
+) -> Tensor:
+    rows = _reduced_rows(src, groups, by_ptr, dim, result.shape[dim])
+    grad = _padded(grad, by_ptr, dim)
+    if how == "mul":
+        return rows.spread(grad) * rows.product_of_others(src)
+    winners = rows.winners(src, _padded(result, by_ptr, dim))
+    return torch.where(winners, rows.spread(grad / rows.ties(winners, src.dtype)), 0)
+
+
+def gather(src: Tensor, groups: Tensor, by_ptr: bool, dim: int, length: int) -> Tensor:
+    rows = _rows("gather", groups, by_ptr, dim, src.shape[dim], length)
+    # Widened for the backward pass, which is a sum.
+    return cast(rows.spread(_padded(full_precision(src), by_ptr, dim)), src.dtype)
+
+
+def flatten_index(index: Tensor, size: int) -> Tensor:
+    if index.is_cpu:
+        check_bounds("scatter", "index", index, size)
+    columns = index.shape[1]
+    return index.long() * columns + torch.arange(columns, device=index.device)

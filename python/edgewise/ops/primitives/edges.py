@@ -1,0 +1,222 @@
+"""Message passing over `edges`, a [2, E] tensor from `sources` to `targets` nodes.
+
+With `reverse`, messages flow from the second row to the first. Scales are constants, one for each
+node, in the accumulator's dtype.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from edgewise import _native
+from edgewise.ops.checks import accumulator_dtype, cast, full_precision
+from edgewise.ops.plans import derived, plan_of
+from edgewise.ops.portable import edges as portable
+from edgewise.ops.portable.groups import along
+from edgewise.ops.primitives import groups
+from edgewise.ops.routing import Primitive
+from edgewise.runtime import capsule, new_output
+
+_EDGES = "Tensor edges, SymInt sources, SymInt targets, bool reverse"
+_SCALES = "Tensor? source_scale, Tensor? target_scale"
+_NO_EDGE_GRADIENTS = (None,) * 4
+_NO_EXTRAS = (None,) * 5
+
+
+def _allocate_counts(edges: Tensor, sources: int, targets: int, reverse: bool) -> Tensor:
+    return edges.new_empty((2, sources if reverse else targets), dtype=torch.int64)
+
+
+def _count_incoming(edges: Tensor, sources: int, targets: int, reverse: bool) -> Tensor:
+    plan = plan_of(edges, sources, targets)
+    out = _allocate_counts(edges, sources, targets, reverse)
+    plan.count_incoming(reverse, capsule(out))
+    return out
+
+
+# For each receiving node: its edges, and how many of them are self-loops.
+count_incoming = Primitive(
+    "count_incoming",
+    f"({_EDGES}) -> Tensor",
+    native=_count_incoming,
+    allocate=_allocate_counts,
+    portable=portable.count_incoming,
+)
+
+
+def _inverse_degrees(graph: tuple[Tensor, int, int, bool], dtype: torch.dtype) -> Tensor:
+    def compute() -> Tensor:
+        return count_incoming(*graph)[0].clamp(min=1).to(dtype).reciprocal()
+
+    return derived(*graph[:3], ("inverse degrees", graph[3], dtype), compute)
+
+
+def _allocate_spmm(
+    edges: Tensor, sources: int, targets: int, reverse: bool, x: Tensor, *_: Any
+) -> Tensor:
+    return new_output("spmm", x, (sources if reverse else targets, *x.shape[1:]))
+
+
+def _spmm(
+    edges: Tensor,
+    sources: int,
+    targets: int,
+    reverse: bool,
+    x: Tensor,
+    weight: Tensor | None,
+    reduce: str,
+    *extras: Tensor | None,
+) -> Tensor:
+    plan = plan_of(edges, sources, targets)
+    out = _allocate_spmm(edges, sources, targets, reverse, x)
+    _native.spmm(
+        plan, reverse, capsule(x), capsule(weight), reduce, *map(capsule, extras), capsule(out)
+    )  # type: ignore[call-arg]
+    return out
+
+
+def _save_spmm(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    edges, *ctx.graph, x, weight, ctx.reduce = inputs[:7]
+    is_linear = ctx.reduce in ("sum", "mean")
+    keeps_x = not is_linear or (weight is not None and weight.requires_grad)
+    ctx.save_for_backward(
+        edges, x if keeps_x else None, weight, None if is_linear else output, *inputs[7:10]
+    )
+
+
+def _extreme_gradients(
+    graph: Any, grad: Tensor, x: Tensor, weight: Tensor | None, result: Tensor, ctx: Any
+) -> tuple[Tensor, Tensor | None]:
+    dtype, for_weight = x.dtype, ctx.needs_input_grad[5]
+    grad, x, result = full_precision(grad), full_precision(x), full_precision(result.detach())
+    if weight is not None and weight.dtype != x.dtype:
+        # The rounded result no longer equals any product.
+        weight = full_precision(weight)
+        result = spmm(*graph, x.detach(), weight.detach(), ctx.reduce, *_NO_EXTRAS)
+    grad_x, grad_weight = spmm_extreme_backward(*graph, grad, x, weight, result, for_weight)
+    return cast(grad_x, dtype), cast(grad_weight, dtype) if for_weight else None
+
+
+def _spmm_derivative(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+    edges, x, weight, result, source_scale, target_scale, self_scale = ctx.saved_tensors
+    sources, targets, reverse = ctx.graph
+    graph = edges, sources, targets, reverse
+    needs = ctx.needs_input_grad
+    grad_x = grad_weight = grad_bias = None
+    grad = grad.contiguous()
+    if result is not None:
+        grad_x, grad_weight = _extreme_gradients(graph, grad, x, weight, result, ctx)
+    else:
+        if ctx.reduce == "mean":
+            inverse = _inverse_degrees(graph, accumulator_dtype(grad.dtype))
+            target_scale = inverse if target_scale is None else inverse * target_scale
+        if needs[4]:
+            scales = target_scale, source_scale, self_scale
+            grad_x = spmm(*graph[:3], not reverse, grad, weight, "sum", *scales, None, None)
+        if needs[5]:
+            grad_weight = sddmm(*graph, x, grad, "dot", weight.ndim, source_scale, target_scale)
+    if needs[11]:
+        grad_bias = grad.sum(0)
+    grad_addend = grad if needs[10] else None
+    return *_NO_EDGE_GRADIENTS, grad_x, grad_weight, None, None, None, None, grad_addend, grad_bias
+
+
+# target_scale * reduce(weight * source_scale * x) + self_scale * x + addend + bias. `weight` matches
+# the leading feature dimensions of x. Only sum and mean take the last five arguments.
+spmm = Primitive(
+    "spmm",
+    f"({_EDGES}, Tensor x, Tensor? weight, str reduce, {_SCALES}, "
+    "Tensor? self_scale, Tensor? addend, Tensor? bias) -> Tensor",
+    native=_spmm,
+    allocate=_allocate_spmm,
+    portable=portable.spmm,
+    save=_save_spmm,
+    backward=_spmm_derivative,
+)
+
+
+def _allocate_extreme_gradients(*args: Any) -> tuple[Tensor, Tensor]:
+    x, weight, _, for_weight = args[5:]
+    return x.new_empty(x.shape), x.new_empty(weight.shape if for_weight else (0,))
+
+
+def _spmm_extreme_backward(*args: Any) -> tuple[Tensor, Tensor]:
+    edges, sources, targets, reverse, grad, x, weight, result, for_weight = args
+    grad_x, grad_weight = _allocate_extreme_gradients(*args)
+    _native.spmm_extreme_backward(
+        plan_of(edges, sources, targets),
+        reverse,
+        *map(capsule, (grad, x, weight, result, grad_x, grad_weight if for_weight else None)),
+    )
+    return grad_x, grad_weight
+
+
+spmm_extreme_backward = Primitive(
+    "spmm_extreme_backward",
+    f"({_EDGES}, Tensor grad, Tensor x, Tensor? weight, Tensor result, bool for_weight) "
+    "-> (Tensor, Tensor)",
+    native=_spmm_extreme_backward,
+    allocate=_allocate_extreme_gradients,
+    portable=portable.spmm_extreme_backward,
+)
+
+
+def _allocate_sddmm(*args: Any) -> Tensor:
+    edges, a, ndim = args[0], args[4], args[7]
+    return new_output("sddmm", a, (edges.shape[1], *a.shape[1:ndim]))
+
+
+def _sddmm(*args: Any) -> Tensor:
+    edges, sources, targets, reverse, a, b, op, _, source_scale, target_scale = args
+    plan = plan_of(edges, sources, targets)
+    out = _allocate_sddmm(*args)
+    scales = capsule(source_scale), capsule(target_scale)
+    _native.sddmm(plan, reverse, capsule(a), capsule(b), op, *scales, capsule(out))
+    return out
+
+
+def _save_sddmm(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    edges, *ctx.graph, a, b, ctx.op, _, source_scale, target_scale = inputs
+    operands = (None, None) if ctx.op in ("add", "sub") else (a, b)
+    ctx.save_for_backward(edges, *operands, source_scale, target_scale)
+
+
+def _sddmm_derivative(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+    edges, a, b, source_scale, target_scale = ctx.saved_tensors
+    sources, targets, reverse = ctx.graph
+    grad = grad.contiguous()
+
+    def collect(backwards: bool, other: Tensor | None, *scales: Tensor | None) -> Tensor:
+        """Sums grad, times the other end's row, at the first row of edges or else the second."""
+        if other is None:
+            end, size = (edges[0], sources) if backwards else (edges[1], targets)
+            return groups.reduce(grad, end, False, 0, size, "sum")
+        return spmm(
+            edges, sources, targets, backwards, other, grad, "sum", *scales, None, None, None
+        )
+
+    if ctx.op == "div":
+        # A zero that no edge divides by must not turn into a NaN gradient.
+        is_unused = count_incoming(edges, sources, targets, reverse)[0] == 0
+        b = torch.where(along(is_unused, 0, b.ndim), 1, b).reciprocal()
+    grad_a = grad_b = None
+    if ctx.needs_input_grad[4]:
+        grad_a = collect(not reverse, b, target_scale, source_scale)
+    if ctx.needs_input_grad[5]:
+        grad_b = collect(reverse, a, source_scale, target_scale)
+        if ctx.op in ("sub", "div"):
+            grad_b = -grad_b if b is None else -grad_b * b * b
+    return *_NO_EDGE_GRADIENTS, grad_a, grad_b, None, None, None, None
+
+
+# op(a[source], b[target]) with `ndim` dimensions; "dot" sums the product over any beyond those.
+sddmm = Primitive(
+    "sddmm",
+    f"({_EDGES}, Tensor a, Tensor b, str op, int ndim, {_SCALES}) -> Tensor",
+    native=_sddmm,
+    allocate=_allocate_sddmm,
+    portable=portable.sddmm,
+    save=_save_sddmm,
+    backward=_sddmm_derivative,
+)

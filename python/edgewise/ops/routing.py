@@ -1,0 +1,115 @@
+"""Chooses, for each call, between the C++ kernel, its registered op and its portable form."""
+
+from collections.abc import Callable
+from typing import Any, Generic, ParamSpec, TypeVar
+
+import torch
+from torch import Tensor
+from torch._C import (
+    _are_functorch_transforms_active,
+    _has_storage,
+    _is_tracing,
+    _len_torch_dispatch_stack,
+)
+from torch.autograd import forward_ad
+from torch.compiler import is_compiling
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+_PLAIN_TYPES = (Tensor, torch.nn.Parameter)
+
+
+def has_plain_memory(tensor: Tensor) -> bool:
+    """Whether the tensor's values are exactly what its CPU memory holds."""
+    return (
+        type(tensor) in _PLAIN_TYPES
+        and tensor.is_cpu
+        and _has_storage(tensor)
+        and not tensor.is_neg()
+        and not tensor._is_zerotensor()
+    )
+
+
+def _is_transformed() -> bool:
+    return _are_functorch_transforms_active() or forward_ad._current_level >= 0
+
+
+def _is_intercepted() -> bool:
+    return bool(_is_transformed() or _len_torch_dispatch_stack() or _is_tracing())
+
+
+def is_eager_cpu(tensor: Tensor) -> bool:
+    """Whether the core may read the tensor now, with nothing recording or transforming the call."""
+    return not is_compiling() and not _is_intercepted() and has_plain_memory(tensor)
+
+
+class Primitive(Generic[Arguments, Result]):
+    """One op in all its forms, each taking the same arguments.
+
+    `allocate` makes the outputs, and so is the fake kernel too. `save` and `backward` are written in
+    differentiable ops. Without them, a call that needs a gradient takes the portable form.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        schema: str,
+        *,
+        native: Callable[Arguments, Result],
+        allocate: Callable[..., Result],
+        portable: Callable[..., Result],
+        save: Callable[..., None] | None = None,
+        backward: Callable[..., Any] | None = None,
+    ) -> None:
+        self.native: Callable[..., Result] = native
+        self.portable = portable
+        self.has_derivative = backward is not None
+        definition = torch.library.custom_op(
+            f"edgewise::{name}", native, mutates_args=(), device_types="cpu", schema=schema
+        )
+        definition.register_fake(allocate)
+        self.registered = getattr(torch.ops.edgewise, name).default
+        if save is not None and backward is not None:
+            definition.register_autograd(backward, setup_context=save)
+            self.differentiable = _autograd_function(name, native, save, backward)
+
+    def __call__(self, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        if is_compiling() or _is_intercepted():
+            return self._call_intercepted(*args)
+        needs_grad = False
+        for arg in args:
+            if isinstance(arg, Tensor):
+                if not has_plain_memory(arg):
+                    return self.portable(*args)
+                needs_grad = needs_grad or arg.requires_grad
+        if not (needs_grad and torch.is_grad_enabled()):
+            return self.native(*args)
+        return self.differentiable(*args) if self.has_derivative else self.portable(*args)
+
+    def _call_intercepted(self, *args: Any) -> Result:
+        tensors = [arg for arg in args if isinstance(arg, Tensor)]
+        needs_grad = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
+        if (
+            _is_transformed()
+            or torch.jit.is_tracing()
+            or (needs_grad and not self.has_derivative)
+            or not all(tensor.device.type == "cpu" for tensor in tensors)
+        ):
+            return self.portable(*args)
+        return self.registered(*args)
+
+
+def _autograd_function(
+    name: str, native: Callable[..., Any], save: Callable[..., None], backward: Callable[..., Any]
+) -> Callable[..., Any]:
+    """A plain Function, which costs a fraction of a registered op's dispatch."""
+
+    def forward(ctx: Any, *args: Any) -> Any:
+        output = native(*args)
+        save(ctx, args, output)
+        return output
+
+    methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
+    function: Any = type(name.title().replace("_", ""), (torch.autograd.Function,), methods)
+    return function.apply

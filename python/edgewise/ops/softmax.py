@@ -1,0 +1,57 @@
+"""Softmax within groups of rows."""
+
+from torch import Tensor
+
+from edgewise.ops.checks import cast, check_values, full_precision, in_the_name_of
+from edgewise.ops.grouping import Grouping, rows_by_index, rows_by_ptr
+from edgewise.ops.statistics import nonzero, shifted_exponentials
+
+
+def _terms(
+    op: str, src: Tensor, index: Tensor | None, ptr: Tensor | None, size: int | None, dim: int
+) -> tuple[Grouping, Tensor, Tensor, Tensor]:
+    """The groups, the rows less their group's peak, their exponentials, and the groups' sums."""
+    check_values(op, "src", src, floating=True)
+    if ptr is not None:
+        grouping = rows_by_ptr(op, src, ptr, dim)
+    elif index is not None:
+        grouping = rows_by_index(op, src, index, dim, size, "num_nodes")
+    else:
+        raise ValueError(f"{op}: give index or ptr")
+    try:
+        _, shifted, exponentials, totals = shifted_exponentials(full_precision(src), grouping)
+    except (IndexError, ValueError, MemoryError) as error:
+        raise in_the_name_of(op, error) from None
+    return grouping, shifted, exponentials, nonzero(totals)
+
+
+def softmax(
+    src: Tensor,
+    index: Tensor | None = None,
+    ptr: Tensor | None = None,
+    num_nodes: int | None = None,
+    dim: int = 0,
+) -> Tensor:
+    """The softmax of `src` within each group. A group of only -inf gives zeros.
+
+    Args:
+        src: floats.
+        index: the group of each row, as for `scatter`.
+        ptr: the groups' boundaries, as for `segment`. If given, `index` is not read.
+        num_nodes: the number of groups. By default, one more than the largest index.
+        dim: the dimension that the rows lie along.
+    """
+    grouping, _, exponentials, totals = _terms("softmax", src, index, ptr, num_nodes, dim)
+    return cast(exponentials * grouping.spread(totals.reciprocal()), src.dtype)
+
+
+def log_softmax(
+    src: Tensor,
+    index: Tensor | None = None,
+    ptr: Tensor | None = None,
+    num_nodes: int | None = None,
+    dim: int = 0,
+) -> Tensor:
+    """The logarithm of `softmax`, which takes the same arguments, computed without underflow."""
+    grouping, shifted, _, totals = _terms("log_softmax", src, index, ptr, num_nodes, dim)
+    return cast(shifted - grouping.spread(totals.log()), src.dtype)

@@ -1,0 +1,62 @@
+"""Sorting indices, and merging duplicate edges."""
+
+from torch import Tensor
+
+from edgewise.ops.checks import (
+    as_edge_index,
+    as_index,
+    as_reduce,
+    as_size,
+    cast,
+    check_device,
+    check_values,
+    kernel_dtype,
+)
+from edgewise.ops.primitives import groups, sorting
+
+_MERGES = ("sum", "mean", "min", "max", "mul")
+_ANY_NODE_COUNT = 2**63 - 1
+
+
+def index_sort(index: Tensor) -> tuple[Tensor, Tensor]:
+    """Sorts a 1-D index stably. Returns the sorted values, and the position each came from."""
+    index = as_index("index_sort", "index", index, 1)
+    values, order = sorting.index_sort(index)
+    return cast(values, index.dtype), order
+
+
+def coalesce(
+    edge_index: Tensor,
+    edge_attr: Tensor | None = None,
+    num_nodes: int | None = None,
+    reduce: str = "sum",
+    *,
+    sort_by_row: bool = True,
+) -> tuple[Tensor, Tensor | None]:
+    """Sorts the edges and merges duplicates. Returns the new `edge_index` and `edge_attr`.
+
+    Args:
+        edge_index: [2, E].
+        edge_attr: [E, ...], or None.
+        num_nodes: if given, every index is checked against it.
+        reduce: how duplicates' attributes merge: "sum", "mean", "min", "max" or "mul".
+        sort_by_row: sort by source and then destination; if False, the other way round.
+    """
+    edge_index = as_edge_index("coalesce", edge_index)
+    reduce = as_reduce("coalesce", reduce, _MERGES)
+    bound = _ANY_NODE_COUNT if num_nodes is None else as_size("coalesce", "num_nodes", num_nodes)
+    if edge_attr is not None:
+        check_values("coalesce", "edge_attr", edge_attr)
+        check_device("coalesce", "edge_attr", edge_attr, "edge_index", edge_index)
+        if edge_attr.shape[0] != edge_index.shape[1]:
+            raise ValueError(
+                f"coalesce: edge_attr has {edge_attr.shape[0]} rows, but there are "
+                f"{edge_index.shape[1]} edges"
+            )
+    edges, places = sorting.coalesce(edge_index, bound, bool(sort_by_row))
+    if edge_attr is not None:
+        rows = cast(edge_attr, kernel_dtype(edge_attr.dtype))
+        edge_attr = cast(
+            groups.reduce(rows, places, False, 0, edges.shape[1], reduce), edge_attr.dtype
+        )
+    return cast(edges, edge_index.dtype), edge_attr

@@ -1,0 +1,138 @@
+"""Fused message passing."""
+
+import torch
+from torch import Tensor
+
+from edgewise.ops.checks import (
+    as_choice,
+    as_edge_index,
+    as_reduce,
+    cast,
+    check_device,
+    check_values,
+    count_from,
+    kernel_dtype,
+)
+from edgewise.ops.graph import Graph, Size, as_graph_size, edges_for
+from edgewise.ops.primitives import edges as primitives
+
+SPMM_REDUCTIONS = ("sum", "mean", "min", "max")
+_EDGE_OPS = ("dot", "add", "sub", "mul", "div")
+
+
+class _TooFewRowsError(IndexError, ValueError):
+    """Without a size, either the index or the features may be at fault."""
+
+
+def _check_rows(op: str, name: str, features: Tensor, nodes: int, side: str) -> None:
+    if features.shape[0] != nodes:
+        raise ValueError(
+            f"{op}: {name} has {features.shape[0]} rows, but the graph has {nodes} {side} nodes"
+        )
+
+
+def _edges_sized_by_features(
+    op: str, edge_index: Tensor, names: tuple[str, str], sources: int, targets: int
+) -> Tensor:
+    edge_index = as_edge_index(op, edge_index)
+    try:
+        return edges_for(op, edge_index, sources, targets)
+    except IndexError as error:
+        for row, (name, rows) in enumerate(zip(names, (sources, targets), strict=True)):
+            if count_from(edge_index[row]) > rows:
+                raise _TooFewRowsError(f"{error}, as {name} has {rows} rows") from None
+        raise
+
+
+def _as_weight(weight: Tensor, x: Tensor, edges: int) -> Tensor:
+    check_values("spmm", "weight", weight)
+    check_device("spmm", "weight", weight, "x", x)
+    if weight.shape[0] != edges:
+        raise ValueError(
+            f"spmm: weight has {weight.shape[0]} rows, but the graph has {edges} edges"
+        )
+    given = weight.shape
+    while weight.ndim > 1 and weight.shape[-1] == 1:
+        weight = weight.squeeze(-1)
+    if weight.shape[1:] != x.shape[1 : weight.ndim]:
+        raise ValueError(
+            f"spmm: weight has the shape {list(given)}, but for x of shape {list(x.shape)} it must "
+            "be [edges], or [edges] followed by the first feature dimensions of x"
+        )
+    return weight
+
+
+def spmm(
+    graph: Graph | Tensor,
+    x: Tensor,
+    weight: Tensor | None = None,
+    reduce: str = "sum",
+    *,
+    size: Size | None = None,
+) -> Tensor:
+    """Reduces `weight[e] * x[source of e]` over the edges into each destination.
+
+    Args:
+        graph: a `Graph`, or a bare `edge_index`, whose plan is then cached.
+        x: [sources, ...].
+        weight: [E], or [E, H] for x of shape [sources, H, ...], in the order of the edges.
+        reduce: "sum", "mean", "min" or "max". A node without edges gets 0.
+        size: for a bare `edge_index`, n or (sources, destinations). By default, the rows of x.
+    """
+    reduce = as_reduce("spmm", reduce, SPMM_REDUCTIONS)
+    check_values("spmm", "x", x)
+    if isinstance(graph, Graph):
+        edges, (sources, targets) = graph._edges, graph._size
+        if size is not None and as_graph_size("spmm", size) != graph._size:
+            raise ValueError(f"spmm: size is {size}, but the graph's is {graph._size}")
+    elif size is None:
+        sources = targets = x.shape[0]
+        edges = _edges_sized_by_features("spmm", graph, ("x", "x"), sources, targets)
+    else:
+        sources, targets = as_graph_size("spmm", size)
+        edges = edges_for("spmm", as_edge_index("spmm", graph), sources, targets)
+    _check_rows("spmm", "x", x, sources, "source")
+    check_device("spmm", "the graph", edges, "x", x)
+    dtype = x.dtype
+    if weight is not None:
+        weight = _as_weight(weight, x, edges.shape[1])
+        dtype = torch.promote_types(dtype, weight.dtype)
+        weight = cast(weight, kernel_dtype(dtype))
+    x = cast(x, kernel_dtype(dtype))
+    out = primitives.spmm(
+        edges, sources, targets, False, x, weight, reduce, None, None, None, None, None
+    )
+    return cast(out, dtype)
+
+
+def sddmm(graph: Graph | Tensor, a: Tensor, b: Tensor, op: str = "dot") -> Tensor:
+    """Computes `op(a[source], b[destination])` for each edge, in the order of the edges.
+
+    Args:
+        graph: a `Graph`, or a bare `edge_index`.
+        a: [sources, ...].
+        b: [destinations, ...], with the feature dimensions of `a`.
+        op: "dot", which sums over the last feature dimension, or "add", "sub", "mul" or "div".
+    """
+    op = as_choice("sddmm", "op", op, _EDGE_OPS)
+    check_values("sddmm", "a", a, floating=op == "div")
+    check_values("sddmm", "b", b, floating=op == "div")
+    if a.shape[1:] != b.shape[1:]:
+        raise ValueError(
+            f"sddmm: a has the shape {list(a.shape)} and b {list(b.shape)}, but their feature "
+            "dimensions must agree"
+        )
+    sources, targets = a.shape[0], b.shape[0]
+    if isinstance(graph, Graph):
+        edges = graph._edges
+        _check_rows("sddmm", "a", a, graph._size[0], "source")
+        _check_rows("sddmm", "b", b, graph._size[1], "destination")
+    else:
+        edges = _edges_sized_by_features("sddmm", graph, ("a", "b"), sources, targets)
+    check_device("sddmm", "the graph", edges, "a", a)
+    check_device("sddmm", "b", b, "a", a)
+    dtype = torch.promote_types(a.dtype, b.dtype)
+    a, b = cast(a, kernel_dtype(dtype)), cast(b, kernel_dtype(dtype))
+    ndim = max(a.ndim - 1, 1) if op == "dot" else a.ndim
+    op = "dot" if op == "mul" else op  # a product with nothing left to sum over
+    return cast(primitives.sddmm(edges, sources, targets, False, a, b, op, ndim, None, None), dtype)

@@ -1,0 +1,20 @@
+"""Importing PyG under a torch that is newer than it."""
+
+import importlib
+
+import torch
+
+
+def import_pyg() -> None:
+    """PyG 2.8 scripts two helper classes as it is imported, and torch 2.16 has no `jit.script`.
+
+    The classes work as plain Python, so the name is lent for the length of the import.
+    """
+    lends_script = not hasattr(torch.jit, "script")
+    if lends_script:
+        vars(torch.jit)["script"] = lambda unscripted: unscripted
+    try:
+        importlib.import_module("torch_geometric")
+    finally:
+        if lends_script:
+            del vars(torch.jit)["script"]

@@ -1,0 +1,39 @@
+// Stable grouping of items by a small integer key: the counting sort behind every plan.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "edgewise/array.h"
+#include "edgewise/executor.h"
+#include "graph/index_array.h"
+#include "runtime/memory.h"
+
+namespace edgewise {
+
+struct Grouping {
+  /// Group k stands at offsets[k] up to offsets[k + 1].
+  Buffer<std::int64_t> offsets;
+  /// The items in grouped order. Empty if the keys were ascending, so that nothing moved.
+  IndexArray items;
+
+  std::span<const std::int64_t> offset_span() const {
+    return {offsets.data(), static_cast<std::size_t>(offsets.size())};
+  }
+};
+
+/// Groups `items`, or the positions 0, 1, ... without them, by their keys. A key outside
+/// [0, num_keys) throws std::out_of_range in the name of `op`.
+Grouping group_by_key(std::string_view op, Indices keys, std::int64_t num_keys,
+                      std::optional<Indices> items, Executor& executor);
+
+/// The groups that a checked `ptr` describes.
+Grouping group_by_ptr(Indices ptr);
+
+/// Writes the group of each position in [begin, end), which must lie within the offsets.
+void expand_offsets(std::span<const std::int64_t> offsets, std::int64_t begin, std::int64_t end,
+                    std::int64_t* groups);
+
+}  // namespace edgewise

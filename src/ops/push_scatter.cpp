@@ -1,0 +1,164 @@
+// The rows are cut into a few runs. Each run is pushed into a private copy of the output, and the
+// copies are merged in order. Their number depends on the shape alone, and so the result does too.
+#include "ops/push_scatter.h"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <bit>
+#include <limits>
+
+#include "ops/accumulators.h"
+
+namespace edgewise {
+namespace {
+
+constexpr std::int64_t kMaxCopies = 16;
+constexpr std::int64_t kMergeRows = 512;
+
+/// As many as keep their clearing and merging a small part of the work.
+std::int64_t count_copies(const Input& src, std::int64_t groups) {
+  const std::int64_t worth_a_thread = src.rows * (3 + src.width) / kGrain;
+  const std::int64_t by_degree = std::max<std::int64_t>(2, src.rows / (16 * groups));
+  const std::int64_t copies = std::min({worth_a_thread, by_degree, kMaxCopies / src.batch});
+  return static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(copies | 1)));
+}
+
+template <typename A>
+A identity_of(cpu::Combine combine) {
+  using Limits = std::numeric_limits<A>;
+  if (combine == cpu::Combine::sum) return 0;
+  if (combine == cpu::Combine::min)
+    return Limits::has_infinity ? Limits::infinity() : Limits::max();
+  return Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
+}
+
+template <typename A>
+void merge(cpu::Combine combine, A* __restrict into, const A* __restrict from, std::int64_t count) {
+  const auto apply = [&](auto pick) {
+    for (std::int64_t i = 0; i < count; ++i) into[i] = pick(into[i], from[i]);
+  };
+  if (combine == cpu::Combine::sum) {
+    apply([](A total, A value) { return total + value; });
+  } else if (combine == cpu::Combine::min) {
+    apply([](A total, A value) { return (value < total) | (value != value) ? value : total; });
+  } else {
+    apply([](A total, A value) { return (value > total) | (value != value) ? value : total; });
+  }
+}
+
+template <typename A>
+class PushScatter {
+ public:
+  PushScatter(const Input& src, const Output& out, cpu::Combine combine, bool is_mean)
+      : src_(src),
+        out_(out),
+        combine_(combine),
+        copies_(count_copies(src, out.rows)),
+        // Padded, so that small copies share no cache line.
+        copy_size_(ceil_div(out.rows * out.width, kCacheLine) * kCacheLine),
+        count_size_(is_mean ? out.rows + kCacheLine : 0),
+        totals_(src.batch * copies_ * copy_size_),
+        counts_(copies_ * count_size_) {}
+
+  bool push(cpu::PushKernel kernel, Indices index, Executor& executor) const {
+    std::atomic<bool> done{true};
+    const auto push_copies = [&](std::int64_t first, std::int64_t last) {
+      for (std::int64_t task = first; task < last && done; ++task) {
+        const std::int64_t batch = task / copies_;
+        const std::int64_t copy = task % copies_;
+        const std::int64_t begin = src_.rows * copy / copies_;
+        const std::int64_t end = src_.rows * (copy + 1) / copies_;
+        A* totals = &totals_[task * copy_size_];
+        std::fill_n(totals, copy_size_, identity_of<A>(combine_));
+        std::int64_t* counts =
+            count_size_ > 0 && batch == 0 ? &counts_[copy * count_size_] : nullptr;
+        if (counts) std::fill_n(counts, count_size_, 0);
+        if (kernel({index.slice(begin, end), src_.at(batch * src_.rows + begin),
+                    static_cast<int>(src_.width), totals, out_.rows, counts}) !=
+            cpu::PushResult::done) {
+          done = false;
+        }
+      }
+    };
+    parallel_for(executor, src_.batch * copies_, grain_for(src_.rows / copies_ * (3 + src_.width)),
+                 push_copies);
+    return done;
+  }
+
+  void write(Executor& executor) const {
+    const std::int64_t blocks = ceil_div(out_.rows, kMergeRows);
+    const std::int64_t cost = std::min(out_.rows, kMergeRows) * out_.width * copies_ / 2;
+    parallel_for(executor, out_.batch * blocks, grain_for(cost), [&](auto begin, auto end) {
+      for (std::int64_t task = begin; task < end; ++task) {
+        const std::int64_t row = task % blocks * kMergeRows;
+        write_block(task / blocks, row, std::min(kMergeRows, out_.rows - row));
+      }
+    });
+  }
+
+ private:
+  void write_block(std::int64_t batch, std::int64_t row, std::int64_t rows) const {
+    const std::int64_t width = out_.width;
+    A* totals = &totals_[batch * copies_ * copy_size_ + row * width];
+    for (std::int64_t copy = 1; copy < copies_; ++copy) {
+      merge(combine_, totals, totals + copy * copy_size_, rows * width);
+    }
+    if (combine_ != cpu::Combine::sum) {
+      // The kernel has made sure that only an empty group starts with the identity.
+      const A identity = identity_of<A>(combine_);
+      for (A* total = totals; total < totals + rows * width; total += width) {
+        if (*total == identity) std::fill_n(total, width, A{0});
+      }
+    }
+    void* out = out_.at(batch * out_.rows + row);
+    if (count_size_ == 0) {
+      round_into(out_.dtype, totals, rows * width, out);
+      return;
+    }
+    std::array<std::int64_t, kMergeRows + 1> offsets = {};
+    for (std::int64_t i = 0; i < rows; ++i) {
+      offsets[i + 1] = offsets[i];
+      for (std::int64_t copy = 0; copy < copies_; ++copy) {
+        offsets[i + 1] += counts_[copy * count_size_ + row + i];
+      }
+    }
+    cpu::kernels_for(out_.dtype).finish({totals, width, rows, width, out, width, offsets.data()});
+  }
+
+  Input src_;
+  Output out_;
+  cpu::Combine combine_;
+  std::int64_t copies_;
+  std::int64_t copy_size_;
+  std::int64_t count_size_;
+  Buffer<A> totals_;             // [batch, copies, copy_size]
+  Buffer<std::int64_t> counts_;  // [copies, count_size]
+};
+
+}  // namespace
+
+bool push_pays(const Input& src, std::int64_t groups) {
+  const std::int64_t copy_bytes = groups * src.width * size_of(accumulator_of(src.dtype));
+  const std::int64_t all_bytes = copy_bytes * count_copies(src, groups);
+  const bool is_small = all_bytes * src.batch <= (256 << 10);
+  return is_small || all_bytes <= 16 * src.rows;
+}
+
+bool try_push_scatter(const Input& src, Indices index, Reduce reduce, const Output& out,
+                      Executor& executor) {
+  if (reduce == Reduce::mul || src.width > 64) return false;
+  cpu::Combine combine = cpu::Combine::sum;
+  if (reduce == Reduce::min) combine = cpu::Combine::min;
+  if (reduce == Reduce::max) combine = cpu::Combine::max;
+  const cpu::PushKernel kernel =
+      cpu::kernels_for(src.dtype).push(combine, static_cast<int>(src.width));
+  return kernel && with_accumulator(src.dtype, [&]<typename A>(A) {
+           const PushScatter<A> scatter(src, out, combine, reduce == Reduce::mean);
+           if (!scatter.push(kernel, index, executor)) return false;
+           scatter.write(executor);
+           return true;
+         });
+}
+
+}  // namespace edgewise

@@ -1,0 +1,93 @@
+// The gradients of the reductions that are not linear.
+#include <vector>
+
+#include "edgewise/reduce.h"
+#include "ops/accumulators.h"
+#include "ops/checks.h"
+#include "ops/row_groups.h"
+#include "ops/winners.h"
+
+namespace edgewise {
+namespace {
+
+void extreme_backward(const Input& grad, const Contest& contest, const Groups& groups,
+                      const Output& grad_src, Executor& executor) {
+  Storage storage;
+  const Input shares = share_among_winners(contest, grad, storage, executor);
+  const Input& src = contest.x;
+  std::array<std::int64_t, kMaxBlockEdges>
+      positions;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+  stage_rows({}, 0, std::min(kMaxBlockEdges, src.rows), positions.data());
+  for_each_grouped_block(
+      groups, grad_src, executor,
+      [&](std::int64_t batch, std::int64_t row, std::int64_t count, const std::int64_t* owners) {
+        const std::int64_t first = batch * src.rows + row;
+        cpu::kernels_for(src.dtype).winners(
+            {{count, positions.data(), owners, src.at(first), contest.result.at(batch * grad.rows),
+              src.width, src.width, grad_src.at(first), src.width},
+             nullptr,
+             shares.at(batch * grad.rows),
+             cpu::WinnerValue::weight_times_share});
+      });
+}
+
+/// Each row gets the product of the rows before it and of those after it. Dividing the whole
+/// product instead would fail at zeros, infinities and underflow.
+template <typename A>
+void product_backward(const Input& grad, const Input& src, const Grouping& grouping,
+                      const Output& grad_src, Executor& executor) {
+  const Indices order = grouping.items.view();
+  const std::int64_t width = src.width;
+  const std::int64_t grain = grain_for((1 + src.rows / (grad.rows + 1)) * (4 + width));
+  parallel_for(executor, grad.batch * grad.rows, grain, [&](std::int64_t begin, std::int64_t end) {
+    std::vector<A> running(width);
+    for (std::int64_t task = begin; task < end; ++task) {
+      const std::int64_t first = grouping.offsets[task % grad.rows];
+      const std::int64_t last = grouping.offsets[task % grad.rows + 1];
+      const auto visit = [&](std::int64_t position, auto update) {
+        const std::int64_t row =
+            task / grad.rows * src.rows + (order.size() > 0 ? order[position] : position);
+        const A* factors = static_cast<const A*>(src.at(row));
+        A* out = static_cast<A*>(grad_src.at(row));
+        for (std::int64_t i = 0; i < width; ++i) {
+          update(out[i], running[i]);
+          running[i] *= factors[i];
+        }
+      };
+      std::copy_n(static_cast<const A*>(grad.at(task)), width, running.begin());
+      for (std::int64_t at = first; at < last; ++at) visit(at, [](A& out, A by) { out = by; });
+      std::fill(running.begin(), running.end(), A{1});
+      for (std::int64_t at = last; at-- > first;) visit(at, [](A& out, A by) { out *= by; });
+    }
+  });
+}
+
+}  // namespace
+
+void reduce_backward(Input grad, Input src, Input result, Groups groups, Reduce reduce,
+                     Output grad_src, Executor& executor) {
+  constexpr std::string_view kOp = "reduce_backward";
+  require(reduce != Reduce::sum && reduce != Reduce::mean, kOp,
+          ": the gradient of a sum or mean is a gather");
+  check_full_precision(kOp, src.dtype);
+  check_array(kOp, "src", src, like(src, src.rows));
+  check_array(kOp, "result", result, like(src, result.rows));
+  check_array(kOp, "grad", grad, like(src, result.rows));
+  check_array(kOp, "grad_src", grad_src, like(src, src.rows));
+  check_groups(kOp, groups, src.rows, result.rows, executor);
+  if (src.size() == 0) return;
+  const Grouping grouping =
+      groups.is_ptr ? group_by_ptr(groups.values)
+                    : group_by_key(kOp, groups.values, result.rows, std::nullopt, executor);
+  if (reduce != Reduce::mul) {
+    extreme_backward(grad, {src, result, {}, true, grouping.offset_span(), grouping.items.view()},
+                     groups, grad_src, executor);
+    return;
+  }
+  if (groups.is_ptr) std::memset(grad_src.data, 0, grad_src.size() * size_of(src.dtype));
+  with_accumulator(src.dtype, [&]<typename A>(A) {
+    product_backward<A>(grad, src, grouping, grad_src, executor);
+  });
+}
+
+}  // namespace edgewise

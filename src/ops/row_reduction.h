@@ -1,0 +1,38 @@
+// The engine behind segment, sorted scatter and SpMM: one output row for each run of messages.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "edgewise/executor.h"
+#include "edgewise/reduce.h"
+#include "ops/epilogue.h"
+#include "ops/messages.h"
+
+namespace edgewise {
+
+struct Columns {
+  std::int64_t begin;
+  std::int64_t end;
+};
+
+/// Where the winners of a min or max go.
+struct WinnerOutput {
+  std::int64_t* data = nullptr;  // in the shape of the output
+  Indices edge_ids = {};         // what to call each edge; its position if empty
+  std::int64_t none = 0;         // what an empty row gets
+};
+
+struct RowReduction {
+  /// Row r reduces the messages offsets[r] up to offsets[r + 1].
+  std::span<const std::int64_t> offsets;
+  Reduce reduce;
+  Output out;
+  Columns columns = {0, out.width};
+  Epilogue epilogue = {};
+  WinnerOutput winners = {};
+};
+
+void reduce_rows(const RowReduction& job, const MessageSource& source, Executor& executor);
+
+}  // namespace edgewise

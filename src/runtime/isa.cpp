@@ -1,0 +1,95 @@
+// Chooses one build of the kernels at run time. CMake defines EDGEWISE_HAS_<NAME> for each build.
+#include "edgewise/isa.h"
+
+#include <atomic>
+#include <cstdlib>
+
+#include "kernels/cpu/kernels.h"
+#include "runtime/message.h"
+
+namespace edgewise {
+namespace cpu {
+// clang-format off
+namespace baseline { const Kernels& kernels(DType dtype); }
+namespace avx2 { const Kernels& kernels(DType dtype); }
+namespace avx512 { const Kernels& kernels(DType dtype); }
+namespace emulated512 { const Kernels& kernels(DType dtype); }
+// clang-format on
+}  // namespace cpu
+
+namespace {
+
+struct Build {
+  std::string_view name;
+  const cpu::Kernels& (*kernels)(DType);
+};
+
+std::vector<Build> find_builds() {
+  std::vector<Build> found;
+#ifdef EDGEWISE_HAS_AVX2
+  // Every processor with AVX2 has F16C, which older compilers cannot ask about.
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+#ifdef EDGEWISE_HAS_AVX512
+    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+        __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
+      found.push_back({"avx512", cpu::avx512::kernels});
+    }
+#endif
+    found.push_back({"avx2", cpu::avx2::kernels});
+  }
+#endif
+#ifdef __aarch64__
+  found.push_back({"neon", cpu::baseline::kernels});
+#else
+  found.push_back({"baseline", cpu::baseline::kernels});
+#endif
+#ifdef EDGEWISE_HAS_EMULATED512
+  found.push_back({"emulated512", cpu::emulated512::kernels});
+#endif
+  return found;
+}
+
+const std::vector<Build>& builds() {
+  static const std::vector<Build> all = find_builds();
+  return all;
+}
+
+const Build& find_build(std::string_view origin, std::string_view name) {
+  std::string choices;
+  for (const Build& build : builds()) {
+    if (build.name == name) return build;
+    choices += message(choices.empty() ? "" : ", ", build.name);
+  }
+  throw std::invalid_argument(
+      message(origin, ": '", name, "' is not available on this processor; choose from ", choices));
+}
+
+std::atomic<const Build*> chosen{nullptr};
+
+const Build& active_build() {
+  if (chosen == nullptr) {
+    const char* wanted = std::getenv("EDGEWISE_ISA");
+    const bool is_set = wanted != nullptr && *wanted != '\0';
+    chosen = is_set ? &find_build("EDGEWISE_ISA", wanted) : &builds().front();
+  }
+  return *chosen;
+}
+
+}  // namespace
+
+std::vector<std::string> available_isas() {
+  std::vector<std::string> names;
+  for (const Build& build : builds()) names.emplace_back(build.name);
+  return names;
+}
+
+std::string active_isa() { return std::string(active_build().name); }
+
+void set_isa(std::string_view name) { chosen = &find_build("set_isa", name); }
+
+const cpu::Kernels& cpu::kernels_for(DType dtype) {
+  // Integer features are rare, and only the baseline build spends compile time on them.
+  return dtype == DType::int64 ? baseline::kernels(dtype) : active_build().kernels(dtype);
+}
+
+}  // namespace edgewise

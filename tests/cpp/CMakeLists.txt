@@ -1,0 +1,39 @@
+find_package(GTest QUIET)
+if(NOT GTest_FOUND)
+  include(FetchContent)
+  set(INSTALL_GTEST OFF)
+  set(BUILD_GMOCK OFF)
+  FetchContent_Declare(googletest
+    GIT_REPOSITORY https://github.com/google/googletest.git GIT_TAG v1.15.2 GIT_SHALLOW ON)
+  FetchContent_MakeAvailable(googletest)
+endif()
+
+add_executable(edgewise_tests graph_test.cpp reduce_test.cpp runtime_test.cpp spmm_test.cpp)
+target_compile_options(edgewise_tests PRIVATE ${EDGEWISE_FLAGS} -O1)
+target_include_directories(edgewise_tests PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(edgewise_tests PRIVATE edgewise GTest::gtest_main)
+include(GoogleTest)
+gtest_discover_tests(edgewise_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 900)
+
+if(NOT EDGEWISE_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
+  add_executable(scatter_strategies ${PROJECT_SOURCE_DIR}/benchmarks/scatter_strategies.cpp)
+  target_link_libraries(scatter_strategies PRIVATE edgewise)
+
+  foreach(build avx2 avx512)
+    if(TARGET edgewise_${build})
+      add_test(NAME isa_symbols.${build} COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DBUILD=${build}
+        -DOBJECT=$<TARGET_OBJECTS:edgewise_${build}> -P ${CMAKE_CURRENT_SOURCE_DIR}/isa_symbols.cmake)
+    endif()
+  endforeach()
+
+  set(prefix ${CMAKE_CURRENT_BINARY_DIR}/installed)
+  add_test(NAME install COMMAND ${CMAKE_COMMAND} --install ${PROJECT_BINARY_DIR} --prefix ${prefix})
+  add_test(NAME example_finds_the_package COMMAND ${CMAKE_CTEST_COMMAND}
+    --build-and-test ${PROJECT_SOURCE_DIR}/examples/cpp ${CMAKE_CURRENT_BINARY_DIR}/example
+    --build-generator ${CMAKE_GENERATOR}
+    --build-options -DCMAKE_PREFIX_PATH=${prefix} -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER}
+    --test-command pagerank)
+  set_tests_properties(install PROPERTIES FIXTURES_SETUP installed)
+  set_tests_properties(example_finds_the_package PROPERTIES
+    FIXTURES_REQUIRED installed PASS_REGULAR_EXPRESSION "0.3725 0.1958 0.3941 0.0375")
+endif()

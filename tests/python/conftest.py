@@ -1,0 +1,54 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import HealthCheck, settings
+
+from edgewise import _native
+from edgewise.ops import routing
+from edgewise.pyg.importing import import_pyg
+
+import_pyg()
+
+settings.register_profile(
+    "quick",
+    max_examples=60,
+    deadline=None,
+    derandomize=True,
+    database=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(params=["native", "portable"])
+def route(request, monkeypatch):
+    """Runs a test on the C++ kernels, and again on the portable forms."""
+    if request.param == "portable":
+        monkeypatch.setattr(routing, "has_plain_memory", lambda tensor: False)
+    return request.param
+
+
+@pytest.fixture(params=_native.available_isas())
+def isa(request):
+    before = _native.active_isa()
+    _native.set_isa(request.param)
+    yield request.param
+    _native.set_isa(before)
+
+
+@pytest.fixture
+def planetoid_root(tmp_path):
+    """A copy of Cora, since PyG writes beside the raw files."""
+    source = Path(os.environ.get("EDGEWISE_DATA", "")) / "Planetoid" / "Cora" / "raw"
+    if not source.is_dir():
+        pytest.skip("EDGEWISE_DATA does not hold Planetoid/Cora")
+    shutil.copytree(source, tmp_path / "Cora" / "raw")
+    return tmp_path

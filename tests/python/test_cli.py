@@ -1,0 +1,137 @@
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+
+import edgewise as ew
+from edgewise.cli import demo, train
+from edgewise.cli.main import main
+from edgewise.train.datasets import generate
+
+
+@pytest.fixture(autouse=True)
+def _allocator_untouched(monkeypatch):
+    for module in (train, demo):
+        monkeypatch.setattr(module, "keep_freed_memory", lambda: None)
+
+
+@pytest.fixture
+def node_root(tmp_path):
+    """A generated graph in the file format of PyG's HeterophilousGraphDataset."""
+    task = generate(nodes=600, edges=12_000, features=16, classes=3, seed=1)
+    graph, masks = task.graphs[0], np.zeros((3, 2, 600), dtype=bool)
+    for mask, part in zip(masks, task.split, strict=True):
+        mask[:, part.numpy()] = True
+    (tmp_path / "tolokers" / "raw").mkdir(parents=True)
+    np.savez(
+        tmp_path / "tolokers" / "raw" / "tolokers.npz",
+        node_features=graph.x.numpy(),
+        node_labels=graph.y.numpy(),
+        edges=graph.edge_index.T.numpy(),
+        **dict(zip(["train_masks", "val_masks", "test_masks"], masks, strict=True)),
+    )
+    return tmp_path
+
+
+def accuracy_of(output):
+    return float(re.search(r"test accuracy +([\d.]+)%", output)[1])
+
+
+def run(capsys, dataset, root, *options):
+    code = main(["train", "--dataset", dataset, "--root", str(root), *options])
+    return code, *capsys.readouterr()
+
+
+@pytest.mark.parametrize("model", ["gcn", "sage", "gin"])
+def test_classifies_nodes(capsys, node_root, model):
+    code, out, err = run(capsys, "tolokers", node_root, "--model", model, "--epochs", "30")
+    assert code == 0
+    assert accuracy_of(out) > 75  # The features alone give about 60.
+    assert re.search(r"time per epoch +[\d.]+ ms", out)
+    assert f"{ew.instruction_set()}, {torch.get_num_threads()} thread" in out
+    assert "30/30" in err
+
+
+def test_classifies_graphs(capsys, tmp_path):
+    """Rings against stars, without features, in the file format of PyG's TUDataset."""
+    edges = [
+        (6 * graph + 1 + node, 6 * graph + 1 + (0 if graph % 2 else (node + 1) % 6))
+        for graph in range(40)
+        for node in range(6)
+    ]
+    files = {
+        "A": [f"{a}, {b}\n{b}, {a}" for a, b in edges],
+        "graph_indicator": [node // 6 + 1 for node in range(240)],
+        "graph_labels": [graph % 2 for graph in range(40)],
+    }
+    (tmp_path / "MUTAG" / "raw").mkdir(parents=True)
+    for name, lines in files.items():
+        (tmp_path / "MUTAG" / "raw" / f"MUTAG_{name}.txt").write_text(
+            "".join(f"{x}\n" for x in lines)
+        )
+    code, out, _ = run(
+        capsys, "MUTAG", tmp_path, "--model", "gin", "--epochs", "30", "--batch-size", "8"
+    )
+    assert (code, accuracy_of(out)) == (0, 100)
+
+
+def test_gcn_on_cora(capsys, planetoid_root):
+    code, out, _ = run(capsys, "Cora", planetoid_root)
+    assert code == 0
+    assert 80 <= accuracy_of(out) <= 84
+
+
+def test_the_same_seed_gives_the_same_run_as_a_command(capsys, node_root):
+    options = ["--epochs", "3", "--seed", "5"]
+    command = [
+        sys.executable,
+        "-m",
+        "edgewise",
+        "train",
+        "--dataset",
+        "Tolokers",
+        "--root",
+        node_root,
+    ]
+    result = subprocess.run([*command, *options], capture_output=True, text=True, check=True)
+    assert accuracy_of(result.stdout) == accuracy_of(
+        run(capsys, "Tolokers", node_root, *options)[1]
+    )
+
+
+def test_failures_are_one_line(capsys, node_root):
+    code, _, err = run(capsys, "Kora", node_root)
+    assert (code, err.count("\n")) == (1, 1)
+    assert "unknown data set 'Kora'; choose from Cora" in err
+    (node_root / "tolokers" / "raw" / "tolokers.npz").write_bytes(b"PK\x03\x04 cut short")
+    code, _, err = run(capsys, "Tolokers", node_root)
+    assert code == 1
+    assert err.splitlines()[-1].startswith(
+        f"edgewise train: cannot load Tolokers under {node_root}"
+    )
+
+
+def test_a_diverged_run_reports_no_accuracy(capsys, node_root):
+    code, out, err = run(capsys, "Tolokers", node_root, "--lr", "1e30")
+    assert code == 1
+    assert "accuracy" not in out
+    assert "try a lower --lr" in err
+
+
+@pytest.mark.parametrize("option", ["--epochs=0", "--dropout=1", "--lr=nan", "--model=mlp"])
+def test_bad_options(capsys, node_root, option):
+    with pytest.raises(SystemExit, match="2"):
+        run(capsys, "Tolokers", node_root, option)
+    assert option.split("=")[0] in capsys.readouterr().err.splitlines()[-1]
+
+
+def test_demo(capsys):
+    demo.main(nodes=1600, epochs=30)
+    out = capsys.readouterr().out
+    fused, stock = map(float, re.findall(r"([\d.]+)% +[\d.]+ ms", out))
+    assert "generated" in out
+    assert fused > 80
+    assert abs(fused - stock) < 1
