@@ -33,7 +33,9 @@ add_library(edgewise STATIC
   src/graph/graph.cpp
   src/graph/grouping.cpp
   src/graph/index_scan.cpp
+  src/graph/row_orders.cpp
   src/graph/sort.cpp
+  src/graph/walk.cpp
   src/ops/edge_weights.cpp
   src/ops/gather.cpp
   src/ops/messages.cpp

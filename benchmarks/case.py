@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 import torch
 
-# A prime, so that rows of any width differ. Repeating a block is far quicker than drawing gigabytes.
+# A prime, so that rows of any width differ. Repeating a block is quicker than drawing gigabytes.
 _BLOCK = torch.from_numpy(np.random.default_rng(0).standard_normal(1_000_003, dtype=np.float32))
 _CHECKED_NODES = 40
 

@@ -38,7 +38,7 @@ def _milliseconds(value):
 
 
 def one_line(case):
-    times = ", ".join(f"{name} {_milliseconds(seconds(case, name))}" for name in case["results"])
+    times = ", ".join(f"{name} {_timing(case, name)}" for name in case["results"])
     return f"{case['graph']} {case['variant']}: {speedup(case) or float('nan'):.2f}x; {times}"
 
 
@@ -49,7 +49,8 @@ def _timing(case, name):
     spread = (
         f" ±{(max(samples) - min(samples)) / 2 / median(samples):.0%}" if len(samples) > 1 else ""
     )
-    return _milliseconds(median(samples)) + spread
+    mark = " (wrong)" if "wrong" in case["results"][name] else ""
+    return _milliseconds(median(samples)) + spread + mark
 
 
 def _table(header, rows):

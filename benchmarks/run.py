@@ -72,11 +72,12 @@ def measure(workers, case, measures_memory):
     }
     results = {name: {**result, "samples": []} for name, result in results.items() if result}
     for name, result in results.items():
-        # DGL normalises a directed graph by out-degrees too, which shifts its scores a little.
         expected = results.get("stock PyG", {}).get("fingerprint")
-        tolerance = 0.1 if (name, case[3]) == ("DGL", "gcn") else 1e-3
-        if expected and not math.isclose(result["fingerprint"], expected, rel_tol=tolerance):
-            raise RuntimeError(f"{name} gives {result['fingerprint']}, but stock PyG {expected}")
+        if expected and not math.isclose(result["fingerprint"], expected, rel_tol=1e-3):
+            result["wrong"] = f"{result['fingerprint']}, where stock PyG gives {expected}"
+        # A wrong peer is marked, but still counts: leaving it out could only flatter Edgewise.
+        if "wrong" in result and name == report.OURS:
+            raise RuntimeError(f"{name} is wrong on {case}: {result['wrong']}")
     for round_number in range(ROUNDS):
         for name, result in results.items():
             samples = result["samples"]
@@ -86,7 +87,7 @@ def measure(workers, case, measures_memory):
                 samples.append(owners[name].ask("sample", name))
                 result["seconds"] = min(samples)
     return {
-        name: {key: result[key] for key in ("samples", "peak_bytes") if key in result}
+        name: {key: result[key] for key in ("samples", "peak_bytes", "wrong") if key in result}
         for name, result in results.items()
     }
 

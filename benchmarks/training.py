@@ -13,7 +13,7 @@ MOLECULES_PER_BATCH = 32
 
 
 class Network(torch.nn.Module):
-    """`make_layer(inputs, outputs, first, second)` gets the layer's two [outputs, inputs] weights."""
+    """`make_layer(inputs, outputs, first, second)` gets two [outputs, inputs] weights."""
 
     def __init__(self, case, make_layer):
         super().__init__()
@@ -42,7 +42,7 @@ def batches(case):
 
 
 def training_run(case, network, prepare, forward=None):
-    """`prepare(nodes, edge_index)` gives a batch's `convolve(layer, x)`. The run returns the scores.
+    """`prepare(nodes, edge_index)` gives a batch's `convolve(layer, x)`. The run returns scores.
 
     A mini-batch is new at each step, so it is prepared within the run.
     """

@@ -79,7 +79,10 @@ class Worker:
         if self.case.suite == "train":
             answer["fingerprint"] = fingerprint(result)
         else:
-            self.case.check(result)
+            try:
+                self.case.check(result)
+            except AssertionError as error:
+                answer["wrong"] = str(error)
         return answer
 
     def sample(self, name):

@@ -96,7 +96,7 @@ GENERATED = {
 
 
 def prepare(name, folder):
-    """Saves the graph, and returns (file, nodes, edges); None for a real graph that is not there."""
+    """Saves the graph, and returns (file, nodes, edges); None for an absent real graph."""
     file = folder / f"{name}.npz"
     if not file.exists():
         folder.mkdir(parents=True, exist_ok=True)
@@ -108,7 +108,10 @@ def prepare(name, folder):
             if not path.exists():
                 return None
             arrays = read(path, folder)
-        edges = np.ascontiguousarray(arrays["edges"])
+        edges = arrays["edges"]
+        if (np.diff(edges[1]) >= 0).all():  # Cora, which is symmetric, would make no unsorted case.
+            edges = edges[::-1]
+        edges = np.ascontiguousarray(edges)
         nodes = arrays.get("nodes", edges.max() + 1)
         order = np.argsort(edges[1] * nodes + edges[0], kind="stable")
         extras = {"nodes": nodes, "count": edges.shape[1], "by_target": edges[:, order]}

@@ -1,5 +1,5 @@
-#include "tensor.h"
 #include "torch_executor.h"
+#include "views.h"
 
 namespace edgewise::bindings {
 namespace {
@@ -8,15 +8,13 @@ Graph oriented(const Graph& graph, bool reverse) { return reverse ? graph.revers
 
 void bind_plan(nb::module_& module) {
   nb::class_<Graph>(module, "Plan", nb::is_weak_referenceable(), nb::dynamic_attr())
-      .def(
-          "__init__",
-          [](Graph* self, const Tensor& edge_index, std::int64_t sources, std::int64_t targets) {
-            TorchExecutor executor;
-            const auto rows = edge_rows(edge_index);
-            new (self) Graph(rows[0], rows[1], {sources, targets}, executor);
-          },
-          tensor("edge_index"), nb::arg("num_sources"), nb::arg("num_targets"))
-      .def_prop_ro("max_bytes", &Graph::max_bytes)
+      .def("__init__", with_tensors(+[](Graph* self, const Tensor& edge_index, std::int64_t sources,
+                                        std::int64_t targets) {
+             TorchExecutor executor;
+             const auto rows = edge_rows(edge_index);
+             new (self) Graph(rows[0], rows[1], {sources, targets}, executor);
+           }))
+      .def_prop_ro("bytes", &Graph::bytes)
       .def("edges",
            [](nb::pointer_and_handle<Graph> self) {
              // The sources are followed by the targets.
@@ -27,23 +25,17 @@ void bind_plan(nb::module_& module) {
                  sources.is_wide() ? nb::dtype<std::int64_t>() : nb::dtype<std::int32_t>(),
                  nb::device::cpu::value);
            })
-      .def(
-          "has_edges",
-          [](const Graph& self, const Tensor& edge_index) {
-            TorchExecutor executor;
-            const auto rows = edge_rows(edge_index);
-            return self.has_edges(rows[0], rows[1], executor);
-          },
-          tensor("edge_index"))
-      .def(
-          "count_incoming",
-          [](const Graph& self, bool reverse, const Tensor& out) {
-            TorchExecutor executor;
-            const Graph graph = oriented(self, reverse);
-            std::int64_t* counts = index_output(out, 2 * graph.num_targets());
-            graph.count_incoming(counts, counts + graph.num_targets(), executor);
-          },
-          nb::arg("reverse"), tensor("out"));
+      .def("has_edges", with_tensors(+[](const Graph& self, const Tensor& edge_index) {
+             TorchExecutor executor;
+             const auto rows = edge_rows(edge_index);
+             return self.has_edges(rows[0], rows[1], executor);
+           }))
+      .def("count_incoming", with_tensors(+[](const Graph& self, bool reverse, const Tensor& out) {
+             TorchExecutor executor;
+             const Graph graph = oriented(self, reverse);
+             std::int64_t* counts = index_output(out, 2 * graph.num_targets());
+             graph.count_incoming(counts, counts + graph.num_targets(), executor);
+           }));
 }
 
 }  // namespace
@@ -53,10 +45,11 @@ void bind_graph(nb::module_& module) {
 
   module.def(
       "spmm",
-      [](const Graph& graph, bool reverse, const Tensor& x, const OptionalTensor& weight,
-         std::string_view reduce, const OptionalTensor& source_scale,
-         const OptionalTensor& target_scale, const OptionalTensor& self_scale,
-         const OptionalTensor& addend, const OptionalTensor& bias, const Tensor& out) {
+      with_tensors(+[](const Graph& graph, bool reverse, const Tensor& x,
+                       const OptionalTensor& weight, std::string_view reduce,
+                       const OptionalTensor& source_scale, const OptionalTensor& target_scale,
+                       const OptionalTensor& self_scale, const OptionalTensor& addend,
+                       const OptionalTensor& bias, const Tensor& out) {
         TorchExecutor executor;
         std::optional<Input> bias_row = input(bias);
         if (bias_row) bias_row = Input(bias_row->data, bias_row->dtype, 1, bias_row->size());
@@ -67,36 +60,26 @@ void bind_graph(nb::module_& module) {
               input(addend),
               bias_row},
              executor);
-      },
-      nb::arg("plan"), nb::arg("reverse"), tensor("x"), optional_tensor("weight"),
-      nb::arg("reduce"), optional_tensor("source_scale"), optional_tensor("target_scale"),
-      optional_tensor("self_scale"), optional_tensor("addend"), optional_tensor("bias"),
-      tensor("out"));
+      }));
 
-  module.def(
-      "spmm_extreme_backward",
-      [](const Graph& graph, bool reverse, const Tensor& grad, const Tensor& x,
-         const OptionalTensor& weight, const Tensor& result, const OptionalTensor& grad_x,
-         const OptionalTensor& grad_weight) {
-        TorchExecutor executor;
-        spmm_extreme_backward(oriented(graph, reverse), input(grad), input(x), input(weight),
-                              input(result), output(grad_x), output(grad_weight), executor);
-      },
-      nb::arg("plan"), nb::arg("reverse"), tensor("grad"), tensor("x"), optional_tensor("weight"),
-      tensor("result"), optional_tensor("grad_x"), optional_tensor("grad_weight"));
+  module.def("spmm_extreme_backward",
+             with_tensors(+[](const Graph& graph, bool reverse, const Tensor& grad, const Tensor& x,
+                              const OptionalTensor& weight, const Tensor& result,
+                              const OptionalTensor& grad_x, const OptionalTensor& grad_weight) {
+               TorchExecutor executor;
+               spmm_extreme_backward(oriented(graph, reverse), input(grad), input(x), input(weight),
+                                     input(result), output(grad_x), output(grad_weight), executor);
+             }));
 
-  module.def(
-      "sddmm",
-      [](const Graph& graph, bool reverse, const Tensor& a, const Tensor& b, std::string_view op,
-         const OptionalTensor& source_scale, const OptionalTensor& target_scale,
-         const Tensor& out) {
-        TorchExecutor executor;
-        sddmm(oriented(graph, reverse), input(a), input(b),
-              parse<EdgeOp, 5>(op, {"dot", "add", "sub", "mul", "div"}), output(out),
-              {input(source_scale), input(target_scale)}, executor);
-      },
-      nb::arg("plan"), nb::arg("reverse"), tensor("a"), tensor("b"), nb::arg("op"),
-      optional_tensor("source_scale"), optional_tensor("target_scale"), tensor("out"));
+  module.def("sddmm",
+             with_tensors(+[](const Graph& graph, bool reverse, const Tensor& a, const Tensor& b,
+                              std::string_view op, const OptionalTensor& source_scale,
+                              const OptionalTensor& target_scale, const Tensor& out) {
+               TorchExecutor executor;
+               sddmm(oriented(graph, reverse), input(a), input(b),
+                     parse<EdgeOp, 5>(op, {"dot", "add", "sub", "mul", "div"}), output(out),
+                     {input(source_scale), input(target_scale)}, executor);
+             }));
 }
 
 }  // namespace edgewise::bindings

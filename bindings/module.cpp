@@ -1,8 +1,8 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include "tensor.h"
 #include "torch_executor.h"
+#include "views.h"
 
 namespace nb = nanobind;
 
@@ -24,6 +24,7 @@ NB_MODULE(_native, module) {
   module.def("set_isa", edgewise::set_isa);
   module.def("require_memory", edgewise::require_memory);
   module.def("borrow_torch_threads", edgewise::bindings::borrow_torch_threads);
+  module.def("connect_tensors", edgewise::bindings::connect_tensors);
   edgewise::bindings::bind_reduce(module);
   edgewise::bindings::bind_graph(module);
 }

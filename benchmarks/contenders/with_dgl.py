@@ -61,11 +61,16 @@ def train(case):
         return layer
 
     def prepare(nodes, edges):
-        if case.variant == "gcn":
-            loops = torch.arange(nodes).repeat(2, 1)
-            edges = torch.cat([edges[:, edges[0] != edges[1]], loops], 1)
+        if case.variant != "gcn":
+            graph = _prebuilt(nodes, edges)
+            return lambda layer, x: layer(graph, x)
+        # PyG's normalisation, computed once. DGL's own redoes it, and differs on directed graphs.
+        edges = torch.cat([edges[:, edges[0] != edges[1]], torch.arange(nodes).repeat(2, 1)], 1)
         graph = _prebuilt(nodes, edges)
-        return lambda layer, x: layer(graph, x)
+        scale = graph.in_degrees().float().rsqrt()[:, None]
+        return lambda layer, x: torch.addcmul(
+            layer.bias, ops.copy_u_sum(graph, (x @ layer.weight).mul_(scale)), scale
+        )
 
     return (
         None if case.variant == "graph" else training_run(case, Network(case, make_layer), prepare)

@@ -7,8 +7,9 @@ namespace edgewise {
 
 class Executor {
  public:
-  /// Does not throw, and returns when no work is left to claim.
-  using Worker = void (*)(void* context);
+  /// Does not throw, and returns when no work is left to claim. `thread` picks the share that it
+  /// starts on; a thread that gets the same number each time finds its data still in its cache.
+  using Worker = void (*)(void* context, int thread);
 
   Executor() = default;
   Executor(const Executor&) = delete;

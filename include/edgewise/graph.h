@@ -51,10 +51,11 @@ class Graph {
   void count_incoming(std::int64_t* degrees, std::int64_t* loops,
                       Executor& executor = default_executor()) const;
 
-  /// The memory held once every sorted form has been built.
-  std::int64_t max_bytes() const;
+  /// The memory held now. It grows as sorted forms are built.
+  std::int64_t bytes() const;
 
  private:
+  friend struct Walk;
   struct State;
   std::shared_ptr<State> state_;
   int target_end_ = 1;

@@ -4,7 +4,6 @@ import sys
 from collections.abc import Sequence
 from math import prod
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -21,7 +20,7 @@ def instruction_set() -> str:
 
 
 def borrow_threads(preference: str = "torch") -> str:
-    """Runs the kernels on torch's pool, and returns how: "torch", "openmp", or failing both "own"."""
+    """Runs the kernels on torch's pool, and returns how: "torch", "openmp" or else "own"."""
     name = "libtorch_cpu.dylib" if sys.platform == "darwin" else "libtorch_cpu.so"
     # Conda keeps the library elsewhere; its bare name finds the loaded copy.
     bundled = Path(torch.__file__).parent / "lib" / name
@@ -29,17 +28,19 @@ def borrow_threads(preference: str = "torch") -> str:
     return _native.borrow_torch_threads(library, torch.get_num_threads, preference)
 
 
-def capsule(tensor: Tensor | None) -> Any:
-    """A capsule crosses several times faster than a tensor."""
-    return None if tensor is None else to_dlpack(tensor.contiguous())
+def connect_tensors(use_table: bool = True) -> bool:
+    """Tells the core how to read tensors, and returns whether torch has DLPack's C table for it."""
+    table = getattr(Tensor, "__dlpack_c_exchange_api__", None) if use_table else None
+    return _native.connect_tensors(to_dlpack, table)
 
 
 def new_output(op: str, like: Tensor, shape: Sequence[int]) -> Tensor:
-    """An uninitialised tensor, or a MemoryError where an overcommitting system would crash later."""
+    """An uninitialised tensor, or a MemoryError where overcommitting would crash later."""
     elements = prod(shape)
     if type(elements) is int and elements > _CHECKED_FROM_ELEMENTS:
         _native.require_memory(op, float(elements * like.element_size()))
-    return like.new_empty(shape)
+    return like.new_empty(*shape)  # A tuple takes far longer to parse.
 
 
 borrow_threads()
+connect_tensors()

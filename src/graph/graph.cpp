@@ -1,37 +1,15 @@
 #include "edgewise/graph.h"
 
 #include <algorithm>
-#include <array>
 #include <atomic>
 
-#include "graph/grouping.h"
+#include "graph/graph_state.h"
 #include "graph/index_scan.h"
 #include "runtime/message.h"
 #include "runtime/parallel.h"
 
 namespace edgewise {
 namespace {
-
-/// A grouping built on first use. Threads that race each build one and keep the first: a lock
-/// could be left held by a fork.
-class LazyGrouping {
- public:
-  LazyGrouping() = default;
-  LazyGrouping(const LazyGrouping&) = delete;
-  LazyGrouping& operator=(const LazyGrouping&) = delete;
-  ~LazyGrouping() { delete value_.load(); }
-
-  template <typename Build>
-  const Grouping& get(const Build& build) {
-    if (const Grouping* ready = value_) return *ready;
-    auto built = std::make_unique<const Grouping>(build());
-    const Grouping* first = nullptr;
-    return value_.compare_exchange_strong(first, built.get()) ? *built.release() : *first;
-  }
-
- private:
-  std::atomic<const Grouping*> value_{nullptr};
-};
 
 /// Copies `from` to `to`, and returns whether every entry lies in [0, bound).
 template <typename To>
@@ -67,22 +45,6 @@ bool are_equal(Indices ours, Indices theirs, Executor& executor) {
 }
 
 }  // namespace
-
-// Arrays are indexed by the end of an edge: 0 for the caller's sources, 1 for the targets.
-struct Graph::State {
-  std::int64_t edges = 0;
-  std::array<std::int64_t, 2> nodes = {};
-  IndexArray ends;  // [2, edges]
-  std::array<LazyGrouping, 2> other_ends;
-  std::array<LazyGrouping, 2> edge_ids;
-
-  Indices end(int which) const { return ends.view().slice(which * edges, (which + 1) * edges); }
-
-  const Grouping& neighbours(int which, Executor& executor) {
-    return other_ends[which].get(
-        [&] { return group_by_key("Graph", end(which), nodes[which], end(1 - which), executor); });
-  }
-};
 
 Graph::Graph(Indices sources, Indices targets, GraphSize size, Executor& executor, IndexWidth width)
     : state_(std::make_shared<State>()) {
@@ -141,7 +103,7 @@ Indices Graph::sorted_edge_ids(Executor& executor) const {
     ids.offsets = {};
     return ids;
   };
-  return state_->edge_ids[target_end_].get(build).items.view();
+  return state_->sorted[target_end_].edge_ids.get(build).items.view();
 }
 
 void Graph::count_incoming(std::int64_t* degrees, std::int64_t* loops, Executor& executor) const {
@@ -157,9 +119,24 @@ void Graph::count_incoming(std::int64_t* degrees, std::int64_t* loops, Executor&
   });
 }
 
-std::int64_t Graph::max_bytes() const {
-  const bool wide = sources().is_wide() || needs_wide_index(num_edges());
-  return 6 * num_edges() * (wide ? 8 : 4) + 8 * (num_sources() + num_targets());
+std::int64_t Graph::bytes() const {
+  std::int64_t total = 2 * num_edges() * (sources().is_wide() ? 8 : 4);
+  const auto add = [&](const Lazy<Grouping>& lazy) {
+    const Grouping* built = lazy.peek();
+    if (built == nullptr) return;
+    const Indices items = built->items.view();
+    total += 8 * built->offsets.size() + items.size() * (items.is_wide() ? 8 : 4);
+  };
+  for (const SortedEdges& sorted : state_->sorted) {
+    add(sorted.sources);
+    add(sorted.edge_ids);
+    for (const Reordering& reordering : sorted.reorderings) {
+      add(reordering.sources);
+      add(reordering.edge_ids);
+      if (const RowList* rows = reordering.rows.peek()) total += 4 * std::ssize(*rows);
+    }
+  }
+  return total;
 }
 
 }  // namespace edgewise

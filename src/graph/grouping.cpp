@@ -4,11 +4,13 @@
 #include "graph/grouping.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <utility>
 #include <vector>
 
 #include "graph/index_scan.h"
+#include "runtime/batched_loop.h"
 #include "runtime/parallel.h"
 
 namespace edgewise {
@@ -30,7 +32,10 @@ void offsets_of_ascending(const Key* keys, std::int64_t count, std::int64_t num_
     begin = std::lower_bound(keys + begin, keys + end, first_key) - keys;
     std::fill(ends + first_key, ends + last_key, begin);
     // Storing every position and keeping the last costs less than a branch for each run.
-    for (std::int64_t i = begin; i < end; ++i) ends[keys[i]] = i + 1;
+    std::int64_t position = begin;
+    read_then_write(
+        begin, end, [=](std::int64_t i) { return keys[i]; },
+        [&](std::int64_t key) { ends[key] = ++position; });
     ends[last_key] = std::upper_bound(keys + end, keys + count, last_key) - keys;
     for (std::int64_t key = first_key; key < last_key; ++key) {
       ends[key] = begin = std::max(begin, ends[key]);
@@ -39,18 +44,36 @@ void offsets_of_ascending(const Key* keys, std::int64_t count, std::int64_t num_
   std::fill(ends + (count == 0 ? 0 : std::int64_t{keys[count - 1]} + 1), ends + num_keys, count);
 }
 
+/// Calls put(cursors[key]++, item) for each item, in three batched steps: see `read_then_write`.
+template <typename KeyAt, typename ItemAt, typename Put>
+void place_items(std::int64_t begin, std::int64_t end, KeyAt key_at, ItemAt item_at,
+                 std::int64_t* cursors, Put put) {
+  constexpr std::int64_t kRun = 256;
+  std::array<std::int64_t, kRun> places;
+  for (; begin < end; begin += kRun) {
+    const std::int64_t count = std::min(kRun, end - begin);
+    std::int64_t* next = places.data();
+    read_then_write(begin, begin + count, key_at,
+                    [&](std::int64_t key) { *next++ = cursors[key]++; });
+    read_then_write<4>(
+        0, count, [&](std::int64_t i) { return std::pair(places[i], item_at(begin + i)); },
+        [&](const auto& placed) { put(placed.first, placed.second); });
+  }
+}
+
 /// Sorts `count` items into out[first...], and writes where each of `num_keys` groups ends.
 template <typename Item, typename KeyAt, typename ItemAt>
 void counting_sort(std::int64_t count, KeyAt key_at, ItemAt item_at, std::int64_t first,
                    std::int64_t num_keys, std::int64_t* ends, Item* out) {
   std::fill_n(ends, num_keys, 0);
-  for (std::int64_t i = 0; i < count; ++i) ++ends[key_at(i)];
+  read_then_write(0, count, key_at, [=](std::int64_t key) { ++ends[key]; });
   for (std::int64_t key = 0; key < num_keys; ++key) {
     const std::int64_t size = ends[key];
     ends[key] = first;
     first += size;
   }
-  for (std::int64_t i = 0; i < count; ++i) out[ends[key_at(i)]++] = item_at(i);
+  place_items(0, count, key_at, item_at, ends,
+              [=](std::int64_t place, Item item) { out[place] = item; });
 }
 
 /// Returns false, having written nothing, if a key is out of range.
@@ -71,11 +94,12 @@ bool bucketed_sort(const Key* keys, ItemAt item_at, std::int64_t count, std::int
   const std::int64_t stride = buckets + 1 + kCacheLine / 8;
   std::vector<std::int64_t> cursors(blocks * stride);
   parallel_each(executor, blocks, [=, all = cursors.data()](std::int64_t block) {
-    std::int64_t* __restrict sizes = all + block * stride;
-    for (std::int64_t i = block_begin(block), end = block_begin(block + 1); i < end; ++i) {
-      const auto key = static_cast<std::uint64_t>(std::int64_t{keys[i]});
-      ++sizes[key < static_cast<std::uint64_t>(num_keys) ? key >> shift : buckets];
-    }
+    const auto bucket_at = [=](std::int64_t i) {
+      const std::int64_t key = keys[i];
+      return has_sign_bit(outside_bit(key, num_keys)) ? buckets : key >> shift;
+    };
+    read_then_write(block_begin(block), block_begin(block + 1), bucket_at,
+                    [sizes = all + block * stride](std::int64_t bucket) { ++sizes[bucket]; });
   });
   std::vector<std::int64_t> bucket_begins(buckets + 1);
   std::int64_t total = 0;
@@ -94,13 +118,17 @@ bool bucketed_sort(const Key* keys, ItemAt item_at, std::int64_t count, std::int
   const Buffer<Entry> buffer(count + kCacheLine);
   const std::int64_t low_mask = (std::int64_t{1} << shift) - 1;
   parallel_each(executor, blocks, [=, all = cursors.data(), entries = buffer.data()](auto block) {
-    std::int64_t* __restrict next = all + block * stride;
-    for (std::int64_t i = block_begin(block), end = block_begin(block + 1); i < end; ++i) {
-      const std::int64_t key = keys[i];
-      Entry* entry = entries + next[key >> shift]++;
-      __builtin_prefetch(entry + 2 * kCacheLine / sizeof(Entry), 1);
-      *entry = {static_cast<std::uint32_t>(key & low_mask), item_at(i)};
-    }
+    place_items(
+        block_begin(block), block_begin(block + 1),
+        [=](std::int64_t i) { return std::int64_t{keys[i]} >> shift; },
+        [=](std::int64_t i) {
+          return Entry{static_cast<std::uint32_t>(keys[i] & low_mask), item_at(i)};
+        },
+        all + block * stride,
+        [=](std::int64_t place, Entry entry) {
+          __builtin_prefetch(entries + place + 2 * kCacheLine / sizeof(Entry), 1);
+          entries[place] = entry;
+        });
   });
   parallel_each(executor, buckets, [&](std::int64_t bucket) {
     const std::int64_t first = bucket_begins[bucket];
@@ -158,6 +186,10 @@ Grouping group_by_key(std::string_view op, Indices keys, std::int64_t num_keys,
 }
 
 Grouping group_by_ptr(Indices ptr) {
+  if (ptr.is_wide()) {
+    const auto* values = static_cast<const std::int64_t*>(ptr.data());
+    return {{}, {}, {values, values + ptr.size()}};
+  }
   Grouping grouping{Buffer<std::int64_t>(ptr.size()), {}};
   ptr.visit([&](const auto* values) { std::copy_n(values, ptr.size(), grouping.offsets.data()); });
   return grouping;

@@ -18,8 +18,11 @@ struct Grouping {
   Buffer<std::int64_t> offsets;
   /// The items in grouped order. Empty if the keys were ascending, so that nothing moved.
   IndexArray items;
+  /// Stands for `offsets` where the caller's own ptr can be read in place.
+  std::span<const std::int64_t> borrowed_offsets = {};
 
   std::span<const std::int64_t> offset_span() const {
+    if (!borrowed_offsets.empty()) return borrowed_offsets;
     return {offsets.data(), static_cast<std::size_t>(offsets.size())};
   }
 };
@@ -29,7 +32,7 @@ struct Grouping {
 Grouping group_by_key(std::string_view op, Indices keys, std::int64_t num_keys,
                       std::optional<Indices> items, Executor& executor);
 
-/// The groups that a checked `ptr` describes.
+/// The groups that a checked `ptr` describes. It must outlive them.
 Grouping group_by_ptr(Indices ptr);
 
 /// Writes the group of each position in [begin, end), which must lie within the offsets.

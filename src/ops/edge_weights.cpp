@@ -37,20 +37,19 @@ void pick_weights(const Input& weight, Indices ids, std::int64_t begin, std::int
 
 }  // namespace
 
-SortedWeights sort_weights(const Graph& graph, const std::optional<Input>& weight,
+SortedWeights sort_weights(const Graph& graph, const Walk& walk, const std::optional<Input>& weight,
                            const std::optional<Input>& source_scale, std::int64_t width,
                            Storage& storage, Executor& executor) {
   const std::int64_t edges = graph.num_edges();
   if ((!weight && !source_scale) || edges == 0) return {};
   const DType dtype = accumulator_of(weight ? weight->dtype : source_scale->dtype);
   const std::int64_t heads = weight ? weight->width : 1;
-  const Indices ids = weight ? graph.sorted_edge_ids(executor) : Indices();
+  const Indices ids = weight ? walk.edge_ids(graph, executor) : Indices();
   if (!source_scale && weight->dtype == dtype && heads == 1 && ids.size() == 0) {
     return {weight->data, dtype, edges, width};
   }
   Storage widened_storage;
   const Input values = weight ? widened(*weight, widened_storage, executor) : Input();
-  const Indices sources = graph.sorted_sources(executor);
   storage = Storage(edges * heads, size_of(dtype));
   with_accumulator(dtype, [&]<typename A>(A) {
     A* out = reinterpret_cast<A*>(storage.data());
@@ -58,7 +57,7 @@ SortedWeights sort_weights(const Graph& graph, const std::optional<Input>& weigh
       if (weight) pick_weights(values, ids, begin, end, out);
       if (!source_scale) return;
       const A* scale = static_cast<const A*>(source_scale->data);
-      sources.visit([&](const auto* source) {
+      walk.sources.visit([&](const auto* source) {
         for (A* head = out; head < out + heads * edges; head += edges) {
           for (std::int64_t edge = begin; edge < end; ++edge) {
             head[edge] = weight ? head[edge] * scale[source[edge]] : scale[source[edge]];

@@ -39,7 +39,8 @@ MessageSource::Traits RowMessages::traits() const {
           .head_width = weights_.head_width,
           .is_weighted = weights_.data != nullptr,
           .is_consecutive = is_staged || sources_.size() == 0,
-          .is_dense = !is_staged && sources_.size() == 0};
+          .is_dense = !is_staged && sources_.size() == 0,
+          .has_whole_rows = !is_staged};
 }
 
 Messages RowMessages::load(const Block& block, Scratch& scratch) const {

@@ -65,6 +65,8 @@ class MessageSource {
     bool is_consecutive = false;
     /// Whether, besides, those rows follow one another without a gap.
     bool is_dense = false;
+    /// Whether the rows that messages are read from are exactly as wide as the output's.
+    bool has_whole_rows = false;
   };
 
   MessageSource() = default;

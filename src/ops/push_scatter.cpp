@@ -18,7 +18,7 @@ constexpr std::int64_t kMergeRows = 512;
 
 /// As many as keep their clearing and merging a small part of the work.
 std::int64_t count_copies(const Input& src, std::int64_t groups) {
-  const std::int64_t worth_a_thread = src.rows * (3 + src.width) / kGrain;
+  const std::int64_t worth_a_thread = src.rows * (3 + src.width) / (4 * kGrain);
   const std::int64_t by_degree = std::max<std::int64_t>(2, src.rows / (16 * groups));
   const std::int64_t copies = std::min({worth_a_thread, by_degree, kMaxCopies / src.batch});
   return static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(copies | 1)));
@@ -74,9 +74,8 @@ class PushScatter {
         std::int64_t* counts =
             count_size_ > 0 && batch == 0 ? &counts_[copy * count_size_] : nullptr;
         if (counts) std::fill_n(counts, count_size_, 0);
-        if (kernel({index.slice(begin, end), src_.at(batch * src_.rows + begin),
-                    static_cast<int>(src_.width), totals, out_.rows, counts}) !=
-            cpu::PushResult::done) {
+        if (!kernel({index.slice(begin, end), src_.at(batch * src_.rows + begin),
+                     static_cast<int>(src_.width), totals, out_.rows, counts})) {
           done = false;
         }
       }
@@ -138,11 +137,13 @@ class PushScatter {
 
 }  // namespace
 
+// Pushing measures faster up to about 64 bytes of copies for each row (see the benchmark
+// scatter_strategies); half of that keeps its memory near the sort's.
 bool push_pays(const Input& src, std::int64_t groups) {
   const std::int64_t copy_bytes = groups * src.width * size_of(accumulator_of(src.dtype));
   const std::int64_t all_bytes = copy_bytes * count_copies(src, groups);
   const bool is_small = all_bytes * src.batch <= (256 << 10);
-  return is_small || all_bytes <= 16 * src.rows;
+  return is_small || all_bytes <= 32 * src.rows;
 }
 
 bool try_push_scatter(const Input& src, Indices index, Reduce reduce, const Output& out,

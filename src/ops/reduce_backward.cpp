@@ -15,8 +15,7 @@ void extreme_backward(const Input& grad, const Contest& contest, const Groups& g
   Storage storage;
   const Input shares = share_among_winners(contest, grad, storage, executor);
   const Input& src = contest.x;
-  std::array<std::int64_t, kMaxBlockEdges>
-      positions;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+  std::array<std::int64_t, kMaxBlockEdges> positions;
   stage_rows({}, 0, std::min(kMaxBlockEdges, src.rows), positions.data());
   for_each_grouped_block(
       groups, grad_src, executor,
@@ -37,13 +36,14 @@ template <typename A>
 void product_backward(const Input& grad, const Input& src, const Grouping& grouping,
                       const Output& grad_src, Executor& executor) {
   const Indices order = grouping.items.view();
+  const auto offsets = grouping.offset_span();
   const std::int64_t width = src.width;
   const std::int64_t grain = grain_for((1 + src.rows / (grad.rows + 1)) * (4 + width));
   parallel_for(executor, grad.batch * grad.rows, grain, [&](std::int64_t begin, std::int64_t end) {
     std::vector<A> running(width);
     for (std::int64_t task = begin; task < end; ++task) {
-      const std::int64_t first = grouping.offsets[task % grad.rows];
-      const std::int64_t last = grouping.offsets[task % grad.rows + 1];
+      const std::int64_t first = offsets[task % grad.rows];
+      const std::int64_t last = offsets[task % grad.rows + 1];
       const auto visit = [&](std::int64_t position, auto update) {
         const std::int64_t row =
             task / grad.rows * src.rows + (order.size() > 0 ? order[position] : position);

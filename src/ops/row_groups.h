@@ -46,7 +46,7 @@ void for_each_grouped_block(const Groups& groups, const Output& out, Executor& e
   }
   const std::int64_t rows = last - first;
   parallel_for(executor, out.batch * rows, grain_for(2 + out.width / 2), [&](auto at, auto end) {
-    std::array<std::int64_t, kBlockRows> owners;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+    std::array<std::int64_t, kBlockRows> owners;
     while (at < end) {
       const std::int64_t row = first + at % rows;
       const std::int64_t count = std::min({kBlockRows, last - row, end - at});

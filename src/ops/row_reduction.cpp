@@ -14,7 +14,8 @@
 namespace edgewise {
 namespace {
 
-constexpr std::int64_t kBlockBytes = 8 << 10;
+constexpr std::int64_t kBlockBytes = 16 << 10;
+constexpr std::int64_t kMaxRepeats = 4;
 constexpr std::int64_t kConsecutiveBlockBytes = 16 << 10;
 
 cpu::Combine choose_combine(Reduce reduce, bool weighted, bool tracks_winners) {
@@ -35,6 +36,13 @@ struct Tile {
   std::int64_t column;
   int width;
   cpu::ReduceKernel kernel;
+};
+
+struct Destination {
+  void* data;
+  std::int64_t stride;
+  const std::int32_t* rows = nullptr;
+  bool bypasses_cache = false;
 };
 
 /// One thread's memory for a block of results.
@@ -68,8 +76,7 @@ class Reducer {
                     std::all_of(tiles_.begin(), tiles_.end(), [&](const Tile& tile) {
                       return on_line(tile.width * size_of(out.dtype));
                     });
-    writes_directly_ = !is_half(out.dtype) && job.reduce != Reduce::mean &&
-                       job.epilogue.is_empty() && !bypass_cache_;
+    writes_directly_ = !is_half(out.dtype) && job.reduce != Reduce::mean && job.epilogue.is_empty();
     if (tasks_ > 1) {
       hubs_.assign(tasks_ * out.batch, -1);
       partials_ = Storage(2 * tasks_ * out.batch * width_, total_size_);
@@ -82,11 +89,12 @@ class Reducer {
     const std::int64_t task_cost = std::min(kPieceEdges, position_of(rows_)) * (4 + width_ / 2);
     parallel_for(executor, tasks_ * job_.out.batch, grain_for(task_cost / 2),
                  [&](std::int64_t begin, std::int64_t end) {
-                   Workspace workspace;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+                   Workspace workspace;
                    std::int64_t row = first_row_from(begin % tasks_ * kPieceEdges, 0, rows_);
                    for (std::int64_t task = begin; task < end; ++task) {
                      row = run_task(task, task % tasks_ == 0 ? 0 : row, workspace);
                    }
+                   if (bypass_cache_) cpu::finish_bypassing();
                  });
     std::vector<std::int64_t> hub_tasks;
     for (std::int64_t task = 0; task < std::ssize(hubs_); ++task) {
@@ -94,8 +102,9 @@ class Reducer {
     }
     parallel_for(executor, std::ssize(hub_tasks), grain_for(16 * width_),
                  [&](std::int64_t begin, std::int64_t end) {
-                   Workspace workspace;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+                   Workspace workspace;
                    for (std::int64_t i = begin; i < end; ++i) join_pieces(hub_tasks[i], workspace);
+                   if (bypass_cache_) cpu::finish_bypassing();
                  });
   }
 
@@ -106,11 +115,14 @@ class Reducer {
         choose_combine(job_.reduce, traits.is_weighted, job_.winners.data != nullptr);
     const std::int64_t head = traits.head_width > 0 ? traits.head_width : job_.out.width;
     const std::int64_t widest = kernels.tile_width(combine);
+    // Masking whole vectors of edges is wasted on a handful.
+    const bool has_long_runs = traits.is_dense && offsets_[rows_] - offsets_[0] >= 6 * rows_;
     for (std::int64_t column = job_.columns.begin; column < job_.columns.end;) {
+      const std::int64_t left = std::min(head - column % head, job_.columns.end - column);
       const auto width =
-          static_cast<int>(std::min({widest, head - column % head, job_.columns.end - column}));
-      const cpu::ReduceKernel narrow = traits.is_dense && width == job_.out.width
-                                           ? kernels.reduce_narrow(combine, width)
+          static_cast<int>(left < widest ? left : std::min(left / widest, kMaxRepeats) * widest);
+      const cpu::ReduceKernel narrow = traits.has_whole_rows && width == job_.out.width
+                                           ? kernels.reduce_narrow(combine, width, has_long_runs)
                                            : nullptr;
       tiles_.push_back({column, width, narrow ? narrow : kernels.reduce(combine, width)});
       column += width;
@@ -165,22 +177,28 @@ class Reducer {
   }
 
   void call_kernel(const Tile& tile, std::int64_t batch, const std::int64_t* offsets,
-                   std::int64_t rows, void* out, std::int64_t out_stride,
-                   Workspace& workspace) const {
+                   std::int64_t rows, const Destination& to, Workspace& workspace) const {
     const Messages messages = source_.load(
         {batch, offsets[0], offsets[rows], tile.column, tile.width}, workspace.scratch);
     tile.kernel({offsets, rows, messages.sources, messages.weights, messages.x, messages.stride,
-                 messages.x_size, tile.width, out, out_stride, workspace.winners.data()});
+                 messages.x_size, tile.width, to.data, to.stride, to.rows, to.bypasses_cache,
+                 workspace.winners.data()});
+  }
+
+  /// The place in the output of the rows from `row` on.
+  Destination destination(std::int64_t batch, std::int64_t row, std::int64_t column) const {
+    if (job_.out_rows)
+      return {job_.out.at(0, column), job_.out.width, job_.out_rows + row, bypass_cache_};
+    return {job_.out.at(batch * rows_ + row, column), job_.out.width, nullptr, bypass_cache_};
   }
 
   void reduce_block(std::int64_t batch, std::int64_t row, std::int64_t rows, const Tile& tile,
                     Workspace& workspace) const {
-    const Output& out = job_.out;
     if (writes_directly_) {
-      call_kernel(tile, batch, offsets_ + row, rows, out.at(batch * rows_ + row, tile.column),
-                  out.width, workspace);
+      call_kernel(tile, batch, offsets_ + row, rows, destination(batch, row, tile.column),
+                  workspace);
     } else {
-      call_kernel(tile, batch, offsets_ + row, rows, workspace.totals.data(), tile.width,
+      call_kernel(tile, batch, offsets_ + row, rows, {workspace.totals.data(), tile.width},
                   workspace);
       finish(batch, row, rows, tile.column, tile.width, workspace);
     }
@@ -201,7 +219,7 @@ class Reducer {
     const std::array offsets = {begin, std::min(begin + kPieceEdges, offsets_[row + 1])};
     for (const Tile& tile : tiles_) {
       const std::int64_t at = slot * width_ + tile.column - job_.columns.begin;
-      call_kernel(tile, batch, offsets.data(), 1, partials_.data() + at * total_size_, 0,
+      call_kernel(tile, batch, offsets.data(), 1, {partials_.data() + at * total_size_, 0},
                   workspace);
       if (job_.winners.data) {
         name_winners(workspace.winners.data(), tile.width, begin, &partial_winners_[at]);
@@ -224,9 +242,9 @@ class Reducer {
       const auto width = static_cast<int>(std::min(widest, width_ - done));
       const std::int64_t at = 2 * task * width_ + done;
       const std::int64_t column = job_.columns.begin + done;
-      kernels.reduce(combine, width)({offsets.data(), 1, slots.data(), nullptr,
-                                      partials_.data() + at * total_size_, width_, 0, width,
-                                      workspace.totals.data(), 0, workspace.winners.data()});
+      kernels.reduce(combine, width)(
+          {offsets.data(), 1, slots.data(), nullptr, partials_.data() + at * total_size_, width_, 0,
+           width, workspace.totals.data(), 0, nullptr, false, workspace.winners.data()});
       finish(batch, row, 1, column, width, workspace);
       for (int i = 0; job_.winners.data && i < width; ++i) {
         winners_at(batch, row, column)[i] =
@@ -237,15 +255,17 @@ class Reducer {
 
   void finish(std::int64_t batch, std::int64_t row, std::int64_t rows, std::int64_t column,
               int width, const Workspace& workspace) const {
+    const Destination to = destination(batch, row, column);
     cpu::FinishArgs args = {.totals = workspace.totals.data(),
                             .totals_stride = width,
                             .rows = rows,
                             .width = width,
-                            .out = job_.out.at(batch * rows_ + row, column),
-                            .stride = job_.out.width,
+                            .out = to.data,
+                            .stride = to.stride,
                             .offsets = job_.reduce == Reduce::mean ? offsets_ + row : nullptr,
-                            .bypass_cache = bypass_cache_};
-    job_.epilogue.place(row, column, args);
+                            .out_rows = to.rows,
+                            .bypass_cache = to.bypasses_cache};
+    job_.epilogue.place(to.rows ? 0 : row, column, args);
     cpu::kernels_for(job_.out.dtype).finish(args);
   }
 

@@ -31,6 +31,8 @@ struct RowReduction {
   Columns columns = {0, out.width};
   Epilogue epilogue = {};
   WinnerOutput winners = {};
+  /// The row of `out` that each row goes to; null to keep their order. Not for a batch or winners.
+  const std::int32_t* out_rows = nullptr;
 };
 
 void reduce_rows(const RowReduction& job, const MessageSource& source, Executor& executor);

@@ -84,7 +84,7 @@ void compute(const Graph& graph, const Input& a, const Input& b, EdgeOp op, cons
             writes_directly ? out.at(begin) : scratch.values(2 * count * heads * sizeof(A)));
         const std::int64_t* sources = scratch.rows(0);
         const std::int64_t* targets = scratch.rows(1);
-        if (head_width == 1) {
+        if (head_width == 1 && (heads > 1 || op != EdgeOp::dot)) {
           kernels.pairwise(
               kPairOps.at(static_cast<std::size_t>(op)),
               {count, sources, targets, a.data, b.data, a.width, a.width, values, heads});

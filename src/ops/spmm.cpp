@@ -1,7 +1,7 @@
-// Each source row is read once per edge, so what matters is where it is read from. Features that
-// outgrow the last-level cache are cut into panels of columns that fit it, and the whole graph is
-// walked once per panel. Where rows are reused enough, a panel is first copied out: lines at a
-// power-of-two stride compete for a fraction of the cache's sets, and odd widths straddle lines.
+// Each source row is read once per edge, so what matters is where it is read from. For features
+// that outgrow the last-level cache there are two remedies. If the graph has communities, its rows
+// are visited community by community. If not, and rows are reused enough, the features are copied
+// out in panels of columns that fit the cache, and the graph is walked once per panel.
 #include "edgewise/spmm.h"
 
 #include "ops/checks.h"
@@ -13,22 +13,26 @@
 namespace edgewise {
 namespace {
 
-struct Panels {
-  std::int64_t width;
-  bool are_packed;
-};
+bool fits_cache(const Input& x) { return x.rows * x.row_bytes() <= last_level_cache_bytes() / 2; }
 
-Panels choose_panels(const Graph& graph, const Input& x) {
-  constexpr std::int64_t kMinDegreeToPack = 12;
+RowOrder choose_order(const Graph& graph, const Input& x, bool has_weight, Executor& executor) {
+  constexpr std::int64_t kShortRow = 20;
+  if (x.row_bytes() > kCacheLine) return fits_cache(x) ? RowOrder::by_id : RowOrder::by_community;
+  // Weights that came sorted are read where they lie, which saves more than a new order would.
+  if (has_weight && graph.sorted_edge_ids(executor).size() == 0) return RowOrder::by_id;
+  const bool ends_dominate =
+      x.row_bytes() <= kCacheLine / 2 || graph.num_edges() < kShortRow * graph.num_targets();
+  return ends_dominate ? RowOrder::by_degree : RowOrder::by_id;
+}
+
+/// A panel is two cache lines of each row: one would spend more on the walk than it saves.
+constexpr std::int64_t kPanelBytes = 2 * kCacheLine;
+
+/// Measured: the copy pays once the features outgrow the cache, if each row is read about 12 times.
+bool panels_pay(const Walk& walk, const Input& x) {
   const std::int64_t cache = last_level_cache_bytes();
-  const std::int64_t line = kCacheLine / size_of(x.dtype);
-  if (const char* forced = std::getenv("EW_PANEL"))
-    return {std::min<std::int64_t>(x.width, std::abs(std::atoi(forced))), std::atoi(forced) < 0};
-  if (x.rows * x.row_bytes() <= cache / 2 || x.width <= 2 * line) return {x.width, false};
-  if (graph.num_edges() >= kMinDegreeToPack * x.rows && x.rows * 2 * kCacheLine <= cache) {
-    return {2 * line, true};
-  }
-  return {std::min(x.width, 4 * line), false};
+  return walk.order != RowOrder::by_community && x.rows * x.row_bytes() > cache + cache / 8 &&
+         x.rows * kPanelBytes <= cache && walk.sources.size() >= 12 * x.rows;
 }
 
 void pack_panel(const Input& x, Columns columns, const Output& panel, Executor& executor) {
@@ -41,23 +45,17 @@ void pack_panel(const Input& x, Columns columns, const Output& panel, Executor& 
   });
 }
 
-void reduce_in_panels(RowReduction job, const Graph& graph, const Input& x,
+void reduce_in_panels(RowReduction job, const Walk& walk, const Input& x,
                       const SortedWeights& weights, Executor& executor) {
-  const Indices sources = graph.sorted_sources(executor);
-  const Panels panels = choose_panels(graph, x);
-  const Storage storage(panels.are_packed ? x.rows * panels.width : 0, size_of(x.dtype));
   const std::int64_t line = kCacheLine / size_of(x.dtype);
-  for (std::int64_t column = 0; column < x.width; column += panels.width) {
-    job.columns = {column, std::min(x.width, column + panels.width)};
-    if (!panels.are_packed) {
-      reduce_rows(job, RowMessages(x, sources, weights), executor);
-      continue;
-    }
-    const std::int64_t stride =
-        std::min(panels.width, ceil_div(job.columns.end - column, line) * line);
+  const std::int64_t width = kPanelBytes / size_of(x.dtype);
+  const Storage storage(x.rows, kPanelBytes);
+  for (std::int64_t column = 0; column < x.width; column += width) {
+    job.columns = {column, std::min(x.width, column + width)};
+    const std::int64_t stride = ceil_div(job.columns.end - column, line) * line;
     pack_panel(x, job.columns, {storage.data(), x.dtype, x.rows, stride}, executor);
     const Input panel(storage.data(), x.dtype, x.rows, stride);
-    reduce_rows(job, RowMessages(panel, sources, weights, column), executor);
+    reduce_rows(job, RowMessages(panel, walk.sources, weights, column), executor);
   }
 }
 
@@ -90,27 +88,32 @@ void spmm(const Graph& graph, Input x, Reduce reduce, Output out, const SpmmOpti
   check_options(graph, x, options);
   if (out.size() == 0) return;
 
+  const RowOrder order = choose_order(graph, x, options.weight.has_value(), executor);
+  const Walk walk = Walk::of(graph, graph.num_edges() > 0 ? order : RowOrder::by_id, executor);
   const RowReduction job = {
-      .offsets = graph.offsets(executor),
+      .offsets = walk.offsets,
       .reduce = reduce,
       .out = out,
       .epilogue = {options.scales.target.value_or(Input()), options.self_scale.value_or(Input()), x,
-                   options.addend.value_or(Input()), options.bias.value_or(Input())}};
+                   options.addend.value_or(Input()), options.bias.value_or(Input())},
+      .out_rows = walk.targets};
   const bool weight_per_column = options.weight && options.weight->width == x.width && x.width > 1;
   Storage storage;
   const SortedWeights weights =
-      sort_weights(graph, weight_per_column ? std::nullopt : options.weight, options.scales.source,
-                   x.width, storage, executor);
+      sort_weights(graph, walk, weight_per_column ? std::nullopt : options.weight,
+                   options.scales.source, x.width, storage, executor);
   if (graph.num_edges() == 0) {
     // With no messages to read, `out` serves as their matrix: `x` may have no memory at all.
     reduce_rows(job, RowMessages({out.data, out.dtype, out.rows, out.width}, {}), executor);
   } else if (weight_per_column) {
-    reduce_rows(job,
-                ProductMessages(x, graph.sorted_sources(executor), *options.weight,
-                                graph.sorted_edge_ids(executor), weights),
-                executor);
+    reduce_rows(
+        job,
+        ProductMessages(x, walk.sources, *options.weight, walk.edge_ids(graph, executor), weights),
+        executor);
+  } else if (panels_pay(walk, x)) {
+    reduce_in_panels(job, walk, x, weights, executor);
   } else {
-    reduce_in_panels(job, graph, x, weights, executor);
+    reduce_rows(job, RowMessages(x, walk.sources, weights), executor);
   }
 }
 

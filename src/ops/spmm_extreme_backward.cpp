@@ -63,12 +63,13 @@ void spmm_extreme_backward(const Graph& graph, Input grad, Input x, std::optiona
   }
   Storage weight_storage;
   const auto contest_of = [&](const Graph& sorted, bool by_result) -> Contest {
+    const Walk walk = Walk::of(sorted, RowOrder::by_id, executor);
     return {x,
             result,
-            sort_weights(sorted, weight, std::nullopt, x.width, weight_storage, executor),
+            sort_weights(sorted, walk, weight, std::nullopt, x.width, weight_storage, executor),
             by_result,
-            sorted.offsets(executor),
-            sorted.sorted_sources(executor)};
+            walk.offsets,
+            walk.sources};
   };
   const Contest by_target = contest_of(graph, true);
   Storage share_storage;

@@ -4,6 +4,10 @@
 
 #include <atomic>
 #include <exception>
+#include <span>
+#include <vector>
+
+#include "runtime/memory.h"
 
 namespace edgewise {
 namespace {
@@ -11,31 +15,40 @@ namespace {
 std::atomic<bool> forked{false};
 [[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, [] { forked = true; });
 
+struct alignas(kCacheLine) Share {
+  std::atomic<std::int64_t> next;
+  std::int64_t end;
+};
+
 struct Job {
-  std::int64_t count;
+  std::span<Share> shares;
   std::int64_t grain;
-  int threads;
   RangeFunction function;
   const void* body;
-  std::atomic<std::int64_t> next{0};
   std::atomic<bool> failed{false};
   std::exception_ptr error = nullptr;
 };
 
-// Claims shrink as the work runs out: long runs keep streams going, short ones even out the end.
-void work(void* context) {
-  Job& job = *static_cast<Job*>(context);
-  std::int64_t begin = job.next.load();
-  while (begin < job.count && !job.failed) {
-    const std::int64_t share = (job.count - begin) / (std::int64_t{4} * job.threads);
-    const std::int64_t end = std::min(job.count, begin + std::max(job.grain, share));
-    if (!job.next.compare_exchange_weak(begin, end)) continue;
+// Claims shrink as a share runs out: long runs keep streams going, short ones even out the end.
+void drain(Job& job, Share& share) {
+  std::int64_t begin = share.next.load();
+  while (begin < share.end && !job.failed) {
+    const std::int64_t end =
+        std::min(share.end, begin + std::max(job.grain, (share.end - begin) / 3));
+    if (!share.next.compare_exchange_weak(begin, end)) continue;
     try {
       job.function(job.body, begin, end);
     } catch (...) {
       if (!job.failed.exchange(true)) job.error = std::current_exception();
     }
-    begin = job.next.load();
+    begin = share.next.load();
+  }
+}
+
+void work(void* context, int thread) {
+  Job& job = *static_cast<Job*>(context);
+  for (std::size_t i = 0; i < job.shares.size(); ++i) {
+    drain(job, job.shares[(thread + i) % job.shares.size()]);
   }
 }
 
@@ -55,7 +68,12 @@ void run_ranges(Executor& executor, std::int64_t count, std::int64_t grain, Rang
     function(body, 0, count);
     return;
   }
-  Job job{count, grain, threads, function, body};
+  std::vector<Share> shares(threads);
+  for (int i = 0; i < threads; ++i) {
+    shares[i].next.store(count * i / threads, std::memory_order_relaxed);
+    shares[i].end = count * (i + 1) / threads;
+  }
+  Job job{shares, grain, function, body};
   executor.run(threads, work, &job);
   if (job.error) std::rethrow_exception(job.error);
 }

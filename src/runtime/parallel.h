@@ -1,4 +1,4 @@
-// Loops over an Executor. Threads claim ranges from a shared counter, so uneven work evens out.
+// Loops over an Executor. Each thread starts on a share of its own, then helps with the others.
 #pragma once
 
 #include <algorithm>

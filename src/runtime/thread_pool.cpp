@@ -27,7 +27,7 @@ struct ThreadPool::State {
   int running = 0;
   bool stopping = false;
 
-  void help() {
+  void help(int thread) {
     std::unique_lock lock(mutex);
     while (true) {
       wake.wait(lock, [&] { return stopping || openings > 0; });
@@ -35,7 +35,7 @@ struct ThreadPool::State {
       --openings;
       ++running;
       lock.unlock();
-      worker(context);
+      worker(context, thread);
       lock.lock();
       if (--running == 0) done.notify_one();
     }
@@ -43,7 +43,9 @@ struct ThreadPool::State {
 
   void hire(int count) {
     try {
-      while (std::ssize(helpers) < count) helpers.emplace_back([this] { help(); });
+      while (std::ssize(helpers) < count) {
+        helpers.emplace_back(&State::help, this, static_cast<int>(helpers.size()) + 1);
+      }
     } catch (const std::exception&) {
       return;  // The system has no more threads, so the job runs on those that exist.
     }
@@ -73,7 +75,7 @@ int ThreadPool::concurrency() const { return state_->size; }
 void ThreadPool::run(int threads, Worker worker, void* context) {
   State& state = *state_;
   if (in_forked_child() || state.busy.exchange(true)) {
-    worker(context);
+    worker(context, 0);
     return;
   }
   const int helpers = std::min(threads, state.size) - 1;
@@ -84,7 +86,7 @@ void ThreadPool::run(int threads, Worker worker, void* context) {
   state.openings = helpers;
   lock.unlock();
   state.wake.notify_all();
-  worker(context);
+  worker(context, 0);
   lock.lock();
   state.openings = 0;
   state.done.wait(lock, [&] { return state.running == 0; });

@@ -1,3 +1,4 @@
+#include "graph/walk.h"
 #include "runtime/memory.h"
 #include "support.h"
 
@@ -169,7 +170,7 @@ TEST_P(MessagePassing, Sddmm) {
 }
 
 TEST(Spmm, FeaturesLargerThanTheCache) {
-  constexpr std::int64_t kNodes = 50'000;
+  constexpr std::int64_t kNodes = 60'000;
   for (const std::int64_t degree : {2, 13}) {
     for (const std::int64_t width : {176, 173}) {
       const Problem problem({kNodes, kNodes}, kNodes * degree, width, 0);
@@ -188,6 +189,49 @@ TEST(Spmm, FeaturesLargerThanTheCache) {
       }
       EXPECT_EQ(wrong, 0) << "degree " << degree << ", width " << width;
     }
+  }
+}
+
+TEST(Spmm, AReorderedGraphGivesTheSameBits) {
+  // Shuffled communities of 500 nodes, and one hub.
+  constexpr std::int64_t kNodes = 40'000;
+  constexpr std::int64_t kEdges = 400'000;
+  Index targets = random_index(kEdges, kNodes, 1);
+  Index sources = random_index(kEdges, 500, 2);
+  for (std::int64_t e = 0; e < kEdges; ++e) {
+    if (e % 50 == 0) targets[e] = 77;
+    sources[e] = sources[e] * 80 + targets[e] % 80;
+  }
+  const std::int64_t wide = last_level_cache_bytes() / 2 / kNodes / 64 * 16 + 16;
+  for (const std::int64_t width : {std::int64_t{1}, std::int64_t{6}, std::int64_t{16}, wide}) {
+    std::vector<float> values(std::max(kNodes * width, kEdges));
+    for (std::size_t i = 0; i < values.size(); ++i)
+      values[i] = 1 / static_cast<float>(1 + i % 1009);
+    const Input x(values.data(), kNodes, width);
+    const Input per_node(values.data(), kNodes);
+    const Graph graph(sources, targets, {kNodes, kNodes});
+    const auto run = [&](bool with_options) {
+      const Buffer<float> out(kNodes * width);
+      const SpmmOptions options = {Input(values.data(), kEdges), {per_node, per_node}, per_node, x};
+      spmm(graph, x, with_options ? Reduce::mean : Reduce::max, {out.data(), kNodes, width},
+           with_options ? options : SpmmOptions{});
+      return std::vector<float>(out.data(), out.data() + out.size());
+    };
+    const auto first = std::pair(run(false), run(true));
+    const std::int64_t bytes = graph.bytes();
+    const RowOrder order = width == wide ? RowOrder::by_community : RowOrder::by_degree;
+    for (int i = 0; i < 8; ++i) Walk::of(graph, order, default_executor());
+    ASSERT_EQ(Walk::of(graph, order, default_executor()).order, order);
+    EXPECT_TRUE(first == std::pair(run(false), run(true))) << "width " << width;
+    EXPECT_GT(graph.bytes(),
+              bytes + 8 * kEdges);  // The sources and the edge ids, in the new order.
+  }
+}
+
+TEST(Spmm, AGraphWithoutCommunitiesKeepsItsOrder) {
+  const Graph graph = Problem({30'000, 30'000}, 300'000, 1, 0).graph();
+  for (int i = 0; i < 10; ++i) {
+    EXPECT_EQ(Walk::of(graph, RowOrder::by_community, default_executor()).order, RowOrder::by_id);
   }
 }
 

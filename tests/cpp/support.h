@@ -22,8 +22,8 @@ using Values = std::vector<double>;
 inline constexpr DType kDTypes[] = {DType::float32, DType::float64, DType::float16, DType::bfloat16,
                                     DType::int64};
 /// Around every vector length and tile size.
-inline constexpr std::int64_t kWidths[] = {1,  2,  3,  4,  5,  7,  8,  9,   16,
-                                           17, 31, 32, 33, 47, 64, 81, 100, 131};
+inline constexpr std::int64_t kWidths[] = {1,  2,  3,  4,  5,  7,  8,   9,   16, 17,
+                                           31, 32, 33, 47, 64, 81, 100, 131, 300};
 
 inline Index random_index(std::int64_t count, std::int64_t bound, std::uint64_t seed = 1) {
   std::mt19937_64 random(seed);

@@ -65,7 +65,7 @@ def test_a_plan_is_reused_and_dies_with_its_tensor():
 
 
 def test_the_cache_keeps_the_most_recent_plans_that_fit(monkeypatch):
-    monkeypatch.setattr(plans, "_cache_limit", 600_000)
+    monkeypatch.setattr(plans, "_cache_limit", 300_000)
     monkeypatch.setattr(plans, "_cache", {})
     graphs = [random_edges(6, 6, 10_000) for _ in range(4)]
     for which in [0, 1, 2, 1, 3]:

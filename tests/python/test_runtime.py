@@ -85,6 +85,26 @@ def test_fork_after_parallel_work(preference):
     assert result.stdout == "0\n", result.stderr
 
 
+def test_tensors_cross_as_capsules_too(workload):
+    expected = workload()
+    try:
+        assert not runtime.connect_tensors(use_table=False)
+        assert_identical(workload(), expected)
+    finally:
+        runtime.connect_tensors()
+
+
+@pytest.mark.parametrize("features", [(1,), (5,), (2, 4)])
+@pytest.mark.parametrize("is_sorted", [False, True])
+def test_results_do_not_change_as_a_graph_warms(features, is_sorted):
+    edge_index = random_edges(2000, 2000, 20_000)
+    graph = ew.Graph(edge_index[:, edge_index[1].argsort()] if is_sorted else edge_index, 2000)
+    x, weight = torch.randn(2000, *features).half(), torch.randn(20_000, *features[:1]).half()
+    first = ew.spmm(graph, x), ew.spmm(graph, x, weight)
+    for _ in range(10):
+        assert_identical((ew.spmm(graph, x), ew.spmm(graph, x, weight)), first)
+
+
 def test_choosing_the_instruction_set():
     code = (
         "import sys, edgewise as ew; print(ew.instruction_set(), 'torch_geometric' in sys.modules)"

@@ -63,10 +63,11 @@ def run(arguments: argparse.Namespace) -> int:
     try:
         task = datasets.load(arguments.dataset, arguments.root, arguments.seed)
         graphs = f"{len(task.graphs):,} graphs, " if len(task.graphs) > 1 else ""
+        nodes = sum(graph.num_nodes for graph in task.graphs)
+        edges = sum(graph.num_edges for graph in task.graphs)
         print(
-            f"{arguments.dataset}: {graphs}{sum(graph.num_nodes for graph in task.graphs):,} nodes, "
-            f"{sum(graph.num_edges for graph in task.graphs):,} edges, {task.classes} classes, "
-            f"{task.split_origin}",
+            f"{arguments.dataset}: {graphs}{nodes:,} nodes, {edges:,} edges, "
+            f"{task.classes} classes, {task.split_origin}",
             flush=True,
         )
         outcome = fit(task, settings, label=arguments.model)

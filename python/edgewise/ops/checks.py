@@ -8,14 +8,11 @@ import torch
 from torch import Tensor
 
 from edgewise import _native
-from edgewise.ops.routing import is_eager_cpu
-from edgewise.runtime import capsule
+from edgewise.ops.routing import FLOAT_DTYPES, INDEX_DTYPES, is_eager_cpu
 
 _HALF_DTYPES = (torch.float16, torch.bfloat16)
-_FLOAT_DTYPES = (torch.float32, torch.float64, *_HALF_DTYPES)
-_KERNEL_DTYPES = (*_FLOAT_DTYPES, torch.int64)
+_KERNEL_DTYPES = (*FLOAT_DTYPES, torch.int64)
 _DTYPES = (*_KERNEL_DTYPES, torch.int32, torch.int16, torch.int8, torch.uint8, torch.bool)
-_INDEX_DTYPES = (torch.int64, torch.int32)
 _REDUCE_ALIASES = {"add": "sum", "amin": "min", "amax": "max", "prod": "mul"}
 
 
@@ -46,7 +43,7 @@ def _check_dense(op: str, name: str, value: Any) -> None:
 
 def check_values(op: str, name: str, value: Tensor, *, floating: bool = False) -> None:
     _check_dense(op, name, value)
-    if value.dtype not in (_FLOAT_DTYPES if floating else _DTYPES):
+    if value.dtype not in (FLOAT_DTYPES if floating else _DTYPES):
         wanted = "a float of 16, 32 or 64 bits" + ("" if floating else ", or an integer")
         raise TypeError(f"{op}: {name} is {value.dtype}, but it must be {wanted}")
     if value.ndim == 0:
@@ -55,7 +52,7 @@ def check_values(op: str, name: str, value: Tensor, *, floating: bool = False) -
 
 def as_index(op: str, name: str, value: Tensor, ndim: int | None = None) -> Tensor:
     _check_dense(op, name, value)
-    if value.dtype not in _INDEX_DTYPES:
+    if value.dtype not in INDEX_DTYPES:
         raise TypeError(f"{op}: {name} is {value.dtype}, but it must be int32 or int64")
     if ndim is not None and value.ndim != ndim:
         raise ValueError(f"{op}: {name} has {value.ndim} dimensions, but it must have {ndim}")
@@ -125,7 +122,7 @@ def in_the_name_of(op: str, error: Exception) -> Exception:
 def count_from(index: Tensor) -> int:
     """One more than the largest entry. This is the one place where a size is read from data."""
     if is_eager_cpu(index):
-        return max(_native.index_range(capsule(index))[1] + 1, 0)
+        return max(_native.index_range(index)[1] + 1, 0)
     if index.numel() == 0:
         return 0
     count: Any = (index.max().long() + 1).clamp(min=0).item()

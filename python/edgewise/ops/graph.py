@@ -22,7 +22,7 @@ def as_graph_size(op: str, size: Any) -> tuple[int, int]:
 
 
 def edges_for(op: str, edge_index: Tensor, sources: int, targets: int) -> Tensor:
-    """A bare `edge_index` as the primitives take it: planned, through the cache, where it can be."""
+    """A bare `edge_index` as the primitives take it: planned through the cache, if possible."""
     if not is_eager_cpu(edge_index):
         return edge_index
     try:
@@ -44,8 +44,9 @@ class Graph:
     def __init__(self, edge_index: Tensor, size: Size | None = None) -> None:
         edge_index = as_edge_index("Graph", edge_index)
         self._size = as_graph_size("Graph", count_from(edge_index) if size is None else size)
+        self._plan = None
         if is_eager_cpu(edge_index):
-            self._edges = plans.new_planned_edges(edge_index, *self._size)
+            self._plan, self._edges = plans.build(edge_index, *self._size)
         else:
             check_bounds("Graph", "edge_index[0]", edge_index[0], self._size[0])
             check_bounds("Graph", "edge_index[1]", edge_index[1], self._size[1])

@@ -8,6 +8,7 @@ with no special type. Any other edge tensor goes through a cache.
 import os
 import weakref
 from collections.abc import Callable, Hashable
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import torch
@@ -15,12 +16,11 @@ from torch import Tensor
 
 from edgewise import _native
 from edgewise.ops.routing import is_eager_cpu
-from edgewise.runtime import capsule
 
 Derived = TypeVar("Derived")
 
-_DEFAULT_CACHE_BYTES = 2 << 30
-_ENTRY_OVERHEAD_BYTES = 4096
+_DEFAULT_CACHE_BYTES = 4 << 30
+_MAX_ENTRIES = 64
 
 
 def _read_cache_limit() -> int:
@@ -34,6 +34,7 @@ class _Entry(NamedTuple):
     plan: _native.Plan
     edges: Tensor
     watcher: weakref.ref[Any]
+    known_bytes: int
 
 
 # There are no locks, which a fork could leave held: each step is one atomic dictionary operation.
@@ -46,8 +47,8 @@ def _key(edges: Tensor, sources: int, targets: int) -> Hashable:
     return edges.data_ptr(), edges.shape[1], sources, targets
 
 
-def _build(edge_index: Tensor, sources: int, targets: int) -> tuple[_native.Plan, Tensor]:
-    plan = _native.Plan(capsule(edge_index), sources, targets)
+def build(edge_index: Tensor, sources: int, targets: int) -> tuple[_native.Plan, Tensor]:
+    plan = _native.Plan(edge_index, sources, targets)
     edges = _outside_inference_mode(lambda: torch.from_dlpack(plan.edges()))
     _plans[_key(edges, sources, targets)] = plan
     return plan, edges
@@ -61,27 +62,28 @@ def _outside_inference_mode(compute: Callable[[], Derived]) -> Derived:
         return compute()
 
 
+def _evict() -> None:
+    held = kept = 0
+    for key, entry in reversed(_cache.copy().items()):
+        if kept < _MAX_ENTRIES and held + entry.plan.bytes <= _cache_limit:
+            held, kept = held + entry.plan.bytes, kept + 1
+        else:
+            _cache.pop(key, None)
+
+
 def _look_up(edge_index: Tensor, sources: int, targets: int) -> _Entry:
     key = _key(edge_index, sources, targets)
     entry = _cache.pop(key, None)
     # The address is only a hint: writes through NumPy or `.data` leave no other trace.
-    if entry is not None and entry.plan.has_edges(capsule(edge_index)):
-        _cache[key] = entry
-        return entry
-    watcher = weakref.ref(edge_index.untyped_storage(), lambda _, drop=_cache.pop: drop(key, None))  # type: ignore[misc]
-    entry = _cache[key] = _Entry(*_build(edge_index, sources, targets), watcher)
-    held = 0
-    for cached_key, cached in reversed(_cache.copy().items()):
-        size = cached.plan.max_bytes + _ENTRY_OVERHEAD_BYTES
-        if held + size > _cache_limit:
-            _cache.pop(cached_key, None)
-        else:
-            held += size
+    if entry is None or not entry.plan.has_edges(edge_index):
+        watcher = weakref.ref(edge_index.untyped_storage(), partial(_cache.pop, key))
+        entry = _Entry(*build(edge_index, sources, targets), watcher, -1)
+    _cache[key] = entry
+    # A plan grows as it is used.
+    if entry.known_bytes != entry.plan.bytes:
+        _cache[key] = entry._replace(known_bytes=entry.plan.bytes)
+        _evict()
     return entry
-
-
-def new_planned_edges(edge_index: Tensor, sources: int, targets: int) -> Tensor:
-    return _build(edge_index, sources, targets)[1]
 
 
 def cached_planned_edges(edge_index: Tensor, sources: int, targets: int) -> Tensor:

@@ -17,6 +17,8 @@ from torch.compiler import is_compiling
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
+FLOAT_DTYPES = (torch.float32, torch.float64, torch.float16, torch.bfloat16)
+INDEX_DTYPES = (torch.int64, torch.int32)
 _PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 
 
@@ -44,10 +46,28 @@ def is_eager_cpu(tensor: Tensor) -> bool:
     return not is_compiling() and not _is_intercepted() and has_plain_memory(tensor)
 
 
+def skips_dispatch(values: Any, index: Any = None) -> bool:
+    """Whether a call on these floats, and this 1-D index, can go straight to the core.
+
+    On a graph the size of Cora the general path would take longer than the kernel.
+    """
+    return (
+        not is_compiling()
+        and has_plain_memory(values)
+        and values.dtype in FLOAT_DTYPES
+        and not (values.requires_grad and torch.is_grad_enabled())
+        and not _is_intercepted()
+        and (
+            index is None
+            or (has_plain_memory(index) and index.dtype in INDEX_DTYPES and index.ndim == 1)
+        )
+    )
+
+
 class Primitive(Generic[Arguments, Result]):
     """One op in all its forms, each taking the same arguments.
 
-    `allocate` makes the outputs, and so is the fake kernel too. `save` and `backward` are written in
+    `allocate` makes the outputs, and so is the fake kernel too. `save` and `backward` use
     differentiable ops. Without them, a call that needs a gradient takes the portable form.
     """
 

@@ -4,6 +4,7 @@ from typing import Literal, overload
 
 from torch import Tensor
 
+from edgewise import _native
 from edgewise.ops import statistics
 from edgewise.ops.checks import (
     as_reduce,
@@ -15,17 +16,32 @@ from edgewise.ops.checks import (
     kernel_dtype,
 )
 from edgewise.ops.grouping import Grouping, groups_by_index, rows_by_index, rows_by_ptr
+from edgewise.ops.routing import skips_dispatch
 
 _COMPOSED_REDUCTIONS = ("std", "logsumexp")
-REDUCTIONS = ("sum", "mean", "min", "max", "mul", *_COMPOSED_REDUCTIONS)
+BASIC_REDUCTIONS = ("sum", "mean", "min", "max", "mul")
+_REDUCTIONS = (*BASIC_REDUCTIONS, *_COMPOSED_REDUCTIONS)
 
 
 def _check_reduce(op: str, src: Tensor, reduce: str, return_arg: bool) -> str:
-    reduce = as_reduce(op, reduce, REDUCTIONS)
+    reduce = as_reduce(op, reduce, _REDUCTIONS)
     check_values(op, "src", src, floating=reduce in _COMPOSED_REDUCTIONS)
     if return_arg and reduce not in ("min", "max"):
         raise ValueError(f"{op}: return_arg needs min or max, but reduce is {reduce!r}")
     return reduce
+
+
+def _is_plain_call(src: Tensor, groups: Tensor, dim: int, reduce: str, return_arg: bool) -> bool:
+    is_basic = type(dim) is int and dim == 0 and reduce in BASIC_REDUCTIONS and not return_arg
+    return is_basic and groups is not None and skips_dispatch(src, groups)
+
+
+def _reduce_directly(src: Tensor, groups: Tensor, by_ptr: bool, size: int, reduce: str) -> Tensor:
+    """For a result no larger than `src`, whose size therefore needs no check."""
+    _, *features = src.shape
+    out = src.new_empty(size, *features)
+    _native.reduce(src, groups, by_ptr, 0, reduce, out, None)
+    return out
 
 
 def _reduce(
@@ -88,6 +104,10 @@ def scatter(
             `src.size(dim)` for an empty group. The gradient then goes to that row alone.
         correction: for std, what is subtracted from a group's size; 0 gives the population's.
     """
+    if type(dim_size) is int and _is_plain_call(src, index, dim, reduce, return_arg):
+        shape = src.shape
+        if shape and shape[0] == index.numel() and 0 <= dim_size <= shape[0]:
+            return _reduce_directly(src, index, False, dim_size, reduce)
     reduce = _check_reduce("scatter", src, reduce, return_arg)
     grouping = rows_by_index("scatter", src, index, dim, dim_size)
     return _reduce(src, grouping, reduce, return_arg, correction)
@@ -120,6 +140,10 @@ def segment(
 
     `ptr` is 1-D and ascending; rows outside its span are ignored. The rest is as for `scatter`.
     """
+    if _is_plain_call(src, ptr, dim, reduce, return_arg):
+        shape, groups = src.shape, ptr.numel() - 1
+        if shape and 0 <= groups <= shape[0]:
+            return _reduce_directly(src, ptr, True, groups, reduce)
     reduce = _check_reduce("segment", src, reduce, return_arg)
     return _reduce(src, rows_by_ptr("segment", src, ptr, dim), reduce, return_arg, correction)
 

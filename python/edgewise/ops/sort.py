@@ -13,8 +13,8 @@ from edgewise.ops.checks import (
     kernel_dtype,
 )
 from edgewise.ops.primitives import groups, sorting
+from edgewise.ops.scatter import BASIC_REDUCTIONS
 
-_MERGES = ("sum", "mean", "min", "max", "mul")
 _ANY_NODE_COUNT = 2**63 - 1
 
 
@@ -43,7 +43,7 @@ def coalesce(
         sort_by_row: sort by source and then destination; if False, the other way round.
     """
     edge_index = as_edge_index("coalesce", edge_index)
-    reduce = as_reduce("coalesce", reduce, _MERGES)
+    reduce = as_reduce("coalesce", reduce, BASIC_REDUCTIONS)
     bound = _ANY_NODE_COUNT if num_nodes is None else as_size("coalesce", "num_nodes", num_nodes)
     if edge_attr is not None:
         check_values("coalesce", "edge_attr", edge_attr)

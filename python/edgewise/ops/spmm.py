@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from edgewise import _native
 from edgewise.ops.checks import (
     as_choice,
     as_edge_index,
@@ -15,6 +16,7 @@ from edgewise.ops.checks import (
 )
 from edgewise.ops.graph import Graph, Size, as_graph_size, edges_for
 from edgewise.ops.primitives import edges as primitives
+from edgewise.ops.routing import skips_dispatch
 
 SPMM_REDUCTIONS = ("sum", "mean", "min", "max")
 _EDGE_OPS = ("dot", "add", "sub", "mul", "div")
@@ -79,6 +81,13 @@ def spmm(
         reduce: "sum", "mean", "min" or "max". A node without edges gets 0.
         size: for a bare `edge_index`, n or (sources, destinations). By default, the rows of x.
     """
+    if type(graph) is Graph and weight is None and size is None and skips_dispatch(x):
+        shape, (sources, targets) = x.shape, graph._size
+        # With these sizes the result is no larger than x, so it needs no check of its own.
+        if graph._plan and reduce in SPMM_REDUCTIONS and shape and shape[0] == sources == targets:
+            out = x.new_empty(*shape)
+            _native.spmm(graph._plan, False, x, None, reduce, None, None, None, None, None, out)
+            return out
     reduce = as_reduce("spmm", reduce, SPMM_REDUCTIONS)
     check_values("spmm", "x", x)
     if isinstance(graph, Graph):

@@ -10,6 +10,7 @@ from torch_geometric.nn import aggr
 from edgewise.ops.checks import cast
 from edgewise.ops.graph import edges_for
 from edgewise.ops.primitives import edges as primitives
+from edgewise.ops.routing import FLOAT_DTYPES, INDEX_DTYPES
 
 _REDUCTIONS = {
     aggr.SumAggregation: "sum",
@@ -17,7 +18,6 @@ _REDUCTIONS = {
     aggr.MinAggregation: "min",
     aggr.MaxAggregation: "max",
 }
-_FLOATS = (torch.float32, torch.float64, torch.float16, torch.bfloat16)
 
 
 def has_hooks(module: Any) -> bool:
@@ -59,7 +59,7 @@ def _is_dense_float(value: Any) -> bool:
         isinstance(value, Tensor)
         and value.is_cpu
         and value.layout == torch.strided
-        and value.dtype in _FLOATS
+        and value.dtype in FLOAT_DTYPES
     )
 
 
@@ -137,7 +137,7 @@ def plan_propagation(
         and not isinstance(edge_index, EdgeIndex)
         and edge_index.is_cpu
         and edge_index.layout == torch.strided
-        and edge_index.dtype in (torch.int64, torch.int32)
+        and edge_index.dtype in INDEX_DTYPES
         and edge_index.ndim == 2
         and edge_index.shape[0] == 2
         and _is_dense_float(x)

@@ -28,7 +28,7 @@ class Classifier(nn.Module):
 
     def __init__(self, model: str, widths: list[int], dropout: float, pools: bool) -> None:
         super().__init__()
-        self.head = nn.Linear(*widths[-2:]) if pools else None
+        self.head = nn.Linear(widths[-2], widths[-1]) if pools else None
         convolved = widths[:-1] if pools else widths
         self.layers = nn.ModuleList(_LAYERS[model](*pair) for pair in pairwise(convolved))
         self.between = nn.Sequential(nn.ReLU(), nn.Dropout(dropout))

@@ -21,12 +21,13 @@ void finish_rows(const FinishArgs args) {  // A copy, which no store can alias.
   const T* bias = static_cast<const T*>(args.bias);
   for (std::int64_t row = 0; row < args.rows; ++row) {
     const A* totals = static_cast<const A*>(args.totals) + row * args.totals_stride;
-    const std::int64_t start = row * args.stride;
+    const std::int64_t place = args.out_rows ? args.out_rows[row] : row;
+    const std::int64_t start = place * args.stride;
     T* out = static_cast<T*>(args.out) + start;
     const std::int64_t count = args.offsets ? args.offsets[row + 1] - args.offsets[row] : 0;
     const auto divisor = static_cast<A>(count > 0 ? count : 1);
-    const A scale = args.scale ? static_cast<const A*>(args.scale)[row] : A{1};
-    const A self_scale = args.self_scale ? static_cast<const A*>(args.self_scale)[row] : A{0};
+    const A scale = args.scale ? static_cast<const A*>(args.scale)[place] : A{1};
+    const A self_scale = args.self_scale ? static_cast<const A*>(args.self_scale)[place] : A{0};
     for_each_vector<N>(args.width, [&](std::int64_t column) EDGEWISE_INLINE_LAMBDA {
       auto value = load<N>(totals + column);
       if (args.offsets) value = divide(value, divisor);
@@ -41,7 +42,6 @@ void finish_rows(const FinishArgs args) {  // A copy, which no store can alias.
       }
     });
   }
-  if (args.bypass_cache) finish_streaming();
 }
 
 template <typename T>

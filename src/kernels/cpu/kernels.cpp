@@ -2,6 +2,7 @@
 #include "kernels/cpu/kernels.h"
 
 #include "kernels/cpu/finish.h"
+#include "kernels/cpu/narrow.h"
 #include "kernels/cpu/pairs.h"
 #include "kernels/cpu/push.h"
 #include "kernels/cpu/reduce.h"

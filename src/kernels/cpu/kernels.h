@@ -36,7 +36,9 @@ struct ReduceArgs {
   int width;
   void* out;  // accumulated
   std::int64_t out_stride;
-  std::int64_t* winners;  // [rows, width]: the first winning edge, counted from offsets[0]
+  const std::int32_t* out_rows;  // where each row goes in `out`; null to keep their order
+  bool bypass_cache;             // the rows of out must be whole cache lines
+  std::int64_t* winners;         // [rows, width]: the first winning edge, counted from offsets[0]
 };
 
 /// totals[index[i]] is combined with src[i], in order.
@@ -49,13 +51,6 @@ struct PushArgs {
   std::int64_t* counts;  // [groups], or null
 };
 
-enum class PushResult : std::uint8_t {
-  done,
-  bad_index,
-  /// A row began with the identity of min or max, so its group may look empty.
-  ambiguous,
-};
-
 /// out = totals / count * scale + self_scale * self + addend + bias, rounded once.
 /// Every pointer but `totals` and `out` may be null.
 struct FinishArgs {
@@ -63,15 +58,16 @@ struct FinishArgs {
   std::int64_t totals_stride = 0;
   std::int64_t rows = 0;
   std::int64_t width = 0;
-  void* out = nullptr;                    // stored
-  std::int64_t stride = 0;                // of out, self and addend
-  const std::int64_t* offsets = nullptr;  // [rows + 1], giving the counts
-  const void* scale = nullptr;            // accumulated, [rows]
-  const void* self_scale = nullptr;       // accumulated, [rows]
-  const void* self = nullptr;             // stored
-  const void* addend = nullptr;           // stored
-  const void* bias = nullptr;             // stored, [width]
-  bool bypass_cache = false;              // the rows of out must be whole cache lines
+  void* out = nullptr;                     // stored
+  std::int64_t stride = 0;                 // of out, self and addend
+  const std::int64_t* offsets = nullptr;   // [rows + 1], giving the counts
+  const void* scale = nullptr;             // accumulated, [rows]
+  const void* self_scale = nullptr;        // accumulated, [rows]
+  const void* self = nullptr;              // stored
+  const void* addend = nullptr;            // stored
+  const void* bias = nullptr;              // stored, [width]
+  const std::int32_t* out_rows = nullptr;  // which row of the arrays above each row of totals is
+  bool bypass_cache = false;               // the rows of out must be whole cache lines
 };
 
 /// One result for each pair of rows a[a_rows[i]] and b[b_rows[i]].
@@ -100,14 +96,18 @@ struct WinnerArgs {
 };
 
 using ReduceKernel = void (*)(const ReduceArgs&);
-using PushKernel = PushResult (*)(const PushArgs&);
+/// Fails at a bad index, and at a row that begins with the identity of a min or max, since its
+/// group could then look empty.
+using PushKernel = bool (*)(const PushArgs&);
 
 struct Kernels {
   /// The most columns whose accumulators fit in registers.
   int (*tile_width)(Combine combine);
+  /// `width` is at most one tile, or a multiple of it.
   ReduceKernel (*reduce)(Combine combine, int width);
-  /// For consecutive whole rows, with several rows to a vector. Null where there is none.
-  ReduceKernel (*reduce_narrow)(Combine combine, int width);
+  /// For whole rows of a few columns; `consecutive` ones ignore `sources`. Null where there is
+  /// none.
+  ReduceKernel (*reduce_narrow)(Combine combine, int width, bool consecutive);
   /// Null where there is none.
   PushKernel (*push)(Combine combine, int width);
   void (*finish)(const FinishArgs& args);
@@ -117,6 +117,13 @@ struct Kernels {
   /// Only for dtypes that are their own accumulator.
   void (*winners)(const WinnerArgs& args);
 };
+
+/// Makes this thread's cache-bypassing stores visible to others.
+inline void finish_bypassing() {
+#ifdef __SSE2__
+  __builtin_ia32_sfence();
+#endif
+}
 
 /// The active instruction set's table.
 const Kernels& kernels_for(DType dtype);

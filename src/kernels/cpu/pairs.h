@@ -25,30 +25,51 @@ EDGEWISE_INLINE void for_each_pair(const PairArgs& args, const Body& body) {
   }
 }
 
-template <typename T, int N>
-void dot_pairs(const PairArgs args) {  // A copy, which no store can alias.
+/// `Ways` dot products share one loop over the columns, and hide each other's latency.
+template <typename T, int N, int Ways>
+EDGEWISE_INLINE void dot_some(const PairArgs& args, std::int64_t first, std::int64_t ahead) {
   using A = Accumulator<T>;
   using V = Vector<A, N>;
-  const T* a = static_cast<const T*>(args.a);
-  const T* b = static_cast<const T*>(args.b);
-  const std::int64_t last = args.width - N;
+  constexpr std::int64_t kVectorsPerLine = kLineBytes / (N * sizeof(T));
+  const std::int64_t last = N == 1 ? 0 : args.width - N;
   const auto fresh = lane_numbers<LaneInt<A>, N>() >= static_cast<LaneInt<A>>(-last & (N - 1));
-  for_each_pair<T>(args, [&](std::int64_t i, auto a_at, auto b_at) EDGEWISE_INLINE_LAMBDA {
-    const auto product = [&](std::int64_t column) EDGEWISE_INLINE_LAMBDA {
-      return load<N>(a + a_at + column) * load<N>(b + b_at + column);
-    };
+  const T* a[Ways];
+  const T* b[Ways];
+  V totals[Ways];
+  EDGEWISE_UNROLL
+  for (int way = 0; way < Ways; ++way) {
+    a[way] = static_cast<const T*>(args.a) + args.a_rows[first + way] * args.stride;
+    b[way] = static_cast<const T*>(args.b) + args.b_rows[first + way] * args.stride;
     // The last vector overlaps the one before it; only its fresh lanes count.
-    V even = fresh ? product(last) : V{};
-    V odd = {};
-    std::int64_t column = 0;
-    for (; column + N < last; column += std::int64_t{2} * N) {
-      odd += product(column);
-      even += product(column + N);
+    totals[way] = fresh ? load<N>(a[way] + last) * load<N>(b[way] + last) : V{};
+  }
+  for (std::int64_t column = 0; column < last; column += N) {
+    EDGEWISE_UNROLL
+    for (int way = 0; way < Ways; ++way) {
+      if (N == kLanes<T> && column / N % kVectorsPerLine == 0) {
+        const std::int64_t later = args.a_rows[first + way + ahead] * args.stride + column;
+        prefetch(args.a, later * std::int64_t{sizeof(T)});
+      }
+      totals[way] += load<N>(a[way] + column) * load<N>(b[way] + column);
     }
-    if (column < last) odd += product(column);
-    static_cast<A*>(args.out)[i * args.out_stride] =
-        fold<1, A, N>(even + odd, Rule<Combine::sum>());
-  });
+  }
+  EDGEWISE_UNROLL
+  for (int way = 0; way < Ways; ++way) {
+    static_cast<A*>(args.out)[(first + way) * args.out_stride] =
+        fold<1, A, N>(totals[way], Rule<Combine::sum>());
+  }
+}
+
+template <typename T, int N>
+void dot_pairs(const PairArgs args) {  // A copy, which no store can alias.
+  constexpr int kWays = 4;
+  const std::int64_t ahead =
+      kWays + 96 * kLineBytes / (kLineBytes + args.width * std::int64_t{sizeof(T)});
+  std::int64_t i = 0;
+  for (; i + kWays <= args.count; i += kWays) {
+    dot_some<T, N, kWays>(args, i, i + kWays + ahead <= args.count ? ahead : 0);
+  }
+  for (; i < args.count; ++i) dot_some<T, N, 1>(args, i, 0);
 }
 
 template <typename T>

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <cstring>
 #include <type_traits>
+#include <utility>
 
 #include "edgewise/array.h"
 
@@ -83,17 +84,21 @@ EDGEWISE_INLINE Vector<T, N> lane_numbers() {
   return load_raw<Vector<T, N>>(kNumbers);
 }
 
+/// Lane by lane, which compilers turn into one shuffle. A cast would send the vector to memory.
+template <typename T, int First, typename V, int... Lanes>
+EDGEWISE_INLINE auto lanes_from(V value, std::integer_sequence<int, Lanes...>) {
+  return Vector<T, sizeof...(Lanes)>{value[First + Lanes]...};
+}
+
 /// Combines halves until `Keep` lanes are left.
 template <int Keep, typename T, int N, typename Function>
 EDGEWISE_INLINE Vector<T, Keep> fold(Vector<T, N> value, Function combine) {
   if constexpr (N == Keep) {
     return value;
   } else {
-    struct Halves {
-      Vector<T, N / 2> low, high;
-    };
-    const auto halves = bit_cast<Halves>(value);
-    return fold<Keep, T, N / 2>(combine(halves.low, halves.high), combine);
+    const auto half = std::make_integer_sequence<int, N / 2>();
+    return fold<Keep, T, N / 2>(
+        combine(lanes_from<T, 0>(value, half), lanes_from<T, N / 2>(value, half)), combine);
   }
 }
 
@@ -103,7 +108,7 @@ EDGEWISE_INLINE void prefetch(const void* base, std::int64_t byte_offset) {
   __builtin_prefetch(reinterpret_cast<const void*>(address));  // NOLINT(performance-no-int-to-ptr)
 }
 
-/// An aligned store that leaves the cache alone, where there is one. End with `finish_streaming`.
+/// An aligned store that leaves the cache alone, where there is one. End with `finish_bypassing`.
 template <typename V>
 EDGEWISE_INLINE void stream_raw(void* address, V value) {
 #ifdef __AVX512F__
@@ -122,12 +127,6 @@ EDGEWISE_INLINE void stream_raw(void* address, V value) {
   }
 #endif
   std::memcpy(address, &value, sizeof(V));
-}
-
-EDGEWISE_INLINE void finish_streaming() {
-#ifdef __SSE2__
-  _mm_sfence();
-#endif
 }
 
 /// Calls body.operator()<N>(), with the most lanes, up to `Lanes`, that fit in `width`.

@@ -1,12 +1,14 @@
 """Message passing by gathering and scattering. Unlike the kernels, it holds every message."""
 
+import operator
+
 import torch
 from torch import Tensor
 
 from edgewise.ops.checks import cast, check_bounds, full_precision
 from edgewise.ops.portable.groups import Rows
 
-_ELEMENTWISE = {"add": torch.add, "sub": torch.sub, "div": torch.div}
+_ELEMENTWISE = {"add": operator.add, "sub": operator.sub, "div": operator.truediv}
 
 
 def _ends(op: str, edges: Tensor, sources: int, targets: int, reverse: bool) -> tuple[Rows, Rows]:

@@ -16,7 +16,7 @@ from edgewise.ops.portable import edges as portable
 from edgewise.ops.portable.groups import along
 from edgewise.ops.primitives import groups
 from edgewise.ops.routing import Primitive
-from edgewise.runtime import capsule, new_output
+from edgewise.runtime import new_output
 
 _EDGES = "Tensor edges, SymInt sources, SymInt targets, bool reverse"
 _SCALES = "Tensor? source_scale, Tensor? target_scale"
@@ -31,7 +31,7 @@ def _allocate_counts(edges: Tensor, sources: int, targets: int, reverse: bool) -
 def _count_incoming(edges: Tensor, sources: int, targets: int, reverse: bool) -> Tensor:
     plan = plan_of(edges, sources, targets)
     out = _allocate_counts(edges, sources, targets, reverse)
-    plan.count_incoming(reverse, capsule(out))
+    plan.count_incoming(reverse, out)
     return out
 
 
@@ -66,13 +66,11 @@ def _spmm(
     x: Tensor,
     weight: Tensor | None,
     reduce: str,
-    *extras: Tensor | None,
+    *extras: Any,
 ) -> Tensor:
     plan = plan_of(edges, sources, targets)
     out = _allocate_spmm(edges, sources, targets, reverse, x)
-    _native.spmm(
-        plan, reverse, capsule(x), capsule(weight), reduce, *map(capsule, extras), capsule(out)
-    )  # type: ignore[call-arg]
+    _native.spmm(plan, reverse, x, weight, reduce, *extras, out)  # type: ignore[call-arg]
     return out
 
 
@@ -122,8 +120,8 @@ def _spmm_derivative(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
     return *_NO_EDGE_GRADIENTS, grad_x, grad_weight, None, None, None, None, grad_addend, grad_bias
 
 
-# target_scale * reduce(weight * source_scale * x) + self_scale * x + addend + bias. `weight` matches
-# the leading feature dimensions of x. Only sum and mean take the last five arguments.
+# target_scale * reduce(weight * source_scale * x) + self_scale * x + addend + bias.
+# `weight` matches the first feature dimensions of x. Only sum and mean take the last five terms.
 spmm = Primitive(
     "spmm",
     f"({_EDGES}, Tensor x, Tensor? weight, str reduce, {_SCALES}, "
@@ -144,11 +142,8 @@ def _allocate_extreme_gradients(*args: Any) -> tuple[Tensor, Tensor]:
 def _spmm_extreme_backward(*args: Any) -> tuple[Tensor, Tensor]:
     edges, sources, targets, reverse, grad, x, weight, result, for_weight = args
     grad_x, grad_weight = _allocate_extreme_gradients(*args)
-    _native.spmm_extreme_backward(
-        plan_of(edges, sources, targets),
-        reverse,
-        *map(capsule, (grad, x, weight, result, grad_x, grad_weight if for_weight else None)),
-    )
+    plan, wanted = plan_of(edges, sources, targets), grad_weight if for_weight else None
+    _native.spmm_extreme_backward(plan, reverse, grad, x, weight, result, grad_x, wanted)
     return grad_x, grad_weight
 
 
@@ -171,8 +166,7 @@ def _sddmm(*args: Any) -> Tensor:
     edges, sources, targets, reverse, a, b, op, _, source_scale, target_scale = args
     plan = plan_of(edges, sources, targets)
     out = _allocate_sddmm(*args)
-    scales = capsule(source_scale), capsule(target_scale)
-    _native.sddmm(plan, reverse, capsule(a), capsule(b), op, *scales, capsule(out))
+    _native.sddmm(plan, reverse, a, b, op, source_scale, target_scale, out)
     return out
 
 

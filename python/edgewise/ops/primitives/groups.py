@@ -10,7 +10,7 @@ from edgewise.ops.checks import cast, full_precision
 from edgewise.ops.portable import groups as portable
 from edgewise.ops.portable.groups import along, with_size
 from edgewise.ops.routing import Primitive
-from edgewise.runtime import capsule, new_output
+from edgewise.runtime import new_output
 
 _GROUPS = "Tensor groups, bool by_ptr, int dim"
 
@@ -27,7 +27,7 @@ def _allocate_reduce(src: Tensor, _: Tensor, by_ptr: bool, dim: int, size: int, 
 
 def _reduce(src: Tensor, groups: Tensor, by_ptr: bool, dim: int, size: int, how: str) -> Tensor:
     out = _allocate_reduce(src, groups, by_ptr, dim, size, how)
-    _native.reduce(capsule(src), capsule(groups), by_ptr, dim, how, capsule(out), None)
+    _native.reduce(src, groups, by_ptr, dim, how, out, None)
     return out
 
 
@@ -71,7 +71,7 @@ def _reduce_arg(
     src: Tensor, groups: Tensor, by_ptr: bool, dim: int, size: int, how: str
 ) -> tuple[Tensor, Tensor]:
     out, arg = _allocate_reduce_arg(src, groups, by_ptr, dim, size, how)
-    _native.reduce(capsule(src), capsule(groups), by_ptr, dim, how, capsule(out), capsule(arg))
+    _native.reduce(src, groups, by_ptr, dim, how, out, arg)
     return out, arg
 
 
@@ -103,8 +103,7 @@ def _reduce_backward(
     grad: Tensor, src: Tensor, result: Tensor, groups: Tensor, by_ptr: bool, dim: int, how: str
 ) -> Tensor:
     out = src.new_empty(src.shape)
-    tensors = capsule(grad), capsule(src), capsule(result), capsule(groups)
-    _native.reduce_backward(*tensors, by_ptr, dim, how, capsule(out))
+    _native.reduce_backward(grad, src, result, groups, by_ptr, dim, how, out)
     return out
 
 
@@ -123,7 +122,7 @@ def _allocate_gather(src: Tensor, _: Tensor, by_ptr: bool, dim: int, length: int
 
 def _gather(src: Tensor, groups: Tensor, by_ptr: bool, dim: int, length: int) -> Tensor:
     out = _allocate_gather(src, groups, by_ptr, dim, length)
-    _native.gather(capsule(src), capsule(groups), by_ptr, dim, capsule(out))
+    _native.gather(src, groups, by_ptr, dim, out)
     return out
 
 
@@ -154,7 +153,7 @@ def _allocate_flat_index(index: Tensor, size: int) -> Tensor:
 
 def _flatten_index(index: Tensor, size: int) -> Tensor:
     out = _allocate_flat_index(index, size)
-    _native.flatten_index(capsule(index), size, capsule(out))
+    _native.flatten_index(index, size, out)
     return out
 
 

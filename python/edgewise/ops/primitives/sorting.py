@@ -6,7 +6,6 @@ from torch import Tensor
 from edgewise import _native
 from edgewise.ops.portable import sorting as portable
 from edgewise.ops.routing import Primitive
-from edgewise.runtime import capsule
 
 
 def _new_indices(like: Tensor, *shape: int) -> Tensor:
@@ -19,7 +18,7 @@ def _allocate_index_sort(index: Tensor) -> tuple[Tensor, Tensor]:
 
 def _index_sort(index: Tensor) -> tuple[Tensor, Tensor]:
     values, order = _allocate_index_sort(index)
-    _native.index_sort(capsule(index), capsule(values), capsule(order))
+    _native.index_sort(index, values, order)
     return values, order
 
 
@@ -40,7 +39,7 @@ def _allocate_coalesce(edge_index: Tensor, bound: int, by_row: bool) -> tuple[Te
 def _coalesce(edge_index: Tensor, bound: int, by_row: bool) -> tuple[Tensor, Tensor]:
     count = edge_index.shape[1]
     edges, places = _new_indices(edge_index, 2, count), _new_indices(edge_index, count)
-    kept = _native.coalesce(capsule(edge_index), by_row, bound, capsule(edges), capsule(places))
+    kept = _native.coalesce(edge_index, by_row, bound, edges, places)
     return edges if kept == count else edges.view(-1)[: 2 * kept].view(2, kept).clone(), places
 
 

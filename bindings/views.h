@@ -1,8 +1,6 @@
-// DLPack capsules as the core's views.
+// torch's tensors as the core's views.
 #pragma once
 
-#include <nanobind/nanobind.h>
-#include <nanobind/ndarray.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string_view.h>
 
@@ -13,17 +11,11 @@
 #include "edgewise/edgewise.h"
 #include "runtime/memory.h"
 #include "runtime/message.h"
+#include "torch_tensor.h"
 
 namespace edgewise::bindings {
 
-namespace nb = nanobind;
-
-/// Every tensor argument is bound with `noconvert`, so that nothing is ever copied on the way in.
-using Tensor = nb::ndarray<nb::c_contig, nb::device::cpu>;
 using OptionalTensor = std::optional<Tensor>;
-
-inline auto tensor(const char* name) { return nb::arg(name).noconvert(); }
-inline auto optional_tensor(const char* name) { return nb::arg(name).noconvert().none(); }
 
 inline DType dtype_of(const Tensor& tensor) {
   const auto code = static_cast<nb::dlpack::dtype_code>(tensor.dtype().code);
@@ -42,9 +34,9 @@ template <typename Array>
 Array array_of(const Tensor& tensor, std::size_t dim) {
   require(dim < tensor.ndim(), "edgewise: a tensor of ", tensor.ndim(), " dimensions has no dim ",
           dim);
-  Array array(tensor.data(), dtype_of(tensor), tensor.shape_ptr()[dim], 1, 1);
-  for (std::size_t i = 0; i < dim; ++i) array.batch *= tensor.shape_ptr()[i];
-  for (std::size_t i = dim + 1; i < tensor.ndim(); ++i) array.width *= tensor.shape_ptr()[i];
+  Array array(tensor.data(), dtype_of(tensor), tensor.shape(dim), 1, 1);
+  for (std::size_t i = 0; i < dim; ++i) array.batch *= tensor.shape(i);
+  for (std::size_t i = dim + 1; i < tensor.ndim(); ++i) array.width *= tensor.shape(i);
   return array;
 }
 
@@ -54,7 +46,8 @@ inline Input input(const Tensor& tensor, std::size_t dim = 0) {
 
 /// Outputs come fresh from torch's allocator, so their pages can still be made huge.
 inline Output output(const Tensor& tensor, std::size_t dim = 0) {
-  advise_huge_pages(tensor.data(), static_cast<std::int64_t>(tensor.nbytes()));
+  require(!tensor.is_copy(), "edgewise: an output must be contiguous");
+  advise_huge_pages(tensor.data(), tensor.size() * tensor.dtype().bits / 8);
   return array_of<Output>(tensor, dim);
 }
 
@@ -67,7 +60,7 @@ inline std::optional<Output> output(const OptionalTensor& tensor) {
 }
 
 inline Indices indices(const Tensor& tensor) {
-  const auto size = static_cast<std::int64_t>(tensor.size());
+  const std::int64_t size = tensor.size();
   if (tensor.dtype() == nb::dtype<std::int32_t>()) {
     return {static_cast<const std::int32_t*>(tensor.data()), size};
   }
@@ -85,7 +78,7 @@ inline std::array<Indices, 2> edge_rows(const Tensor& edge_index) {
 }
 
 inline std::int64_t* index_output(const Tensor& tensor, std::int64_t size) {
-  require(dtype_of(tensor) == DType::int64 && static_cast<std::int64_t>(tensor.size()) == size,
+  require(dtype_of(tensor) == DType::int64 && tensor.size() == size,
           "edgewise: expected an int64 output of ", size, " elements");
   return static_cast<std::int64_t*>(output(tensor).data);
 }

@@ -1,0 +1,69 @@
+// Reading a torch tensor through DLPack, with no link to torch.
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+
+#include <cstdint>
+#include <optional>
+#include <type_traits>
+
+namespace edgewise::bindings {
+
+namespace nb = nanobind;
+
+/// `table` is torch's DLPack exchange table, which describes a tensor without allocating anything.
+/// If it is None or of an unknown version, `to_dlpack` makes a capsule instead. Returns which.
+bool connect_tensors(nb::handle to_dlpack, std::optional<nb::handle> table);
+
+/// A contiguous view of a CPU tensor, or of a copy if it is strided. Make and destroy it under the
+/// GIL, and keep the tensor alive meanwhile.
+class Tensor {
+ public:
+  explicit Tensor(nb::handle tensor);
+
+  void* data() const { return static_cast<char*>(view_.data) + view_.byte_offset; }
+  nb::dlpack::dtype dtype() const { return view_.dtype; }
+  std::size_t ndim() const { return view_.ndim; }
+  std::int64_t shape(std::size_t dim) const { return view_.shape[dim]; }
+  std::int64_t size() const { return size_; }
+  bool is_copy() const { return copy_.is_valid(); }
+
+ private:
+  /// Returns whether the tensor is contiguous.
+  bool describe(nb::handle tensor);
+
+  nb::dlpack::dltensor view_;
+  std::int64_t size_ = 0;
+  nb::object copy_;
+  nb::object capsule_;
+};
+
+/// How a bound function's parameter arrives from Python.
+template <typename Parameter>
+struct Incoming {
+  using Type = Parameter;
+  static Parameter convert(Type value) { return value; }
+};
+
+template <>
+struct Incoming<const Tensor&> {
+  using Type = nb::handle;
+  static Tensor convert(Type tensor) { return Tensor(tensor); }
+};
+
+template <>
+struct Incoming<const std::optional<Tensor>&> {
+  using Type = std::optional<nb::handle>;
+  static std::optional<Tensor> convert(Type tensor) { return std::optional<Tensor>(tensor); }
+};
+
+/// Wraps `function` so that it takes torch tensors. Unlike a type caster, this can throw.
+template <typename Result, typename... Parameters>
+auto with_tensors(Result (*function)(Parameters...)) {
+  return [function](typename Incoming<Parameters>::Type... arguments) {
+    return function(Incoming<Parameters>::convert(arguments)...);
+  };
+}
+
+}  // namespace edgewise::bindings
