@@ -34,6 +34,8 @@ $(INSTALLED): $(PACKAGE_FILES) | $(PYTHON)
 $(TOOLS): requirements-dev.txt | $(PYTHON)
 	$(call pip_install,--requirement requirements-dev.txt)
 
+# clang-tidy 20 ignores a header filter in its configuration file.
+OWN_HEADERS := ^$(CURDIR)/(include|src|bindings|tests)/
 lint: $(INSTALLED) $(TOOLS)
 	ruff check
 	ruff format --check
@@ -42,7 +44,8 @@ lint: $(INSTALLED) $(TOOLS)
 	cmake -S . -B build/lint -G Ninja --log-level=WARNING -DCMAKE_EXPORT_COMPILE_COMMANDS=ON \
 	  -DEDGEWISE_PYTHON=ON -DEDGEWISE_TESTS=ON -DPython_EXECUTABLE="$(PYTHON)" \
 	  -Dnanobind_DIR="$$("$(PYTHON)" -m nanobind --cmake_dir)"
-	echo $(filter %.cpp,$(CPP_FILES)) | xargs -n 1 -P $(JOBS) clang-tidy --quiet -p build/lint
+	echo $(filter %.cpp,$(CPP_FILES)) | xargs -n 1 -P $(JOBS) clang-tidy --quiet -p build/lint \
+	  --header-filter='$(OWN_HEADERS)'
 
 format: $(TOOLS)
 	ruff check --fix-only

@@ -7,7 +7,6 @@ import plots
 from suites import SUITES
 
 OURS = "Edgewise"
-NAMED_IN_TARGETS = (OURS, "embedding_bag", "stock PyG")
 
 
 def seconds(case, name):

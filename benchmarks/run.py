@@ -57,11 +57,12 @@ class Worker:
         self.process.communicate()
 
 
-def _is_hopeless(name, results):
-    """A slow peer that is far behind another of its kind is timed once, since no ratio uses it."""
-    if name in report.NAMED_IN_TARGETS:
+def _is_hopeless(suite, name, results):
+    """A slow peer far behind another keeps its first call as its one sample: no ratio uses it."""
+    named = (report.OURS, "embedding_bag") if suite == "spmm-sum" else (report.OURS,)
+    if name in named or suite == "train":  # A first training step may include compilation.
         return False
-    rivals = [r["seconds"] for n, r in results.items() if n not in report.NAMED_IN_TARGETS]
+    rivals = [result["seconds"] for other, result in results.items() if other not in named]
     return results[name]["seconds"] > max(HOPELESS_SECONDS, HOPELESS_FACTOR * min(rivals))
 
 
@@ -81,9 +82,9 @@ def measure(workers, case, measures_memory):
     for round_number in range(ROUNDS):
         for name, result in results.items():
             samples = result["samples"]
-            if round_number > 0 and _is_hopeless(name, results):
-                continue
-            if round_number < MIN_ROUNDS or sum(samples) < SECONDS_PER_CONTENDER:
+            if _is_hopeless(case[0], name, results):
+                samples[:] = samples or [result["seconds"]]
+            elif round_number < MIN_ROUNDS or sum(samples) < SECONDS_PER_CONTENDER:
                 samples.append(owners[name].ask("sample", name))
                 result["seconds"] = min(samples)
     return {

@@ -21,8 +21,8 @@ class Suite(NamedTuple):
 SUITES = {
     "spmm-sum": Suite("SpMM sum, warm"),
     "spmm-cold": Suite("SpMM sum, cold", variants=(16, 64)),
-    "spmm-max": Suite("SpMM max", limit=2e9),
-    "spmm-backward": Suite("SpMM backward with weight gradients", limit=2e9),
+    "spmm-max": Suite("SpMM max", limit=6e8),
+    "spmm-backward": Suite("SpMM backward with weight gradients", limit=6e8),
     "scatter-sum": Suite("Unsorted scatter sum", limit=6e8),
     "scatter-max": Suite("Unsorted scatter max", limit=6e8),
     "segment-sum": Suite("Sorted segment sum", limit=6e8),

@@ -43,7 +43,7 @@ class Tensor {
 template <typename Parameter>
 struct Incoming {
   using Type = Parameter;
-  static Parameter convert(Type value) { return value; }
+  static Type& convert(std::remove_reference_t<Type>& value) { return value; }
 };
 
 template <>

@@ -19,7 +19,7 @@ void reduce_tile(const ReduceArgs& args) {
   using V = Vector<A, N>;
   using Position = LaneInt<A>;
   constexpr Rule<C> kRule;
-  constexpr int kBytes = N * Count * sizeof(T);
+  constexpr int kBytes = sizeof(T) * N * Count;
   constexpr int kLines = (kBytes + kLineBytes - 1) / kLineBytes;
   constexpr int kLinesInFlight = 96;
   constexpr int kAhead = kLines == 1 ? kMaxLookahead : kLinesInFlight / kLines;
