@@ -80,7 +80,10 @@ def measure(workers, case, measures_memory):
         if "wrong" in result and name == report.OURS:
             raise RuntimeError(f"{name} is wrong on {case}: {result['wrong']}")
     for round_number in range(ROUNDS):
-        for name, result in results.items():
+        # Rotated, so that no contender always follows the same one.
+        order = list(results.items())
+        start = round_number % len(order)
+        for name, result in order[start:] + order[:start]:
             samples = result["samples"]
             if _is_hopeless(case[0], name, results):
                 samples[:] = samples or [result["seconds"]]

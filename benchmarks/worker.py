@@ -87,8 +87,8 @@ class Worker:
 
     def sample(self, name):
         run, seconds = self.runs[name], self.seconds[name]
-        if seconds < REWARMED_BELOW_SECONDS:  # Others have had the caches and the threads since.
-            seconds = min(seconds, _timed(run)[0])
+        if seconds < REWARMED_BELOW_SECONDS:  # Others have had the caches and the cores since.
+            seconds = _timed(run, int(SAMPLE_SECONDS / seconds) + 2)[0]
         self.seconds[name] = _timed(run, int(SAMPLE_SECONDS / seconds) + 1)[0]
         return self.seconds[name]
 

@@ -13,15 +13,17 @@ constexpr int kTileVectors =
     C == Combine::sum || C == Combine::weighted_sum || C == Combine::min || C == Combine::max ? 8
                                                                                               : 4;
 
-template <typename T, Combine C, int N, int Count>
-void reduce_tile(const ReduceArgs& args) {
+/// With `Repeats`, each row is a whole number of tiles, taken in turn.
+template <typename T, Combine C, int N, int Count, bool Repeats = false>
+void reduce_tile(const ReduceArgs& given) {
+  const ReduceArgs args = given;  // A copy, which no store can alias.
   using A = Accumulator<T>;
   using V = Vector<A, N>;
   using Position = LaneInt<A>;
   constexpr Rule<C> kRule;
   constexpr int kBytes = sizeof(T) * N * Count;
   constexpr int kLines = (kBytes + kLineBytes - 1) / kLineBytes;
-  constexpr int kLinesInFlight = 96;
+  constexpr int kLinesInFlight = 64;
   constexpr int kAhead = kLines == 1 ? kMaxLookahead : kLinesInFlight / kLines;
 
   const A* weights = static_cast<const A*>(args.weights);
@@ -31,11 +33,9 @@ void reduce_tile(const ReduceArgs& args) {
   const std::int64_t first = offsets[0];
   const std::int64_t stride = args.x_stride * std::int64_t{sizeof(T)};
   const std::int64_t rows = args.rows;
-  // Only the widest tile repeats, which it does within each row.
-  const bool repeats = Count == kTileVectors<C> && args.width > N * Count;
-  const std::int64_t width = repeats ? N * Count : args.width;
-  const std::int64_t last_column = repeats ? args.width - width : 0;
-  const std::int32_t* upcoming = sources + (repeats ? kAhead / 2 : kAhead);
+  const std::int64_t width = Repeats ? N * Count : args.width;
+  const std::int64_t last_column = Repeats ? args.width - width : 0;
+  const std::int32_t* upcoming = sources + (Repeats ? kAhead * 3 / 4 : kAhead);
   // Rows that do not start on a line reach into one more.
   const bool straddles = (reinterpret_cast<std::uintptr_t>(args.x) | stride) % kLineBytes != 0;
 
@@ -58,9 +58,8 @@ void reduce_tile(const ReduceArgs& args) {
         EDGEWISE_UNROLL
         for (int line = 0; line < kLines; ++line)
           prefetch(x, ahead + std::int64_t{line} * kLineBytes);
-        if (kBytes >= kLineBytes && straddles) [[unlikely]] {
+        if (kBytes >= kLineBytes && straddles)
           prefetch(x, ahead + width * std::int64_t{sizeof(T)} - 1);
-        }
         const T* source = reinterpret_cast<const T*>(x + sources[edge] * stride);
         EDGEWISE_UNROLL
         for (int i = 0; i < Count; ++i) {
@@ -99,7 +98,9 @@ int tile_width(Combine combine) {
 
 template <typename T>
 ReduceKernel choose_reduce(Combine combine, int width) {
-  return with_combine(combine, [=]<Combine C>() {
+  return with_combine(combine, [=]<Combine C>() -> ReduceKernel {
+    if (width > kLanes<T> * kTileVectors<C>)
+      return reduce_tile<T, C, kLanes<T>, kTileVectors<C>, true>;
     return with_tile<kLanes<T>, kTileVectors<C>>(
         width, []<int N, int Count>() -> ReduceKernel { return reduce_tile<T, C, N, Count>; });
   });
