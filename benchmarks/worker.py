@@ -16,6 +16,7 @@ from case import Case, Topology
 from training import fingerprint
 
 SAMPLE_SECONDS = 0.01
+WARM_UP_STEPS = 3
 REWARMED_BELOW_SECONDS = 0.05
 LIBC = ctypes.CDLL(None)
 
@@ -78,6 +79,8 @@ class Worker:
             answer["peak_bytes"] = _status_bytes("VmHWM") - before
         if self.case.suite == "train":
             answer["fingerprint"] = fingerprint(result)
+            # The first steps grow the heap and settle each library's plans.
+            self.seconds[name] = _timed(run, WARM_UP_STEPS)[0]
         else:
             try:
                 self.case.check(result)
