@@ -37,6 +37,11 @@ def _is_transformed() -> bool:
     return _are_functorch_transforms_active() or forward_ad._current_level >= 0
 
 
+if torch.__version__ < "2.7":
+    # The older compiler cannot trace the query. This is `assume_constant_result`, less its import.
+    vars(_is_transformed)["_dynamo_marked_constant"] = True
+
+
 def _is_intercepted() -> bool:
     return bool(_is_transformed() or _len_torch_dispatch_stack() or _is_tracing())
 
