@@ -150,10 +150,9 @@ def test_softmax(route, dtype, name):
 
 
 def test_pyg_index_classes_are_accepted():
-    from torch_geometric import EdgeIndex, Index
-
-    assert ew.scatter(torch.ones(3), Index([0, 0, 1])).tolist() == [2, 1]
-    assert ew.spmm(EdgeIndex([[0, 1], [1, 1]]), torch.ones(2)).tolist() == [0, 2]
+    pyg = pytest.importorskip("torch_geometric", minversion="2.6")
+    assert ew.scatter(torch.ones(3), pyg.Index([0, 0, 1])).tolist() == [2, 1]
+    assert ew.spmm(pyg.EdgeIndex([[0, 1], [1, 1]]), torch.ones(2)).tolist() == [0, 2]
 
 
 def test_lazily_negated_and_zero_tensors_are_read_by_value():
