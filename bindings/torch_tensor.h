@@ -6,7 +6,6 @@
 
 #include <cstdint>
 #include <optional>
-#include <type_traits>
 
 namespace edgewise::bindings {
 
@@ -43,7 +42,9 @@ class Tensor {
 template <typename Parameter>
 struct Incoming {
   using Type = Parameter;
-  static Type& convert(std::remove_reference_t<Type>& value) { return value; }
+  // A reference here is to the Python object, which outlives the call.
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter)
+  static Parameter convert(Type value) { return value; }
 };
 
 template <>
