@@ -120,7 +120,9 @@ def test_abandoned_loops_leave_no_thread():
 @on_linux
 def test_memory_is_flat_over_ten_thousand_batches():
     def resident():
-        return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE")
+        """Without the pages of libraries, which the system drops and reads back as it likes."""
+        _, pages, of_files, *_ = map(int, Path("/proc/self/statm").read_text().split())
+        return (pages - of_files) * os.sysconf("SC_PAGESIZE")
 
     loader = ew.NeighborLoader(one_type(8000, 200_000), [20, 15], batch_size=16, shuffle=True)
     sizes = []
