@@ -3,6 +3,8 @@ ENV := $(or $(VIRTUAL_ENV),$(CONDA_PREFIX),$(CURDIR)/.venv)
 PYTHON := $(ENV)/bin/python
 JOBS := $(shell getconf _NPROCESSORS_ONLN)
 export PATH := $(ENV)/bin:$(PATH)
+# The tests skip pip's minutes of compiling bytecode, so Python must keep what it compiles itself.
+unexport PYTHONDONTWRITEBYTECODE
 
 CPP_FILES := $(shell find include src bindings tests examples benchmarks -name '*.cpp' -o -name '*.h' -o -name '*.cu')
 PACKAGE_FILES := pyproject.toml CMakeLists.txt \
@@ -11,16 +13,16 @@ INSTALLED := $(ENV)/edgewise-installed
 TOOLS := $(ENV)/edgewise-tools-installed
 BUILT := build/cpp/installed
 
-.PHONY: demo test lint format test-cpp test-sanitized test-races test-python test-slow \
-  test-aarch64 test-xla test-gpu docs bench
+.PHONY: demo test lint lint-python lint-cpp format test-cpp test-sanitized test-races test-python \
+  test-slow test-aarch64 test-xla test-gpu docs bench
 
 demo: $(INSTALLED)
 	@"$(PYTHON)" -m edgewise.cli.demo
 
-# Installing and the sanitized build each leave a core idle for minutes, so they run side by side.
+# Most of these leave a core idle at times, so they run side by side.
 test: $(TOOLS)
-	$(MAKE) --jobs 2 $(BUILT) test-sanitized test-races
-	$(MAKE) lint docs test-cpp test-python
+	$(MAKE) --jobs 2 $(BUILT) test-sanitized test-races lint-cpp
+	$(MAKE) --jobs 2 test-python lint-python docs test-cpp
 
 $(PYTHON):
 	python3 -m venv "$(ENV)"
@@ -37,25 +39,29 @@ $(INSTALLED): $(PACKAGE_FILES) | $(PYTHON)
 	$(call pip_install,.)
 
 $(TOOLS): requirements-dev.txt | $(PYTHON)
-	$(call pip_install,--requirement requirements-dev.txt)
+	$(call pip_install,--no-compile --requirement requirements-dev.txt)
 
 # One build serves both the installed package and the C++ tests.
 $(BUILT): $(PACKAGE_FILES) $(TOOLS)
-	$(call pip_install,--no-build-isolation --config-settings=build-dir=build/cpp \
+	$(call pip_install,--no-compile --no-build-isolation --config-settings=build-dir=build/cpp \
 	  --config-settings=cmake.define.EDGEWISE_TESTS=ON \
 	  --config-settings=cmake.define.CMAKE_COMPILE_WARNING_AS_ERROR=ON .)
 	@touch "$(INSTALLED)"
 
-# clang-tidy reads the CUDA sources as the emulator's build does, and that leaves out platform.cu.
-TIDIED := $(filter-out %/platform.cu,$(filter %.cpp %.cu,$(CPP_FILES)))
-OWN_HEADERS := ^$(CURDIR)/(include|src|bindings|tests)/
-lint: $(BUILT)
+lint: lint-python lint-cpp
+
+lint-python: $(BUILT)
 	ruff check
 	ruff format --check
 	mypy
+
+# clang-tidy reads the CUDA sources as the emulator's build does, and that leaves out platform.cu.
+TIDIED := $(filter-out %/platform.cu,$(filter %.cpp %.cu,$(CPP_FILES)))
+OWN_HEADERS := ^$(CURDIR)/(include|src|bindings|tests)/
+lint-cpp: $(TOOLS)
 	clang-format --dry-run --Werror $(CPP_FILES)
 	cmake -S . -B build/lint -G Ninja --log-level=WARNING -DCMAKE_EXPORT_COMPILE_COMMANDS=ON \
-	  -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON -DEDGEWISE_CUDA=OFF \
+	  -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON -DEDGEWISE_CUDA=OFF -DEDGEWISE_EMULATE_AVX512=OFF \
 	  -DEDGEWISE_PYTHON=ON -DEDGEWISE_TESTS=ON -DPython_EXECUTABLE="$(PYTHON)" \
 	  -Dnanobind_DIR="$$("$(PYTHON)" -m nanobind --cmake_dir)"
 	echo $(TIDIED) | xargs -n 1 -P $(JOBS) clang-tidy --quiet -p build/lint \
@@ -84,14 +90,14 @@ test-cpp: $(BUILT)
 
 SANITIZERS := address,undefined
 test-sanitized: $(TOOLS)
-	$(call cpp_tests,sanitized,-DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS=-O1 \
+	$(call cpp_tests,sanitized,-DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS=-Og \
 	  -DEDGEWISE_SANITIZE=$(SANITIZERS))
 
 # Only the tests that need no SIMD kernel, which take minutes to compile. Some ThreadSanitizer
 # runtimes cannot start under wide address randomisation, so it is turned off where that is allowed.
 test-races: $(TOOLS)
 	cmake -S . -B build/races -G Ninja --log-level=WARNING -DEDGEWISE_TESTS=ON \
-	  -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS=-O1 -DEDGEWISE_SANITIZE=thread
+	  -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS=-Og -DEDGEWISE_SANITIZE=thread
 	cmake --build build/races --parallel $(JOBS) --target core_tests
 	$(shell setarch -R true 2>/dev/null && echo setarch -R) build/races/tests/cpp/core_tests --gtest_brief=1
 

@@ -38,5 +38,15 @@ endif()
 
 # AVX-512's vector length on baseline instructions, so that its tiling is tested on any machine.
 if(EDGEWISE_TESTS AND NOT EDGEWISE_SANITIZE)
-  edgewise_add_kernel_build(emulated512 64 -Og)  # It would take minutes to optimise.
+  if(EDGEWISE_X86_64 AND NOT CMAKE_CROSSCOMPILING)
+    include(CheckCXXSourceRuns)
+    check_cxx_source_runs("int main() { return !__builtin_cpu_supports(\"avx512vl\"); }"
+      EDGEWISE_RUNS_AVX512)
+  endif()
+  include(CMakeDependentOption)
+  cmake_dependent_option(EDGEWISE_EMULATE_AVX512 "Test AVX-512's tiling on other instructions" ON
+    "NOT EDGEWISE_RUNS_AVX512" OFF)
+  if(EDGEWISE_EMULATE_AVX512)
+    edgewise_add_kernel_build(emulated512 64 -Og)  # It would take minutes to optimise.
+  endif()
 endif()

@@ -1,6 +1,6 @@
 function(edgewise_add_tests target library)
   add_executable(${target} ${ARGN})
-  target_compile_options(${target} PRIVATE ${EDGEWISE_FLAGS} -O1)
+  target_compile_options(${target} PRIVATE ${EDGEWISE_FLAGS} -Og)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(${target} PRIVATE ${library} GTest::gtest_main)
   target_precompile_headers(${target} PRIVATE <gtest/gtest.h> <random>)
