@@ -7,7 +7,7 @@ import os
 import signal
 import subprocess
 import sys
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from itertools import product
 from pathlib import Path
 
@@ -57,6 +57,24 @@ class Worker:
         self.process.communicate()
 
 
+@contextmanager
+def started_workers(allocator, options):
+    utilities = [f"utilities_{name}" for name in ("edgewise", "scientific", "pykdtree", "fpsample")]
+    environments = [
+        (
+            sys.executable,
+            ["with_edgewise", "with_torch", "with_pyg", "sampling_edgewise", *utilities],
+        ),
+        (options.extensions_python, ["with_extensions", "sampling_pyg", "utilities_extensions"]),
+        (options.dgl_python, ["with_dgl", "sampling_dgl", "utilities_dgl"]),
+    ]
+    with ExitStack() as stack:
+        yield [
+            stack.enter_context(closing(Worker(*environment, allocator, options.threads)))
+            for environment in environments
+        ]
+
+
 def _is_hopeless(suite, name, results):
     """A slow peer far behind another keeps its first call as its one sample: no ratio uses it."""
     named = report.OURS, {"spmm-sum": "embedding_bag", "fps": "torch_cluster"}.get(suite)
@@ -98,9 +116,9 @@ def measure(workers, case, measures_memory, min_rounds):
     }
 
 
-def run_suite(name, allocator, workers, options):
-    suite, cases = SUITES[name], []
-    bandwidth = workers[0].ask("bandwidth")
+def chosen_cases(name, options):
+    """Yields each case's description, with the file of its graph."""
+    suite = SUITES[name]
     for graph in options.graphs or suite.graphs:
         prepared = workloads.prepare(graph, options.out / "graphs")
         if prepared is None:
@@ -112,14 +130,30 @@ def run_suite(name, allocator, workers, options):
                 continue
             if isinstance(variant, int) and edges * variant > suite.limit:
                 continue
-            measures_memory = allocator == "default"
-            results = measure(
-                workers, (name, graph, str(file), variant), measures_memory, options.min_rounds
-            )
-            case = {"graph": graph, "nodes": nodes, "edges": edges, "variant": variant}
+            yield {"graph": graph, "nodes": nodes, "edges": edges, "variant": variant}, file
+
+
+def run_suite(name, allocator, options):
+    """Each suite gets new processes, since the tuned allocator never gives memory back."""
+    cases = []
+    with ExitStack() as stack:
+        workers = stack.enter_context(started_workers(allocator, options))
+        for absent in (line for worker in workers for line in worker.info["absent"]):
+            print(f"absent: {absent}")
+        setting = {
+            "threads": options.threads,
+            "environments": [worker.info for worker in workers],
+            "bandwidth": workers[0].ask("bandwidth"),
+        }
+        for case, file in chosen_cases(name, options):
+            if SUITES[name].isolates_cases:
+                stack.close()
+                workers = stack.enter_context(started_workers(allocator, options))
+            request = name, case["graph"], str(file), case["variant"]
+            results = measure(workers, request, allocator == "default", options.min_rounds)
             cases.append({**case, "results": results})
             print(f"{name} {allocator} {report.one_line(cases[-1])}", flush=True)
-    return {"suite": name, "allocator": allocator, "bandwidth": bandwidth, "cases": cases}
+    return {**setting, "suite": name, "allocator": allocator, "cases": cases}
 
 
 def parse_options():
@@ -139,28 +173,10 @@ def parse_options():
 
 def main():
     options = parse_options()
-    utilities = [f"utilities_{name}" for name in ("edgewise", "scientific", "pykdtree", "fpsample")]
-    environments = [
-        (
-            sys.executable,
-            ["with_edgewise", "with_torch", "with_pyg", "sampling_edgewise", *utilities],
-        ),
-        (options.extensions_python, ["with_extensions", "sampling_pyg", "utilities_extensions"]),
-        (options.dgl_python, ["with_dgl", "sampling_dgl", "utilities_dgl"]),
-    ]
     options.out.mkdir(parents=True, exist_ok=True)
-    # Each suite gets new processes, since the tuned allocator never gives memory back.
     for allocator, name in product(options.allocators, options.suites):
-        with ExitStack() as stack:
-            workers = [
-                stack.enter_context(closing(Worker(*environment, allocator, options.threads)))
-                for environment in environments
-            ]
-            setting = {"threads": options.threads, "environments": [w.info for w in workers]}
-            for absent in (line for worker in workers for line in worker.info["absent"]):
-                print(f"absent: {absent}")
-            result = {**setting, **run_suite(name, allocator, workers, options)}
-            (options.out / f"{name}.{allocator}.json").write_text(json.dumps(result))
+        result = run_suite(name, allocator, options)
+        (options.out / f"{name}.{allocator}.json").write_text(json.dumps(result))
     print(report.write(options.out))
 
 

@@ -31,6 +31,8 @@ class Suite(NamedTuple):
     tolerance: float = 1e-3
     samples: bool = False
     is_utility: bool = False
+    # New processes for every case, where the heaps left by one would not leave room for the next.
+    isolates_cases: bool = False
 
 
 SUITES = {
@@ -76,6 +78,7 @@ SUITES = {
         reference=STOCK,
         tolerance=0.1,  # Each contender draws its own neighbours.
         samples=True,
+        isolates_cases=True,
     ),
     "neighbors": Suite(
         "Neighbours in three dimensions",
