@@ -6,7 +6,6 @@
 #include <array>
 #include <atomic>
 #include <bit>
-#include <limits>
 
 #include "ops/accumulators.h"
 
@@ -22,15 +21,6 @@ std::int64_t count_copies(const Input& src, std::int64_t groups) {
   const std::int64_t by_degree = std::max<std::int64_t>(2, src.rows / (16 * groups));
   const std::int64_t copies = std::min({worth_a_thread, by_degree, kMaxCopies / src.batch});
   return static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(copies | 1)));
-}
-
-template <typename A>
-A identity_of(cpu::Combine combine) {
-  using Limits = std::numeric_limits<A>;
-  if (combine == cpu::Combine::sum) return 0;
-  if (combine == cpu::Combine::min)
-    return Limits::has_infinity ? Limits::infinity() : Limits::max();
-  return Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
 }
 
 template <typename A>
@@ -70,7 +60,7 @@ class PushScatter {
         const std::int64_t begin = src_.rows * copy / copies_;
         const std::int64_t end = src_.rows * (copy + 1) / copies_;
         A* totals = &totals_[task * copy_size_];
-        std::fill_n(totals, copy_size_, identity_of<A>(combine_));
+        std::fill_n(totals, copy_size_, cpu::identity_of<A>(combine_));
         std::int64_t* counts =
             count_size_ > 0 && batch == 0 ? &counts_[copy * count_size_] : nullptr;
         if (counts) std::fill_n(counts, count_size_, 0);
@@ -105,7 +95,7 @@ class PushScatter {
     }
     if (combine_ != cpu::Combine::sum) {
       // The kernel has made sure that only an empty group starts with the identity.
-      const A identity = identity_of<A>(combine_);
+      const A identity = cpu::identity_of<A>(combine_);
       for (A* total = totals; total < totals + rows * width; total += width) {
         if (*total == identity) std::fill_n(total, width, A{0});
       }

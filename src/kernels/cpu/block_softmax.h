@@ -2,6 +2,8 @@
 // Moderate scores, which nearly all are, need no peak subtracted first.
 #pragma once
 
+#include <limits>
+
 #include "kernels/cpu/block_kernels.h"
 #include "kernels/cpu/combine.h"
 #include "kernels/cpu/exp.h"

@@ -1,8 +1,6 @@
 // The arithmetic of each reduction, for scalars and vectors alike.
 #pragma once
 
-#include <limits>
-
 #include "kernels/cpu/kernels.h"
 #include "kernels/cpu/simd.h"
 
@@ -13,18 +11,12 @@ struct Rule {
   static constexpr bool kWeighted =
       C == Combine::weighted_sum || C == Combine::weighted_min || C == Combine::weighted_max;
   static constexpr bool kTracksWinner = C == Combine::argmin || C == Combine::argmax;
-  static constexpr bool kMin =
-      C == Combine::min || C == Combine::weighted_min || C == Combine::argmin;
-  static constexpr bool kMax =
-      C == Combine::max || C == Combine::weighted_max || C == Combine::argmax;
-  static constexpr bool kExtreme = kMin || kMax;
+  static constexpr bool kMin = is_min(C);
+  static constexpr bool kExtreme = kMin || is_max(C);
 
   template <typename A>
-  static constexpr A identity() {
-    using Limits = std::numeric_limits<A>;
-    if (kMin) return Limits::has_infinity ? Limits::infinity() : Limits::max();
-    if (kMax) return Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
-    return C == Combine::mul ? 1 : 0;
+  static consteval A identity() {
+    return identity_of<A>(C);
   }
 
   template <typename V>

@@ -109,8 +109,7 @@ EDGEWISE_INLINE auto narrow(Vector<Accumulator<T>, N> value) {
 
 template <int N, typename T>
 EDGEWISE_INLINE void store(T* address, Vector<Accumulator<T>, N> value) {
-  const auto bits = narrow<N, T>(value);
-  std::memcpy(static_cast<void*>(address), &bits, sizeof(bits));
+  store_raw(address, narrow<N, T>(value));
 }
 
 }  // namespace edgewise::cpu::EDGEWISE_BUILD

@@ -20,11 +20,6 @@ EDGEWISE_INLINE V greater(V left, V right) {
   return left > right ? left : right;
 }
 
-template <typename V>
-EDGEWISE_INLINE void store_raw(void* address, V value) {
-  std::memcpy(address, &value, sizeof(V));
-}
-
 /// A bit for each lane of a comparison's result.
 template <typename Mask>
 EDGEWISE_INLINE unsigned lane_bits(Mask mask) {

@@ -63,6 +63,11 @@ EDGEWISE_INLINE V load_raw(const void* address) {
   return value;
 }
 
+template <typename V>
+EDGEWISE_INLINE void store_raw(void* address, V value) {
+  std::memcpy(address, &value, sizeof(V));
+}
+
 template <int N, typename T>
 EDGEWISE_INLINE Vector<T, N> splat(T value) {
   return value - Vector<T, N>{};  // Unlike an addition, this keeps -0 and so folds away.
@@ -126,7 +131,7 @@ EDGEWISE_INLINE void stream_raw(void* address, V value) {
     return _mm_stream_si128(static_cast<__m128i*>(address), bit_cast<__m128i>(value));
   }
 #endif
-  std::memcpy(address, &value, sizeof(V));
+  store_raw(address, value);
 }
 
 /// Calls body.operator()<N>(), with the most lanes, up to `Lanes`, that fit in `width`.
