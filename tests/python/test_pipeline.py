@@ -7,7 +7,6 @@ import subprocess
 import sys
 import textwrap
 import time
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -117,21 +116,6 @@ def test_abandoned_loops_leave_no_thread():
     assert not threads() - before
 
 
-@on_linux
-def test_memory_is_flat_over_ten_thousand_batches():
-    def resident():
-        """Without the pages of libraries, which the system drops and reads back as it likes."""
-        _, pages, of_files, *_ = map(int, Path("/proc/self/statm").read_text().split())
-        return (pages - of_files) * os.sysconf("SC_PAGESIZE")
-
-    loader = ew.NeighborLoader(one_type(8000, 200_000), [20, 15], batch_size=16, shuffle=True)
-    sizes = []
-    for _ in range(22):
-        assert sum(batch.num_edges for batch in loader) > 500 * 4096  # enough to be planned
-        sizes.append(resident())
-    assert sizes[-1] - sizes[1] < 2 << 20  # One batch is about 0.3 MB.
-
-
 SCRIPT = """
 import os, signal, threading, time, torch, edgewise as ew
 Loader = ew.NeighborLoader
@@ -139,6 +123,33 @@ from torch_geometric.data import Data
 data = Data(x=torch.rand(20_000, 32), edge_index=torch.randint(20_000, (2, 400_000)))
 loader = Loader(data, [10, 10], batch_size=500, num_workers=2)
 """
+
+
+def output_of(steps):
+    command = [sys.executable, "-c", SCRIPT + textwrap.dedent(steps)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@on_linux
+def test_memory_is_flat_over_ten_thousand_batches():
+    # In a new process, since a used heap can absorb a leak, or grow by a huge page without one.
+    steps = """
+        import ctypes
+        PR_SET_THP_DISABLE = 41
+        ctypes.CDLL(None).prctl(PR_SET_THP_DISABLE, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+
+        seeds = torch.arange(8000)
+        loader = Loader(data, [20, 15], input_nodes=seeds, batch_size=16, shuffle=True)
+        for _ in range(22):
+            assert sum(batch.num_edges for batch in loader) > 500 * 4096  # enough to be planned
+            # Without the pages of libraries, which the system drops and reads back as it likes.
+            _, pages, of_files, *_ = map(int, open("/proc/self/statm").read().split())
+            print((pages - of_files) * os.sysconf("SC_PAGESIZE"))
+    """
+    sizes = [int(line) for line in output_of(steps).split()]
+    assert sizes[-1] - sizes[1] < 2 << 20  # One batch is over 0.5 MB.
 
 
 def test_forks_interrupts_and_exit():
@@ -175,11 +186,7 @@ def test_forks_interrupts_and_exit():
         unfinished = iter(loader)
         print("done")
     """
-    steps = textwrap.dedent(steps)
-    done = subprocess.run(
-        [sys.executable, "-c", SCRIPT + steps], capture_output=True, text=True, timeout=120
-    )
-    assert (done.returncode, done.stdout) == (0, "done\n"), done.stderr
+    assert output_of(steps) == "done\n"
 
 
 @pytest.mark.parametrize("device", ["cpu", "meta"])
