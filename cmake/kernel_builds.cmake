@@ -13,6 +13,9 @@ function(edgewise_add_kernel_build name vector_bytes)
     # Light optimisation, checks as calls and none of inner scopes: or these take many minutes.
     target_compile_options(${target} PRIVATE
       -Og --param=asan-instrumentation-with-call-threshold=0 -fno-sanitize-address-use-after-scope)
+    # UBSan's checks of each access would double that time. ASan still checks every one.
+    target_compile_options(${target} PRIVATE
+      -fno-sanitize=null,alignment,pointer-overflow,object-size,vptr,nonnull-attribute)
   endif()
   target_sources(edgewise PRIVATE $<TARGET_OBJECTS:${target}>)
   string(TOUPPER ${name} upper_name)
@@ -30,6 +33,8 @@ check_cxx_symbol_exists(__x86_64__ "" EDGEWISE_X86_64)
 if(EDGEWISE_X86_64)
   set(avx2_flags -mavx2 -mfma -mf16c)
   edgewise_add_kernel_build(avx2 32 ${avx2_flags})
+  # clang-tidy sees all of its lines in the AVX-512 build.
+  set_target_properties(edgewise_avx2 PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
   # The sanitizers slow compilation severalfold, so they get only what any machine can run.
   if(NOT EDGEWISE_SANITIZE)
     edgewise_add_kernel_build(avx512 64 ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl)

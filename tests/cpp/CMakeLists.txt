@@ -1,6 +1,7 @@
 function(edgewise_add_tests target library)
   add_executable(${target} ${ARGN})
-  target_compile_options(${target} PRIVATE ${EDGEWISE_FLAGS} -Og)
+  # UBSan is for the library: on GoogleTest's macros it only costs time.
+  target_compile_options(${target} PRIVATE ${EDGEWISE_FLAGS} -Og -fno-sanitize=undefined)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(${target} PRIVATE ${library} GTest::gtest_main)
   target_precompile_headers(${target} PRIVATE <gtest/gtest.h> <random>)

@@ -14,6 +14,7 @@ endfunction()
 edgewise_add_emulated(emulated_kernels ${EDGEWISE_CUDA_SOURCES})
 edgewise_add_emulated(emulated_cases kernels_test.cpp)
 target_link_libraries(emulated_cases PUBLIC GTest::gtest_main)
+target_compile_options(emulated_cases PRIVATE -fno-sanitize=undefined)
 
 if(EDGEWISE_PYTHON)
   nanobind_add_module(emulated_extension NB_STATIC NB_SUPPRESS_WARNINGS

@@ -10,9 +10,13 @@ import sys
 import traceback
 from pathlib import Path
 
+import torch
+
 device, output, *scripts = sys.argv[1:]
 if device == "restricted":
     import restricted  # noqa: F401
+
+    torch.set_num_threads(1)  # Its ops are too small to pay for waking a thread.
 
 results = {}
 for script in map(Path, scripts):

@@ -9,7 +9,6 @@ import os
 
 import torch
 from torch.utils._python_dispatch import return_and_correct_aliasing
-from torch.utils._pytree import tree_leaves, tree_map
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
 _setup_privateuseone_for_python_backend("restricted")
@@ -20,8 +19,19 @@ REFUSED = {"nonzero", "masked_select", "_unique2", "unique_dim", "searchsorted",
 STATE = {"largest": 0, "reads": True}
 
 
+def _map_tensors(function, value):
+    """Torch's pytree would take most of this device's time."""
+    if isinstance(value, (list, tuple)):
+        return type(value)([_map_tensors(function, item) for item in value])
+    if isinstance(value, dict):
+        return {key: _map_tensors(function, item) for key, item in value.items()}
+    return function(value) if isinstance(value, torch.Tensor) else value
+
+
 def _check(name, arguments):
-    tensors = [leaf for leaf in tree_leaves(arguments) if isinstance(leaf, Held)]
+    given = []
+    _map_tensors(given.append, arguments)
+    tensors = [x for x in given if isinstance(x, Held)]
     is_masking = name.startswith("index") and any(x.dtype == torch.bool for x in tensors[1:])
     if name in REFUSED or "sparse" in name or is_masking or FAULTS.get(name) == "missing":
         raise NotImplementedError(f"{name} is not supported on this device")
@@ -31,7 +41,7 @@ def _check(name, arguments):
         raise torch.OutOfMemoryError("the device is out of memory")
     if FAULTS.get(name) == "crash":
         os._exit(70)
-    strays = [x for x in tree_leaves(arguments) if type(x) is torch.Tensor and x.ndim > 0]
+    strays = [x for x in given if type(x) is torch.Tensor and x.ndim > 0]
     if strays and name not in ("copy_", "index", "index_put", "index_put_"):
         raise RuntimeError(f"{name} got tensors on two devices")
 
@@ -62,7 +72,7 @@ class Held(torch.Tensor):
     def __torch_dispatch__(cls, function, types, args=(), kwargs=None):
         name, kwargs = function.overloadpacket.__name__, kwargs or {}
         _check(name, (args, kwargs))
-        plain, options = tree_map(lambda x: x.held if isinstance(x, Held) else x, (args, kwargs))
+        plain, options = _map_tensors(lambda x: getattr(x, "held", x), (args, kwargs))
         leaves = options.get("device") is not None and options["device"].type == "cpu"
         if "device" in options:
             options["device"] = torch.device("cpu")
@@ -71,8 +81,7 @@ class Held(torch.Tensor):
             return out
         if FAULTS.get(name) == "wrong":
             out = out * 0.5
-        out = tree_map(lambda x: Held(x) if isinstance(x, torch.Tensor) else x, out)
-        return return_and_correct_aliasing(function, args, kwargs, out)
+        return return_and_correct_aliasing(function, args, kwargs, _map_tensors(Held, out))
 
 
 _library = torch.library.Library("aten", "IMPL")

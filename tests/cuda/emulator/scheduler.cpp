@@ -35,6 +35,7 @@ struct Block {
   std::vector<Fiber*> at_barrier;
   std::vector<Fiber*> ready;
   std::size_t unfinished = 0;
+  std::size_t fibers_used = 0;
   Fiber* current = nullptr;
 };
 
@@ -51,6 +52,25 @@ void run_threads() {
   }
 }
 
+/// Makes current a fiber that can run, and gives its context, or else null.
+ucontext_t* next_context() {
+  static std::deque<Fiber> fibers;
+  if (!block.ready.empty()) {
+    block.current = block.ready.back();
+    block.ready.pop_back();
+    return &block.current->context;
+  }
+  if (block.unstarted.empty()) return nullptr;
+  if (block.fibers_used == fibers.size()) fibers.emplace_back();
+  block.current = &fibers[block.fibers_used++];
+  ucontext_t* context = &block.current->context;
+  getcontext(context);
+  context->uc_stack = {block.current->stack.data(), 0, block.current->stack.size()};
+  context->uc_link = &scheduler;
+  makecontext(context, run_threads, 0);
+  return context;
+}
+
 void wait_among(std::vector<Fiber*>& waiting, std::size_t count) {
   if (waiting.size() + 1 == count) {
     block.ready.insert(block.ready.end(), waiting.begin(), waiting.end());
@@ -58,33 +78,21 @@ void wait_among(std::vector<Fiber*>& waiting, std::size_t count) {
     return;
   }
   const Position self = threadIdx;
-  waiting.push_back(block.current);
-  swapcontext(&block.current->context, &scheduler);
+  Fiber* fiber = block.current;
+  waiting.push_back(fiber);
+  // Straight to the next fiber, since each switch is a system call.
+  ucontext_t* next = next_context();
+  swapcontext(&fiber->context, next != nullptr ? next : &scheduler);
   threadIdx = self;
 }
 
-void prepare(Fiber& fiber) {
-  getcontext(&fiber.context);
-  fiber.context.uc_stack = {fiber.stack.data(), 0, fiber.stack.size()};
-  fiber.context.uc_link = &scheduler;
-  makecontext(&fiber.context, run_threads, 0);
-}
-
 void run_block() {
-  static std::deque<Fiber> fibers;
-  std::size_t used = 0;
   while (block.unfinished > 0) {
-    if (!block.ready.empty()) {
-      block.current = block.ready.back();
-      block.ready.pop_back();
-    } else if (!block.unstarted.empty()) {
-      if (used == fibers.size()) fibers.emplace_back();
-      block.current = &fibers[used++];
-      prepare(*block.current);
-    } else {
+    ucontext_t* next = next_context();
+    if (next == nullptr) {
       throw std::logic_error("some threads wait at a barrier or shuffle that others never reach");
     }
-    swapcontext(&scheduler, &block.current->context);
+    swapcontext(&scheduler, next);
   }
 }
 
