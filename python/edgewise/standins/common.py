@@ -26,6 +26,13 @@ def devices_to_test() -> list[torch.device]:
     return [torch.device(name) for name in ["cpu", "cuda:0"][: 1 + torch.cuda.is_available()]]
 
 
+def _devices_on_demand(name: str) -> list[torch.device]:
+    """Asking about CUDA starts its driver, which importing a package must not do."""
+    if name != "devices":
+        raise AttributeError(name)
+    return devices_to_test()
+
+
 def testing_names(grad_dtypes: list[torch.dtype]) -> dict[str, Any]:
     """The contents of a `testing` module."""
 
@@ -39,5 +46,5 @@ def testing_names(grad_dtypes: list[torch.dtype]) -> dict[str, Any]:
         "dtypes": [*floats, torch.int, torch.long],
         "floating_dtypes": floats,
         "grad_dtypes": grad_dtypes,
-        "devices": devices_to_test(),
+        "__getattr__": _devices_on_demand,
     }
