@@ -61,6 +61,14 @@ def reducing(how, include_self):
     return function
 
 
+def several_factors(x, w, base, s, t):
+    return base.index_add(0, t, 0.5 * x[s] * w[..., None] * x[0] * base[t, :1, :1])
+
+
+def in_float32(function):
+    return lambda x, w, base, s, t: function(x.float(), w.float(), base.float(), s, t)
+
+
 FUSED = {
     "indexing": lambda x, w, base, s, t: base.index_add(0, t, x[s]),
     "slices": lambda x, w, base, s, t: torch.index_add(base, -3, t, x[s, :, ...]),
@@ -79,8 +87,14 @@ FUSED = {
     "edge weight": lambda x, w, base, s, t: add_by_scatter(base[:, 0], t, w[:, :1] * x[:, 0][s]),
     "heads": lambda x, w, base, s, t: add_by_scatter(base, t, torch.mul(x[s], w[..., None])),
     "columns": lambda x, w, base, s, t: base[..., 0].index_add(0, t, x[..., 0][s].mul(w)),
-    "factors": lambda x, w, base, s, t: base.index_add(
-        0, t, 0.5 * x[s] * w[..., None] * x[0] * base[t, :1, :1]
+    "number": lambda x, w, base, s, t: base.index_add(0, t, 0.5 * x[s]),
+    "learnt number": lambda x, w, base, s, t: base.index_add(0, t, x[s] * w[0, 0]),
+    "factors": in_float32(several_factors),
+    "two weights": in_float32(
+        lambda x, w, base, s, t: base.index_add(0, t, w[:, :1, None] * x[s] * w[..., None])
+    ),
+    "transposed base": lambda x, w, base, s, t: (
+        base.mT.contiguous().mT.index_add(0, t, x[s]).view(-1)
     ),
     "checkpointed": lambda x, w, base, s, t: checkpoint(
         lambda x: base.index_add(0, t, x[s]), x, use_reentrant=False
@@ -117,7 +131,17 @@ def weighted_without_grad(x, w, base, s, t):
     return base.index_add(0, t, messages)
 
 
+def reshaped_afterwards(x, w, base, s, t):
+    gate = w[:COLUMNS, 0].clone()
+    out = base[:, 0].index_add(0, t[:COLUMNS], x.detach()[:, 0][s[:COLUMNS]] * gate)
+    return out + gate.unsqueeze_(1).sum()
+
+
 LEFT_ALONE = {
+    "factors in float64": several_factors,
+    "reshaped afterwards": reshaped_afterwards,
+    "viewed as a dtype": lambda x, w, base, s, t: base.index_add(0, t, x[s].view(x.dtype)),
+    "no columns": lambda x, w, base, s, t: add_by_scatter(base[..., :0], t, x[..., :0][s]),
     **{
         f.__name__: f
         for f in (used_elsewhere, gather_used_elsewhere, changed_in_place, weighted_without_grad)
@@ -164,12 +188,14 @@ def count_fused(function, dynamic):
         torch.compile(function, backend=backend, fullgraph=True, dynamic=dynamic),
         inputs(),
     )
-    torch.testing.assert_close(results(compiled, given), results(function, given))
+    actual, expected = results(compiled, given), results(function, given)
+    tolerance = {"rtol": 1e-5, "atol": 1e-5} if expected[0].dtype == torch.float32 else {}
+    torch.testing.assert_close(actual, expected, **tolerance)
     return sum(counts)
 
 
 @pytest.mark.parametrize("name", FUSED)
-@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("dynamic", [False, pytest.param(True, marks=pytest.mark.lengthy)])
 def test_each_spelling_is_fused(name, dynamic):
     assert count_fused(FUSED[name], dynamic) == 1
 
@@ -179,6 +205,61 @@ def test_other_code_is_left_alone(name):
     assert count_fused(LEFT_ALONE[name], False) == 0
 
 
+def rewritten(function):
+    def backend(module, _):
+        assert fuse_message_passing(module) == 1
+        return module
+
+    return torch.compile(function, backend=backend, fullgraph=True)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "values"),
+    [
+        (torch.float16, (2**8, 2**-10, 2**10, 2**-6)),
+        (torch.float16, (2**-14, 2**14, 2**14, 2**-14)),
+        (torch.bfloat16, (2**100, 2**-100, 2**-100, 2**100)),
+        (torch.float32, (2**-100, 2**100, 2**100, 2**-100)),
+        (torch.float32, (2**100, 2**-100, 2**-100, 2**100)),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("last_shape", [(), (3,), (2, 1)], ids=str)
+def test_reordered_factors_stay_in_range(dtype, values, last_shape):
+    def function(x, weight, last):
+        return torch.zeros_like(x).index_add_(0, index, x[index] * weight * last)
+
+    index, shapes = torch.arange(2), [(3, 3), (2, 1), last_shape, (3, 3)]
+    *given, grad = (
+        torch.full(shape, float(value), dtype=dtype)
+        for shape, value in zip(shapes, values, strict=True)
+    )
+    given[0][2] = torch.nan  # No edge reads this row.
+    outputs = [f(*(x.requires_grad_() for x in given)) for f in (rewritten(function), function)]
+    actual, expected = ([out, *torch.autograd.grad(out, given, grad)] for out in outputs)
+    assert all(x.isfinite().all() for x in expected)
+    torch.testing.assert_close(actual, expected, rtol=0, atol=0)
+
+
+def test_half_precision_messages_may_exceed_the_range_that_their_base_brings_them_back_to():
+    index, x = torch.zeros(2, dtype=torch.int64), torch.full((1, 2), 40_000.0).half()
+    assert rewritten(lambda x: (-x).index_add(0, index, x[index]))(x).equal(x)
+
+
+def test_a_wider_weight_is_not_rounded_first():
+    index, x = torch.arange(2), torch.full((2, 2), 2.0**15).half()
+    scaled = rewritten(lambda x, w: torch.zeros_like(x).index_add(0, index, x[index].mul_(w)))
+    assert scaled(x, torch.full((2, 1), 2.0**-28)).tolist() == [[2**-13] * 2] * 2
+
+
+def test_autocast_to_the_other_half_precision():
+    index, x = torch.tensor([0, 0]), torch.tensor([[1.0], [4.0]]).half()
+    with torch.autocast("cpu", torch.bfloat16):
+        out = rewritten(lambda x: x.scatter_reduce(0, 1 - index[:, None], x[index], "mean"))(x)
+    assert out.tolist() == [[1], [2]]
+
+
+@pytest.mark.lengthy
 def test_inductor_trains_with_changing_shapes_and_holds_no_message():
     def model(x, w, base, s, t):
         hidden = changed_after_the_gather(x, w, base, s, t).tanh()
@@ -199,6 +280,7 @@ def test_inductor_trains_with_changing_shapes_and_holds_no_message():
     assert max(sizes) < 1001 * HEADS * COLUMNS
 
 
+@pytest.mark.lengthy
 def test_edges_are_planned_once_and_checked_each_time(monkeypatch):
     built, build = [], plans.build
     monkeypatch.setattr(plans, "build", lambda *args: built.append(1) or build(*args))

@@ -44,6 +44,7 @@ class Wrapper(torch.nn.Module):
         return self.function(*inputs)
 
 
+@pytest.mark.lengthy
 @each_case
 def test_opcheck(name):
     with Calls() as calls:
@@ -66,6 +67,7 @@ def test_index_sort_compiles_and_passes_opcheck():
     torch.testing.assert_close(compiled(INDEX), ew.index_sort(INDEX))
 
 
+@pytest.mark.lengthy
 @each_case
 def test_fullgraph(name, request):
     if name == "coalesce":
@@ -86,6 +88,7 @@ def test_export(name):
     torch.testing.assert_close(program.module()(*others), function(*others))
 
 
+@pytest.mark.lengthy
 def test_inductor_with_changing_shapes():
     def attend(x, edge_index):
         graph = ew.Graph(edge_index, x.shape[0])

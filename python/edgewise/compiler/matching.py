@@ -1,7 +1,8 @@
 """Finding gather -> optional weighting -> scatter, along the first dimension."""
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
+import torch
 from torch import Tensor, fx
 
 from edgewise.compiler.nodes import (
@@ -26,11 +27,19 @@ class Gather(NamedTuple):
 
 
 class Step(NamedTuple):
-    """A product with `factor`, or without one, a reshaping of each message."""
+    """A reshaping of each message, or a product with `factor`.
+
+    All edges share a "number", or a factor for their "columns". Otherwise each edge has a weight
+    for all or some of its "heads", or for each of its "elements".
+    """
 
     node: fx.Node
+    kind: Literal["reshape", "number", "columns", "heads", "elements"]
     factor: Any = None
-    is_per_edge: bool = False
+
+    @property
+    def is_per_edge(self) -> bool:
+        return self.kind in ("heads", "elements")
 
 
 class Scatter(NamedTuple):
@@ -94,6 +103,8 @@ def _scatter_at(node: fx.Node) -> Scatter | None:
         base is None
         or messages is None
         or base.dtype not in FLOAT_DTYPES
+        or base.dtype != messages.dtype
+        or any(are_equal(size, 0) for size in (*base.shape, *messages.shape))
         or reduce not in _REDUCTIONS
         or type(include_self) is not bool
         or 0 in (base.ndim, messages.ndim)
@@ -135,17 +146,19 @@ def _gather_at(node: fx.Node, rows: Tensor) -> Gather | None:
 
 def _product_step(node: fx.Node, factor: Any, rows: Tensor) -> Step | None:
     if type(factor) in (int, float):
-        return Step(node, factor)
+        return Step(node, "number", factor)
     weight = tensor_of(factor)
     if weight is None or not weight.is_floating_point():
         return None
+    if are_equal(weight.numel(), 1):
+        return Step(node, "number", factor)
     if weight.ndim < rows.ndim or are_equal(weight.shape[0], 1):
-        return Step(node, factor)
+        return Step(node, "columns", factor)
     # The kernel takes a weight for each edge, or each head: the first dimensions, and then ones.
     kept = max(i + 1 for i, size in enumerate(weight.shape) if not are_equal(size, 1))
-    return (
-        Step(node, factor, True) if have_one_shape(weight.shape[:kept], rows.shape[:kept]) else None
-    )
+    if not have_one_shape(weight.shape[:kept], rows.shape[:kept]):
+        return None
+    return Step(node, "elements" if 1 < kept == rows.ndim else "heads", factor)
 
 
 def _trace_back(node: Any, like: Tensor) -> tuple[Gather, list[Step]] | None:
@@ -162,8 +175,12 @@ def _trace_back(node: Any, like: Tensor) -> tuple[Gather, list[Step]] | None:
     if (gather := _gather_at(node, rows)) is not None:
         return gather, []
     name = op_name(node)
-    if name in _RESHAPES and node.args and (found := _trace_back(node.args[0], like)):
-        return found[0], [*found[1], Step(node)]
+    # A view as a dtype, even the same one, stops the gradient.
+    is_reshape = name in _RESHAPES and not any(
+        isinstance(given, torch.dtype) for given in (*node.args, *node.kwargs.values())
+    )
+    if is_reshape and node.args and (found := _trace_back(node.args[0], like)):
+        return found[0], [*found[1], Step(node, "reshape")]
     if name not in ("mul", "mul_", "multiply") or len(node.args) != 2 or node.kwargs:
         return None
     for side, factor in (node.args, node.args[::-1])[: 1 if name == "mul_" else 2]:
@@ -179,7 +196,7 @@ def _trace_back(node: Any, like: Tensor) -> tuple[Gather, list[Step]] | None:
 def _reshapes_weights(steps: list[Step]) -> bool:
     """Whether a reshaping follows a weight. A later factor would not line up with its heads."""
     return any(
-        step.factor is None and any(earlier.is_per_edge for earlier in steps[:i])
+        step.kind == "reshape" and any(earlier.is_per_edge for earlier in steps[:i])
         for i, step in enumerate(steps)
     )
 
@@ -192,8 +209,8 @@ def _changes_grad_mode(first: fx.Node, last: fx.Node) -> bool:
     return False
 
 
-def match_at(node: fx.Node) -> Match | None:
-    """The pattern that ends in `node`."""
+def match_at(node: fx.Node, reshaped: set[int]) -> Match | None:
+    """The pattern that ends in `node`, unless it reads a tensor whose id is in `reshaped`."""
     scatter = _scatter_at(node)
     messages = None if scatter is None else tensor_of(scatter.messages)
     if scatter is None or messages is None:
@@ -201,4 +218,6 @@ def match_at(node: fx.Node) -> Match | None:
     found = _trace_back(scatter.messages, messages)
     if found is None or _changes_grad_mode(found[0].node, node):
         return None
-    return Match(*found, scatter)
+    parts = found[0].node, *(step.node for step in found[1]), node
+    read = {id(tensor_of(given)) for part in parts for given in part.all_input_nodes}
+    return None if read & reshaped else Match(*found, scatter)

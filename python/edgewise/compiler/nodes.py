@@ -19,6 +19,10 @@ _READS_SHAPE_OF_FIRST = (
     *("zeros_like", "ones_like", "full_like", "empty_like"),
 )
 _READS_SHAPE_OF_SECOND = ("expand_as", "view_as", "reshape_as", "type_as")
+_RESHAPES_IN_PLACE = (
+    *("squeeze_", "unsqueeze_", "t_", "transpose_", "swapaxes_", "swapdims_"),
+    *("as_strided_", "resize_", "resize_as_", "set_"),
+)
 
 
 def op_name(node: Any) -> str:
@@ -47,6 +51,13 @@ def tensor_of(node: Any) -> Tensor | None:
     value = node.meta.get("example_value") if isinstance(node, fx.Node) else None
     is_dense = isinstance(value, Tensor) and value.is_cpu and value.layout == torch.strided
     return value if is_dense and isinstance(value, torch._subclasses.FakeTensor) else None
+
+
+def reshaped_in_place(graph: fx.Graph) -> set[int]:
+    """The ids of the example values that show only their last shape, and not each reader's."""
+    nodes = (node for node in graph.nodes if op_name(node) in _RESHAPES_IN_PLACE)
+    changed = (node.all_input_nodes[0] for node in nodes)
+    return {id(value) for value in map(tensor_of, changed) if value is not None}
 
 
 def are_equal(first: Any, second: Any) -> bool:

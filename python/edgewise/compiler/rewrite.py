@@ -8,72 +8,15 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor, fx
+from torch import fx
 
+from edgewise.compiler import fused
 from edgewise.compiler.matching import Match, match_at
-from edgewise.ops.checks import cast
-from edgewise.ops.portable.groups import along
-from edgewise.ops.primitives import edges as primitives
+from edgewise.compiler.nodes import reshaped_in_place
+from edgewise.compiler.precision import weight_dtype
 
 
-def _row_index(index: Tensor) -> Tensor:
-    while index.ndim > 1:
-        index = index.select(1, 0)
-    return index.to(torch.int64, copy=True)
-
-
-def _wrapped(index: Tensor, x: Tensor) -> Tensor:
-    return torch.where(index < 0, index + x.shape[0], index)
-
-
-def _shaped_like(x: Tensor, messages: Tensor) -> Tensor:
-    return x.reshape(x.shape[0], *messages.shape[1:])
-
-
-def _times(x: Tensor, factor: Any) -> Tensor:
-    return cast(x * factor, x.dtype)
-
-
-def _fused(
-    base: Tensor,
-    x: Tensor,
-    weight: Tensor | None,
-    sources: Tensor,
-    targets: Tensor,
-    reduce: str,
-    include_self: bool,
-) -> Tensor:
-    edges, size = torch.stack([sources, targets]), base.shape[0]
-    while (
-        weight is not None
-        and weight.ndim > 1
-        and type(weight.shape[-1]) is int
-        and weight.shape[-1] == 1
-    ):
-        weight = weight.squeeze(-1)
-    weight = None if weight is None else cast(weight, x.dtype)
-    if include_self and reduce != "sum":
-        # Each row of the base is one more message. Ids of sources that do not exist must stay bad.
-        own = torch.arange(size)
-        shifted = torch.where(sources < 0, sources, sources + size)
-        edges = torch.stack([torch.cat([own, shifted]), torch.cat([own, targets])])
-        x = torch.cat([_shaped_like(base, x), x])
-        if weight is not None:
-            weight = torch.cat([weight.new_ones(size, *weight.shape[1:]), weight])
-    graph = edges, x.shape[0], size, False
-    out = primitives.spmm(*graph, x, weight, reduce, None, None, None, None, None).reshape(
-        base.shape
-    )
-    if include_self:
-        return base + out if reduce == "sum" else out
-    return torch.where(along(primitives.count_incoming(*graph)[0] > 0, 0, base.ndim), out, base)
-
-
-def _fused_in_place(base: Tensor, *arguments: Any) -> Tensor:
-    return base.copy_(_fused(base, *arguments))
-
-
-def _replace(graph: fx.Graph, match: Match) -> None:
+def _replace(graph: fx.Graph, match: Match, dtype: torch.dtype) -> None:
     gather, steps, scatter = match
 
     def before(place: fx.Node, function: Callable[..., Any], *args: Any) -> fx.Node:
@@ -83,23 +26,26 @@ def _replace(graph: fx.Graph, match: Match) -> None:
     # Each operand is copied where it was read, in case it changes before the scatter. Inductor
     # removes the copies that turn out to be needless.
     x = before(gather.node, torch.clone, gather.x)
-    sources, weight = before(gather.node, _row_index, gather.sources), None
+    sources = before(gather.node, fused.row_index, gather.sources)
     if gather.wraps:
-        sources = before(gather.node, _wrapped, sources, x)
+        sources = before(gather.node, fused.wrapped, sources, x)
+    weights, has_heads = [], False
     for step in steps:
-        if step.is_per_edge and weight is None:
-            weight = before(step.node, torch.clone, step.factor)
-        elif step.is_per_edge:
-            weight = before(step.node, torch.mul, weight, step.factor)
-        elif step.factor is not None:
-            x = before(step.node, _times, x, step.factor)
-        elif weight is None:
-            x = before(step.node.next, _shaped_like, x, step.node)
-    targets = before(scatter.node, _row_index, scatter.targets)
-    operands = scatter.base, x, weight, sources, targets, scatter.reduce, scatter.include_self
-    fused = before(scatter.node, _fused_in_place if scatter.in_place else _fused, *operands)
-    fused.meta.update(scatter.node.meta)
-    scatter.node.replace_all_uses_with(fused)
+        if step.kind == "columns":
+            x = before(step.node, fused.scaled_sources, x, sources, step.factor)
+        elif step.kind != "reshape":
+            weights.append(before(step.node, fused.as_weight, step.factor, dtype))
+            has_heads |= step.is_per_edge
+        elif not has_heads:
+            x = before(step.node.next, fused.shaped_like, x, step.node)
+    targets = before(scatter.node, fused.row_index, scatter.targets)
+    operands = scatter.base, x, weights, sources, targets, scatter.reduce, scatter.include_self
+    result = before(scatter.node, fused.scattered, *operands)
+    if scatter.in_place:
+        with graph.inserting_before(scatter.node):
+            result = graph.call_method("copy_", (scatter.base, result))
+    result.meta.update(scatter.node.meta)
+    scatter.node.replace_all_uses_with(result)
     graph.erase_node(scatter.node)
 
 
@@ -108,9 +54,11 @@ def fuse_message_passing(module: fx.GraphModule) -> int:
     count = 0
     for part in module.modules():
         if isinstance(part, fx.GraphModule):
+            reshaped = reshaped_in_place(part.graph)
             for node in list(part.graph.nodes):
-                if (match := match_at(node)) is not None:
-                    _replace(part.graph, match)
+                match = match_at(node, reshaped)
+                if match is not None and (dtype := weight_dtype(match)) is not None:
+                    _replace(part.graph, match, dtype)
                     count += 1
             part.recompile()
     return count
