@@ -36,7 +36,8 @@ class Features:
         arrays, ranks = placement.store._arrays, placement.ranks
         self._held, self._owners = read_only(arrays["features"]), placement.owners
         self._rows = None if self._owners is None else read_only(arrays["feature_rows"])
-        self._servers = torch.tensor([each[ranks.rank % len(each)] for each in placement.holders])
+        servers = [each[ranks.rank % len(each)] for each in placement.holders]
+        self._servers = torch.tensor(servers, device="cpu")
         # A group of its own, since gradients are on their way at the same time.
         self._group = None if placement.has_all_features else ranks.new_group()
         self._size, self.remote_bytes = ranks.size, 0

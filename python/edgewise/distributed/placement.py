@@ -52,7 +52,7 @@ class Placement:
 
     def shares(self, nodes: Tensor) -> list[Tensor]:
         """For each rank, its positions among `nodes`, in order. Each goes to one rank."""
-        positions = torch.arange(len(nodes))
+        positions = torch.arange(len(nodes), device=nodes.device)
         shares: dict[int, Tensor] = {}
         owners = None if self.owners is None else self.owners[nodes]
         for part, holders in enumerate(self.holders):

@@ -15,7 +15,7 @@ def inclusion_probability(
 ) -> Tensor:
     """The chance that some hop draws each node, for batches drawn from `seeds`."""
     nodes = len(degrees)
-    chance, log_never = torch.zeros(2, nodes, dtype=torch.float64)
+    chance, log_never = degrees.new_zeros(2, nodes, dtype=torch.float64)
     chance[seeds] = min(1, batch_size / max(1, len(seeds)))
     for count in fanout:
         takes_all = not 0 <= count < edge_index.shape[1]

@@ -57,7 +57,7 @@ def mapped_graph(edge_index: Any, nodes: int) -> _native.SamplingGraph | None:
 
 def random_parts(count: int, seed: int) -> tuple[Tensor, ...]:
     """60/20/20, each shuffled."""
-    order = torch.randperm(count, generator=torch.Generator().manual_seed(seed))
+    order = torch.randperm(count, generator=torch.Generator().manual_seed(seed), device="cpu")
     return order.tensor_split([count * 6 // 10, count * 8 // 10])
 
 
