@@ -1,4 +1,6 @@
 // The gradients of the reductions that are not linear.
+#include <algorithm>
+#include <array>
 #include <vector>
 
 #include "edgewise/reduce.h"
@@ -30,8 +32,11 @@ void extreme_backward(const Input& grad, const Contest& contest, const Groups& g
       });
 }
 
+constexpr std::int64_t kProductColumns = 32;
+
 /// Each row gets the product of the rows before it and of those after it. Dividing the whole
-/// product instead would fail at zeros, infinities and underflow.
+/// product instead would fail at zeros, infinities and underflow. The two parts are doubles, since
+/// either may leave the range of a float when their product does not.
 template <typename A>
 void product_backward(const Input& grad, const Input& src, const Grouping& grouping,
                       const Output& grad_src, Executor& executor) {
@@ -40,24 +45,35 @@ void product_backward(const Input& grad, const Input& src, const Grouping& group
   const std::int64_t width = src.width;
   const std::int64_t grain = grain_for((1 + src.rows / (grad.rows + 1)) * (4 + width));
   parallel_for(executor, grad.batch * grad.rows, grain, [&](std::int64_t begin, std::int64_t end) {
-    std::vector<A> running(width);
+    std::vector<double> before;
+    std::array<double, kProductColumns> running;
     for (std::int64_t task = begin; task < end; ++task) {
       const std::int64_t first = offsets[task % grad.rows];
-      const std::int64_t last = offsets[task % grad.rows + 1];
-      const auto visit = [&](std::int64_t position, auto update) {
-        const std::int64_t row =
-            task / grad.rows * src.rows + (order.size() > 0 ? order[position] : position);
-        const A* factors = static_cast<const A*>(src.at(row));
-        A* out = static_cast<A*>(grad_src.at(row));
-        for (std::int64_t i = 0; i < width; ++i) {
-          update(out[i], running[i]);
-          running[i] *= factors[i];
-        }
+      const std::int64_t count = offsets[task % grad.rows + 1] - first;
+      const auto row_at = [&](std::int64_t k) {
+        return task / grad.rows * src.rows + (order.size() > 0 ? order[first + k] : first + k);
       };
-      std::copy_n(static_cast<const A*>(grad.at(task)), width, running.begin());
-      for (std::int64_t at = first; at < last; ++at) visit(at, [](A& out, A by) { out = by; });
-      std::fill(running.begin(), running.end(), A{1});
-      for (std::int64_t at = last; at-- > first;) visit(at, [](A& out, A by) { out *= by; });
+      for (std::int64_t column = 0; column < width; column += kProductColumns) {
+        const std::int64_t columns = std::min(kProductColumns, width - column);
+        const auto take_in = [&](std::int64_t k) {
+          const A* factors = static_cast<const A*>(src.at(row_at(k), column));
+          for (std::int64_t i = 0; i < columns; ++i) running[i] *= factors[i];
+        };
+        before.resize(count * columns);
+        std::copy_n(static_cast<const A*>(grad.at(task, column)), columns, running.begin());
+        for (std::int64_t k = 0; k < count; ++k) {
+          std::copy_n(running.begin(), columns, before.begin() + k * columns);
+          take_in(k);
+        }
+        running.fill(1);
+        for (std::int64_t k = count; k-- > 0;) {
+          A* out = static_cast<A*>(grad_src.at(row_at(k), column));
+          for (std::int64_t i = 0; i < columns; ++i) {
+            out[i] = static_cast<A>(before[k * columns + i] * running[i]);
+          }
+          take_in(k);
+        }
+      }
     }
   });
 }

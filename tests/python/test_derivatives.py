@@ -31,6 +31,34 @@ def test_product_derivatives_at_zeros(route, zeros):
     assert gradgradcheck(product, src)
 
 
+@each_case
+def test_create_graph_does_not_change_the_first_derivative(route, name):
+    function, inputs = make(name, torch.float32)
+    for odd in (None, 0, 1e-30, 1e30, -torch.inf, torch.nan):
+        if odd is not None:
+            inputs[0].detach().view(-1)[::5] = odd
+        out = function(*inputs)
+        grad = torch.randn_like(out)
+        plain = torch.autograd.grad(out, inputs, grad, retain_graph=True)
+        recorded = torch.autograd.grad(out, inputs, grad.requires_grad_(), create_graph=True)
+        # Off the kernels, torch's own formulas may round differently when they are recorded.
+        tolerance = {"rtol": 0, "atol": 0} if route == "native" else {}
+        torch.testing.assert_close(recorded, plain, equal_nan=True, **tolerance)
+
+
+@pytest.mark.parametrize("name", ["scatter-mul", "softmax", "gatv2", "multi_spmm"])
+def test_a_hessian_by_vmap_over_the_backward_pass(name):
+    function, (x, *others) = make(name)
+
+    def loss(x):
+        return function(x, *others).sin().sum()
+
+    (grad,) = torch.autograd.grad(loss(x), x, create_graph=True)
+    rows = torch.vmap(lambda v: torch.autograd.grad(grad, x, v, retain_graph=True)[0])
+    hessian = rows(torch.eye(x.numel(), dtype=x.dtype).view(-1, *x.shape))
+    torch.testing.assert_close(hessian.flatten(), torch.func.hessian(loss)(x).flatten())
+
+
 def test_hessian_through_spmm_is_not_zero():
     def energy(x):
         return ew.spmm(torch.tensor([[0, 1], [0, 0]]), x).square().sum()

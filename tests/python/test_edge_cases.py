@@ -1,10 +1,18 @@
 """The right answer at awkward values."""
 
-from math import inf, nan
+from math import inf, nan, prod
 
 import pytest
 import torch
-from reference import BASIC, COMPOSED, FLOATS, LINEAR_AND_EXTREME, assert_matches
+from reference import (
+    BASIC,
+    COMPOSED,
+    FLOATS,
+    LINEAR_AND_EXTREME,
+    assert_matches,
+    gradients,
+    scatter,
+)
 
 import edgewise as ew
 
@@ -101,11 +109,51 @@ def test_gradients_at_awkward_points(route, create_graph, reduce, values, expect
         assert grad.tolist() == expected
 
 
-def test_product_gradient_survives_underflow_and_infinity():
-    for values, expected in [([1e-30, 1e-30], [1e-30, 1e-30]), ([inf, 2], [2, inf])]:
-        src = torch.tensor(values, requires_grad=True)
-        for form in one_group_forms("mul"):
-            assert torch.equal(torch.autograd.grad(form(src), src)[0], torch.tensor(expected))
+def product_without(values, *places):
+    return prod((value for i, value in enumerate(values) if i not in places), start=1.0)
+
+
+@pytest.mark.parametrize("create_graph", [False, True])
+@pytest.mark.parametrize(
+    "values",
+    [
+        *([1e-30, 1e-30], [1e30, 1e30], [1e-30, 1e-30, 1, 1, 1], [1e30, 1e30, 1e-30, 1e-30]),
+        *([1e-30, 1, 1e30, 1e30], [0, 1e30, 1e30, 1e30], [1e30, 1e30, 0, 5], [0, 0, 1e30, 1e30]),
+        *([inf], [inf, 2], [2, -3, inf], [inf, -inf, 2], [0, inf, 2], [nan, 2, 3]),
+    ],
+    ids=str,
+)
+def test_product_gradient_at_extreme_values(route, create_graph, values):
+    src = torch.tensor(values, requires_grad=True)
+    expected = torch.tensor([product_without(values, i) for i in range(len(values))])
+    for form in one_group_forms("mul"):
+        (grad,) = torch.autograd.grad(form(src), src, create_graph=create_graph)
+        torch.testing.assert_close(grad, expected, rtol=1e-6, atol=0, equal_nan=True)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "values"),
+    [
+        *((torch.float32, v) for v in ([1e-30, 1e-30, 3], [1e30, 1e30, 1e-30, 1e-30], [inf, 2])),
+        *((torch.float64, v) for v in ([1e-200, 1e-200, 3], [1e200, 1e200, 2], [0, 0, 5, 1e200])),
+    ],
+    ids=str,
+)
+def test_product_hessian_at_extreme_values(route, dtype, values):
+    places = range(len(values))
+    expected = [[0 if i == j else product_without(values, i, j) for i in places] for j in places]
+    for form in one_group_forms("mul"):
+        hessian = torch.autograd.functional.hessian(form, torch.tensor(values, dtype=dtype))
+        torch.testing.assert_close(hessian, torch.tensor(expected, dtype=dtype), rtol=1e-6, atol=0)
+
+
+@pytest.mark.parametrize("width", [1, 33, 70])
+def test_product_gradient_in_groups_of_every_size(route, width):
+    index = torch.arange(20).repeat_interleave(torch.arange(20))[torch.randperm(190)]
+    src = (torch.rand(2, 190, width) + 0.5).requires_grad_()
+    actual, expected = ew.scatter(src, index, 1, 21, "mul"), scatter(src, index, 21, "mul", 1)
+    assert_matches(actual.detach(), expected.detach())
+    assert_matches(gradients([actual], src)[0], gradients([expected], src)[0])
 
 
 def test_arg_forms_give_the_gradient_to_the_first_winner(route):

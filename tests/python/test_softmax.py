@@ -35,7 +35,8 @@ def test_rows_outside_the_ptr_are_zero_whatever_they_hold(route):
     src = torch.tensor([math.nan, 1, 1, math.inf], requires_grad=True)
     out = ew.softmax(src, ptr=torch.tensor([1, 3]))
     assert out.tolist() == [0, 0.5, 0.5, 0]
-    assert torch.autograd.grad(out[1], src)[0].tolist() == [0, 0.25, -0.25, 0]
+    grad = torch.tensor([math.inf, 1, 0, math.nan])
+    assert torch.autograd.grad(out, src, grad)[0].tolist() == [0, 0.25, -0.25, 0]
 
 
 @pytest.mark.parametrize("form", ["unsorted", "sorted", "ptr"])

@@ -48,6 +48,11 @@ def full_precision(tensor: Tensor) -> Tensor:
     return cast(tensor, accumulator_dtype(tensor.dtype))
 
 
+def writable(result: Tensor) -> Tensor:
+    """For a result that the backward pass reads, and that the caller may change in place."""
+    return result.clone() if result.requires_grad else result
+
+
 def autocast_dtype(dtype: torch.dtype, like: Tensor) -> torch.dtype:
     """The dtype that a matrix product of `dtype` runs in."""
     device = like.device.type

@@ -16,10 +16,11 @@ from edgewise.ops.checks import (
     check_values,
     count_from,
     full_precision,
+    writable,
 )
 from edgewise.ops.graph import Graph, Size, edges_for, edges_leaving
 from edgewise.ops.portable.groups import along
-from edgewise.ops.primitives.edges import count_incoming
+from edgewise.ops.primitives.edges import count_incoming, spmm
 from edgewise.ops.primitives.summary import summarize
 from edgewise.ops.statistics import root_of, variance_of
 
@@ -29,9 +30,14 @@ _REDUCTIONS = ("sum", "mean", "min", "max", "var", "std")
 def reduce_messages(
     graph: tuple[Tensor, int, int, bool], x: Tensor, reductions: Sequence[str], correction: float
 ) -> tuple[Tensor, ...]:
-    total, squares, least, greatest, _, _ = summarize(*graph, full_precision(x))
+    rows = full_precision(x)
+    if {"sum", "mean"}.issuperset(reductions):  # This backward pass reads no floats.
+        total = spmm(*graph, rows, None, "sum", None, None, None, None, None)
+        results = {"sum": total}
+    else:
+        total, squares, least, greatest, _, _ = summarize(*graph, rows)
+        results = {"sum": total, "min": least, "max": greatest}
     counts = along(count_incoming(*graph)[0], 0, x.ndim).to(total.dtype)
-    results = {"sum": total, "min": least, "max": greatest}
     if "mean" in reductions:
         results["mean"] = total / counts.clamp(min=1)
     if "var" in reductions or "std" in reductions:
@@ -66,7 +72,8 @@ def multi_spmm(
     reductions = _as_reductions("multi_spmm", reductions)
     check_values("multi_spmm", "x", x, floating=True)
     edges, sources, targets = edges_leaving("multi_spmm", graph, x, size)
-    return reduce_messages((edges, sources, targets, False), x, reductions, correction)
+    results = reduce_messages((edges, sources, targets, False), x, reductions, correction)
+    return tuple(map(writable, results))
 
 
 def multi_scatter(
@@ -96,4 +103,4 @@ def multi_scatter(
     results = reduce_messages(
         (edges, rows, size, False), src.movedim(dim, 0), reductions, correction
     )
-    return tuple(result.movedim(0, dim).contiguous() for result in results)
+    return tuple(writable(result.movedim(0, dim).contiguous()) for result in results)

@@ -1,6 +1,7 @@
 """Chooses, for each call, between the C++ kernel, its registered op and its portable form."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Generic, ParamSpec, TypeVar
 
 import torch
@@ -85,11 +86,24 @@ def skips_dispatch(values: Any, index: Any = None) -> bool:
     )
 
 
+class _WithGradientsOf(torch.autograd.Function):
+    """The results of `compute()`, whose gradients go to another form's results."""
+
+    @staticmethod
+    def forward(ctx: Any, compute: Callable[[], Result], *_: Tensor) -> Result:
+        ctx.set_materialize_grads(False)
+        return compute()
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
+        return None, *grads
+
+
 class Primitive(Generic[Arguments, Result]):
     """One op in all its forms, each taking the same arguments.
 
     `allocate` makes the outputs, and so is the fake kernel too. `save` and `backward` use
-    differentiable ops. Without them, a call that needs a gradient takes the portable form.
+    differentiable ops. Without them, a gradient comes from the portable form.
     `on_device` replaces that form in eager calls off the CPU. `cuda` is the form on the CUDA
     kernels, and a test of whether they take these arguments.
     """
@@ -139,7 +153,12 @@ class Primitive(Generic[Arguments, Result]):
                 needs_grad = needs_grad or arg.requires_grad
         if not (needs_grad and torch.is_grad_enabled()):
             return self.native(*args)
-        return self.differentiable(*args) if self.has_derivative else self.portable(*args)
+        if self.has_derivative:
+            return self.differentiable(*args)
+        # Most such ops are backward passes, whose values must not depend on `create_graph`.
+        form = self.portable(*args)
+        parts = [form] if isinstance(form, Tensor) else form
+        return _WithGradientsOf.apply(partial(self.native, *args), *parts)  # type: ignore
 
     def _call_intercepted(self, *args: Any) -> Result:
         tensors = [arg for arg in args if isinstance(arg, Tensor)]

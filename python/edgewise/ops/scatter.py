@@ -14,6 +14,7 @@ from edgewise.ops.checks import (
     count_from,
     full_precision,
     kernel_dtype,
+    writable,
 )
 from edgewise.ops.grouping import Grouping, groups_by_index, rows_by_index, rows_by_ptr
 from edgewise.ops.routing import skips_dispatch
@@ -55,8 +56,10 @@ def _reduce(
         out = statistics.std(full_precision(rows), grouping, correction)
     elif reduce == "logsumexp":
         out = statistics.logsumexp(full_precision(rows), grouping)
-    else:
+    elif reduce in ("sum", "mean"):
         out = grouping.reduce(rows, reduce)
+    else:
+        out = writable(grouping.reduce(rows, reduce))
     return cast(out, src.dtype)
 
 

@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from edgewise.ops.checks import cast, check_values, full_precision, in_the_name_of
+from edgewise.ops.checks import cast, check_values, full_precision, in_the_name_of, writable
 from edgewise.ops.grouping import Grouping, rows_by_index, rows_by_ptr
 from edgewise.ops.statistics import nonzero, shifted_totals
 
@@ -35,7 +35,8 @@ def softmax(
         dim: the dimension that the rows lie along.
     """
     grouping = _grouping("softmax", src, index, ptr, num_nodes, dim)
-    return cast(grouping.softmax(full_precision(src)), src.dtype)
+    out = grouping.softmax(full_precision(src))
+    return writable(out) if out.dtype == src.dtype else out.to(src.dtype)
 
 
 def log_softmax(

@@ -11,6 +11,7 @@ from edgewise.ops.checks import (
     check_device,
     check_values,
     kernel_dtype,
+    writable,
 )
 from edgewise.ops.graph import Graph, Size, edges_between, edges_leaving
 from edgewise.ops.primitives import edges as primitives
@@ -74,7 +75,7 @@ def spmm(
     out = primitives.spmm(
         edges, sources, targets, False, x, weight, reduce, None, None, None, None, None
     )
-    return cast(out, dtype)
+    return cast(out if reduce in ("sum", "mean") else writable(out), dtype)
 
 
 def sddmm(graph: Graph | Tensor, a: Tensor, b: Tensor, op: str = "dot") -> Tensor:

@@ -22,6 +22,22 @@ def with_size(tensor: Tensor, dim: int, size: int) -> list[int]:
     return shape
 
 
+def _sorted(groups: Tensor, rows: Tensor, dim: int) -> tuple[Tensor, Tensor]:
+    # XLA aborts when a sort's own result is used as an index.
+    order = groups.argsort(stable=True) + 0
+    return groups.index_select(0, order), rows.index_select(dim, order)
+
+
+def _joined(rows: Tensor, dim: int, starts: Tensor, counts: Tensor) -> Tensor:
+    """The product of `counts` rows, but at most two, from each start."""
+    last = rows.shape[dim] - 1
+    left, right = (rows.index_select(dim, (starts + i).clamp(max=last)) for i in (0, 1))
+    counts = along(counts, dim, rows.ndim)
+    # Masked before the product too, where a gradient of 0 could meet an infinity.
+    pairs = torch.where(counts > 1, left, 1) * torch.where(counts > 1, right, 1)
+    return torch.where(counts == 1, left, pairs)
+
+
 class Rows:
     """Rows along `dim`, each in one of `size` groups."""
 
@@ -47,9 +63,7 @@ class Rows:
             return start.scatter_reduce(self.dim, index, src, how)
         # Sorted behind its start, each row takes in the run that ends 1, 2, 4, ... rows before it.
         groups = torch.cat([torch.arange(self.size, device=src.device), self.index])
-        order = groups.argsort() + 0  # XLA aborts when a sort's own result is used as an index.
-        groups = groups.index_select(0, order)
-        rows = torch.cat([start, src], self.dim).index_select(self.dim, order)
+        groups, rows = _sorted(groups, torch.cat([start, src], self.dim), self.dim)
         positions, step = torch.arange(groups.shape[0], device=src.device), 1
         while step <= src.shape[self.dim]:
             earlier = (positions - step).clamp(min=0)
@@ -91,30 +105,30 @@ class Rows:
         totals = self.sum(exponentials)
         return exponentials * self.spread(torch.where(totals == 0, 1, totals).reciprocal())
 
-    def nonzero_product(self, factors: Tensor) -> Tensor:
-        # Each ratio is exactly 1, and carries its factor's derivatives.
-        finite = torch.where(factors.isfinite(), factors, 1)
-        return self.combine(factors, "prod", 1) * self.sum((finite / finite.detach()).log()).exp()
-
     def product(self, src: Tensor) -> Tensor:
+        """A tree of plain products, whose derivatives divide by nothing, and so hold anywhere."""
         if not src.is_floating_point():
             return self.combine(src, "prod", 1)
-        is_zero = src == 0
-        zeros = torch.where(is_zero, src, 0)
-        count, total = self.sum(is_zero.to(src.dtype)), self.sum(zeros)
-        # The product of the zeros, as a polynomial that is right to the second derivative.
-        of_two = torch.where(count == 2, (total * total - self.sum(zeros * zeros)) / 2, 0)
-        of_zeros = torch.where(count == 0, 1, torch.where(count == 1, total, of_two))
-        return self.nonzero_product(torch.where(is_zero, 1, src)) * of_zeros
-
-    def product_of_others(self, src: Tensor) -> Tensor:
-        is_zero = src == 0
-        zeros, factors = torch.where(is_zero, src, 0), torch.where(is_zero, 1, src)
-        flags = is_zero.to(src.dtype)
-        count = self.spread(self.sum(flags)) - flags
-        of_one = torch.where(count == 1, self.spread(self.sum(zeros)) - zeros, 0)
-        of_zeros = torch.where(count == 0, 1, of_one)
-        return self.spread(self.nonzero_product(factors)) / factors * of_zeros
+        if src.dtype != torch.float64 and (src.is_cpu or src.is_cuda):  # Other devices may lack it.
+            return self.product(src.double()).to(src.dtype)
+        sizes = Rows(self.index, 0, self.size).count(1)
+        levels = [_sorted(self.index, src, self.dim)[1]]
+        starts = sizes.cumsum(0) - sizes
+        # A group is halved until it has at most two rows, which `roots` finds among all the levels.
+        roots, root_sizes, offset = starts, sizes, 0
+        while (length := levels[-1].shape[self.dim]) > 2:
+            halves = torch.where(sizes > 2, (sizes + 1) // 2, 0)
+            ends, slots = halves.cumsum(0), torch.arange(2 * length // 3, device=src.device)
+            owners = Rows(ends, 0, slots.shape[0] + 1).count(1).cumsum(0)[:-1]
+            take = Rows(owners.clamp(max=self.size - 1), 0, self.size).spread
+            skipped = 2 * (slots - take(ends - halves))
+            counts = torch.where(owners < self.size, take(sizes) - skipped, 0)
+            levels.append(_joined(levels[-1], self.dim, take(starts) + skipped, counts))
+            sizes, starts, offset = halves, ends - halves, offset + length
+            roots = torch.where(halves > 0, starts + offset, roots)
+            root_sizes = torch.where(halves > 0, halves, root_sizes)
+        pool = torch.cat([*levels, src.new_ones(with_size(src, self.dim, 1))], self.dim)
+        return _joined(pool, self.dim, roots, root_sizes)
 
     def reduce(self, src: Tensor, reduce: str) -> Tensor:
         if reduce == "sum":
@@ -158,7 +172,10 @@ def reduce(src: Tensor, groups: Tensor, by_ptr: bool, dim: int, size: int, how: 
     rows = _reduced_rows(src, groups, by_ptr, dim, size)
     if by_ptr and how == "mul":  # The spare group's product must not reach any gradient.
         src = torch.where(along(rows.index < size, dim, src.ndim), src, 1)
-    out = rows.reduce(full_precision(src), how)
+    values = full_precision(src)
+    if values is src and src.requires_grad and how in ("sum", "mean"):
+        values = src.clone()  # index_add keeps its source, which the caller may overwrite.
+    out = rows.reduce(values, how)
     return cast(out.narrow(dim, 0, size).contiguous() if by_ptr else out, src.dtype)
 
 
@@ -174,13 +191,11 @@ def reduce_arg(
     return _padded(src, True, dim).gather(dim, arg), arg
 
 
-def reduce_backward(
-    grad: Tensor, src: Tensor, result: Tensor, groups: Tensor, by_ptr: bool, dim: int, how: str
+def extreme_backward(
+    grad: Tensor, src: Tensor, result: Tensor, groups: Tensor, by_ptr: bool, dim: int
 ) -> Tensor:
     rows = _reduced_rows(src, groups, by_ptr, dim, result.shape[dim])
     grad = _padded(grad, by_ptr, dim)
-    if how == "mul":
-        return rows.spread(grad) * rows.product_of_others(src)
     winners = rows.winners(src, _padded(result, by_ptr, dim))
     return torch.where(winners, rows.spread(grad / rows.ties(winners, src.dtype)), 0)
 
@@ -202,6 +217,8 @@ def softmax_backward(
     grad: Tensor, result: Tensor, groups: Tensor, by_ptr: bool, dim: int, size: int
 ) -> Tensor:
     rows = _rows("softmax", groups, by_ptr, dim, size, grad.shape[dim])
+    if by_ptr:
+        grad = torch.where(along(rows.index < size, dim, grad.ndim), grad, 0)
     return result * (grad - rows.spread(rows.sum(result * grad)))
 
 

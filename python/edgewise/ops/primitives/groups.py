@@ -9,6 +9,7 @@ from edgewise import _native
 from edgewise.ops.checks import cast, full_precision
 from edgewise.ops.cuda import groups as cuda
 from edgewise.ops.portable import groups as portable
+from edgewise.ops.portable.fused import pull_back
 from edgewise.ops.portable.groups import along, with_size
 from edgewise.ops.routing import Primitive, is_eager_cpu
 from edgewise.runtime import new_output
@@ -114,12 +115,21 @@ def _reduce_backward(
     return out
 
 
+def _portable_backward(
+    grad: Tensor, src: Tensor, result: Tensor, groups: Tensor, by_ptr: bool, dim: int, how: str
+) -> Tensor:
+    if how != "mul":
+        return portable.extreme_backward(grad, src, result, groups, by_ptr, dim)
+    layout = groups, by_ptr, dim, result.shape[dim]
+    return pull_back(lambda rows: [portable.reduce(rows, *layout, how)], [src], [grad])[0]
+
+
 reduce_backward = Primitive(
     "reduce_backward",
     f"(Tensor grad, Tensor src, Tensor result, {_GROUPS}, str how) -> Tensor",
     native=_reduce_backward,
     allocate=lambda grad, src, *_: src.new_empty(src.shape),
-    portable=portable.reduce_backward,
+    portable=_portable_backward,
     cuda=(cuda.reduce_backward, cuda.can_share),
 )
 
