@@ -8,7 +8,6 @@ import torch
 from hypothesis import HealthCheck, settings
 
 from edgewise import _native
-from edgewise.cli import demo, predict, train
 from edgewise.ops import routing
 from edgewise.pyg.importing import import_pyg
 
@@ -28,12 +27,6 @@ settings.load_profile("quick")
 @pytest.fixture(autouse=True)
 def _seeded():
     torch.manual_seed(0)
-
-
-@pytest.fixture(autouse=True)
-def _allocator_untouched(monkeypatch):
-    for module in (demo, predict, train):
-        monkeypatch.setattr(module, "keep_freed_memory", lambda: None)
 
 
 @pytest.fixture(params=["native", "portable"])

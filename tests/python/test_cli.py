@@ -55,12 +55,14 @@ def test_classifies_graphs(capsys, tmp_path):
     assert (code, accuracy_of(out)) == (0, 100)
 
 
+@pytest.mark.lengthy
 def test_gcn_on_cora(capsys, planetoid_root):
     code, out, _ = run(capsys, "Cora", planetoid_root)
     assert code == 0
     assert 80 <= accuracy_of(out) <= 84
 
 
+@pytest.mark.lengthy
 def test_the_same_seed_gives_the_same_run_as_a_command(capsys, node_root):
     options = ["--epochs", "3", "--seed", "5"]
     command = [
@@ -105,6 +107,7 @@ def test_bad_options(capsys, node_root, option):
     assert option.split("=")[0] in capsys.readouterr().err.splitlines()[-1]
 
 
+@pytest.mark.lengthy
 def test_demo(capsys):
     demo.main(nodes=1600, epochs=30)
     out = capsys.readouterr().out

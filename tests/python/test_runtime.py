@@ -1,6 +1,5 @@
 """Threads, forks, memory and the choice of instruction set."""
 
-import os
 import re
 import sys
 from collections import Counter
@@ -71,21 +70,22 @@ def test_torchs_own_threads_are_used():
     assert runtime.borrow_threads() == ("torch" if torch.__version__ >= (2, 10) else "openmp")
 
 
-@pytest.mark.parametrize("preference", POOLS)
-def test_fork_after_parallel_work(preference):
+@pytest.mark.lengthy
+def test_fork_after_parallel_work():
     result = run_python(f"""
         import os, signal, torch, edgewise as ew
-        ew.runtime.borrow_threads({preference!r})
         torch.set_num_threads(2)
         edge_index, x = torch.randint(5000, (2, 200_000)), torch.randn(5000, 32)
-        expected = ew.spmm(edge_index, x).numpy()
-        if os.fork() == 0:
-            signal.alarm(60)
-            outputs = ew.spmm(edge_index, x), ew.spmm(ew.Graph(edge_index, 5000), x)
-            os._exit(0 if all((out.numpy() == expected).all() for out in outputs) else 1)
-        print(os.wait()[1])
+        for preference in {POOLS}:
+            ew.runtime.borrow_threads(preference)
+            expected = ew.spmm(edge_index, x).numpy()
+            if os.fork() == 0:
+                signal.alarm(60)
+                outputs = ew.spmm(edge_index, x), ew.spmm(ew.Graph(edge_index, 5000), x)
+                os._exit(0 if all((out.numpy() == expected).all() for out in outputs) else 1)
+            print(os.wait()[1])
     """)
-    assert result.stdout == "0\n", result.stderr
+    assert result.stdout == "0\n" * len(POOLS), result.stderr
 
 
 def test_tensors_cross_as_capsules_too(workload):
@@ -108,17 +108,23 @@ def test_results_do_not_change_as_a_graph_warms(features, is_sorted):
         assert_identical((ew.spmm(graph, x), ew.spmm(graph, x, weight)), first)
 
 
+@pytest.mark.lengthy
 def test_choosing_the_instruction_set():
-    code = (
-        "import sys, edgewise as ew; print(ew.instruction_set(), 'torch_geometric' in sys.modules)"
-    )
     last = _native.available_isas()[-1]
-    chosen = run_python(code, env={**os.environ, "EDGEWISE_ISA": last})
-    assert (chosen.stdout, chosen.stderr) == (f"{last} False\n", "")
-    refused = run_python(code, env={**os.environ, "EDGEWISE_ISA": "mmx"})
-    assert "ValueError: EDGEWISE_ISA: 'mmx' is not available" in refused.stderr
+    result = run_python(f"""
+        import os, sys, torch, edgewise as ew
+        os.environ["EDGEWISE_ISA"] = "mmx"
+        if os.fork() == 0:
+            ew.instruction_set()
+        os.wait()
+        os.environ["EDGEWISE_ISA"] = {last!r}
+        print(ew.instruction_set(), "torch_geometric" in sys.modules)
+    """)
+    assert result.stdout == f"{last} False\n"
+    assert "ValueError: EDGEWISE_ISA: 'mmx' is not available" in result.stderr
 
 
+@pytest.mark.lengthy
 @pytest.mark.skipif(sys.platform != "linux", reason="ru_maxrss counts KiB on Linux")
 def test_message_passing_holds_no_messages():
     """One float32 message for each edge would be 512 bytes."""

@@ -5,8 +5,6 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import torch
-
 from edgewise.errors import CommandError
 
 BAD_USAGE = 2
@@ -43,6 +41,8 @@ def fanout(text: str) -> tuple[int, ...]:
 
 
 def add_machine_options(parser: argparse.ArgumentParser) -> None:
+    import torch
+
     add = parser.add_argument_group("where it runs").add_argument
     add("--threads", type=number(int, 1, 1025), default=torch.get_num_threads(), help="CPU threads")
     add("--device", default="cpu", help="such as cuda, xla, hpu, mps or xpu (default: cpu)")

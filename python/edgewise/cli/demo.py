@@ -1,12 +1,14 @@
 """`make demo`: one model, trained with Edgewise and then on stock PyG."""
 
-from edgewise.cli.process import describe_kernels, keep_freed_memory
-from edgewise.train.datasets import generate
-from edgewise.train.fit import Settings, fit
+from edgewise.cli.memory import keep_freed_memory
 
 
 def main(nodes: int = 50_000, epochs: int = 40) -> None:
     keep_freed_memory()
+    from edgewise.cli.process import describe_kernels
+    from edgewise.train.datasets import generate
+    from edgewise.train.fit import Settings, fit
+
     edges, classes = 24 * nodes, 16
     print(
         f"A generated graph: {nodes:,} nodes, {edges:,} edges, {classes} communities.\n"

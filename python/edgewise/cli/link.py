@@ -6,6 +6,8 @@ import sysconfig
 from pathlib import Path
 from typing import Any
 
+from edgewise.pyg.children import BOOT_FOLDER
+
 _MODULE = "_edgewise_link"
 _FAILURE = 1
 
@@ -32,7 +34,7 @@ def _failed(command: str, error: OSError) -> int:
 def link(_: argparse.Namespace) -> int:
     module, starter = _files()
     try:
-        module.write_bytes(Path(__file__).with_name("startup.py").read_bytes())
+        module.write_bytes(Path(BOOT_FOLDER, module.name).read_bytes())
         starter.write_text(f"import {_MODULE}; {_MODULE}.watch()\n")
     except OSError as error:
         return _failed("link", error)

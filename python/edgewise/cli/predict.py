@@ -9,7 +9,6 @@ import torch
 
 from edgewise.cli.arguments import UsageError, add_machine_options
 from edgewise.cli.importing import add_text_options, options_of
-from edgewise.cli.process import keep_freed_memory
 from edgewise.distributed.placement import Placement
 from edgewise.distributed.ranks import joined
 
@@ -35,7 +34,6 @@ def run(arguments: argparse.Namespace) -> int:
     from edgewise.train.predicting import Predictor
     from edgewise.train.writing import write_tables
 
-    keep_freed_memory()
     torch.set_num_threads(arguments.threads)
     with joined(arguments.timeout) as ranks, TemporaryDirectory() as scratch:
         saved = ranks.from_first(lambda: Checkpoint.load(arguments.folder))

@@ -1,21 +1,8 @@
-"""Settings that only a program which owns its process may change."""
-
-import ctypes
-import platform
+"""What a command says about its process."""
 
 import torch
 
 from edgewise.runtime import instruction_set
-
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
-
-
-def keep_freed_memory() -> None:
-    """By default glibc returns each large tensor to the system, and the next one faults it back."""
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_MAX, 0)
-        libc.mallopt(_M_TRIM_THRESHOLD, -1)
 
 
 def describe_kernels() -> str:

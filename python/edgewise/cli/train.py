@@ -9,7 +9,7 @@ import torch
 
 from edgewise.cli.arguments import UsageError, add_machine_options, count, fanout, number, seed
 from edgewise.cli.importing import add_file_options, options_of
-from edgewise.cli.process import describe_kernels, keep_freed_memory
+from edgewise.cli.process import describe_kernels
 from edgewise.devices.setup import set_up
 from edgewise.distributed.ranks import is_launched
 from edgewise.importing.options import Options
@@ -124,7 +124,6 @@ def run(arguments: argparse.Namespace) -> int:
     from edgewise.train import datasets
     from edgewise.train.fit import Settings, fit
 
-    keep_freed_memory()
     torch.set_num_threads(arguments.threads)
     settings = Settings(*(options[field.name] for field in dataclasses.fields(Settings)))
     if on_store:

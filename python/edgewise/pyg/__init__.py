@@ -1,17 +1,18 @@
-"""Making stock PyG layers use the fused kernels. PyG is imported only when it is needed."""
+"""Making stock PyG layers use the fused kernels. torch and PyG are imported only when needed."""
 
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-import torch
-
-from edgewise import standins
-from edgewise.pyg import scope
-from edgewise.pyg.children import in_children
+from edgewise import imports, standins
+from edgewise.pyg import children
 from edgewise.pyg.importing import import_pyg
-from edgewise.pyg.records import Report
 
-Model = TypeVar("Model", bound=torch.nn.Module)
+if TYPE_CHECKING:
+    import torch
+
+    from edgewise.pyg.records import Report
+
+Model = TypeVar("Model", bound="torch.nn.Module")
 
 
 def _hooks() -> ModuleType:
@@ -21,7 +22,9 @@ def _hooks() -> ModuleType:
     return edgewise.pyg.hooks
 
 
-def _check_model(op: str, model: Any) -> None:
+def _check_model(op: str, model: object) -> None:
+    import torch
+
     if not isinstance(model, torch.nn.Module):
         raise TypeError(f"{op}: model is a {type(model).__name__}, but it must be a Module")
 
@@ -43,22 +46,24 @@ def install() -> None:
     It accelerates every PyG layer, built before or after the call. If it comes before their
     import, it also stands in for torch_scatter, torch_sparse, torch_cluster and pyg_lib.
     """
-    standins.switch_on()
+    standins.switch_on(quietly=children.are_switched_on())
     accelerate_everything()
-    in_children(_install_quietly)
+    children.switch_on(install)
 
 
 def accelerate_everything() -> None:
+    """At once if PyG has been imported, or else as soon as it is."""
+    imports.after_first(("torch_geometric",), _hook_everything)
+
+
+def _hook_everything() -> None:
+    from edgewise.pyg import scope
+
     _hooks().hook_everything()
     scope.is_everywhere = True
 
 
-def _install_quietly() -> None:
-    standins.switch_on(quietly=True)
-    install()
-
-
-def report(model: torch.nn.Module) -> Report:
+def report(model: "torch.nn.Module") -> "Report":
     """Says which message-passing layers of `model` are fused, and why any is not. Print it."""
     _check_model("report", model)
     return _hooks().describe(model)

@@ -1,22 +1,43 @@
 """Importing PyG under a torch that is newer than it."""
 
 import importlib
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import torch
+from edgewise import imports
+
+_PYG = "torch_geometric"
 
 
 def _unscripted(code: object, **_: object) -> object:
     return code
 
 
+def _forget_failed_import() -> None:
+    """It leaves the submodules that it had finished, and every later attempt trips over them."""
+    remains = [name for name in list(sys.modules) if name.startswith(f"{_PYG}.")]
+    if not remains:
+        return
+    from torch.utils.data import IterDataPipe
+
+    for name in remains:
+        del sys.modules[name]
+    # PyG registers its transforms here, and torch refuses a name that is taken.
+    for name, function in list(IterDataPipe.functions.items()):
+        if any(kind.__module__ in remains for kind in getattr(function, "args", ())[:1]):
+            del IterDataPipe.functions[name]
+
+
 @contextmanager
-def importing_pyg() -> Iterator[None]:
+def _importing_pyg() -> Iterator[None]:
     """PyG 2.8 scripts two helper classes as it is imported, and torch 2.16 has no `jit.script`.
 
     The classes work as plain Python, so the name is lent for the length of the import.
     """
+    import torch
+
+    _forget_failed_import()
     lends_script = not hasattr(torch.jit, "script")
     if lends_script:
         vars(torch.jit)["script"] = _unscripted
@@ -27,6 +48,13 @@ def importing_pyg() -> Iterator[None]:
             del vars(torch.jit)["script"]
 
 
+def help_pyg_import() -> None:
+    """Makes any later import of PyG work, also after one that failed."""
+    if _PYG not in sys.modules:
+        _forget_failed_import()
+        imports.surround(_PYG, _importing_pyg)
+
+
 def import_pyg() -> None:
-    with importing_pyg():
-        importlib.import_module("torch_geometric")
+    """Its import may set the hooks, so it must come before that of any module that they need."""
+    importlib.import_module(_PYG)

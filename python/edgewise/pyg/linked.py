@@ -1,35 +1,44 @@
-"""Imports in a linked environment. Links outlive an upgrade, so `find_spec` must stay here."""
+"""Imports under `edgewise link` and `run`. Links outlive an upgrade, so `find_spec` must stay."""
 
+import atexit
+import os
 import sys
+from functools import cache
 from importlib.machinery import ModuleSpec
-from multiprocessing import process
-from types import ModuleType
-from typing import Any
 
-from edgewise import standins
-from edgewise.pyg import accelerate_everything
-from edgewise.pyg.importing import importing_pyg
+from edgewise import imports, standins
+from edgewise.pyg import accelerate_everything, children, install
+
+RUN_VARIABLE = "EDGEWISE_RUN"  # the id of the process that `edgewise run` became
+REPORT_VARIABLE = "EDGEWISE_RUN_REPORT"
 
 
-class _AcceleratingLoader:
-    def __init__(self, stock: Any) -> None:
-        self._stock = stock
+def _print_report() -> None:
+    from edgewise.pyg import records
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._stock, name)
+    print(f"\n{records.process_report()}", file=sys.stderr)
 
-    def exec_module(self, module: ModuleType) -> None:
-        with importing_pyg():
-            self._stock.exec_module(module)
+
+def _report_at_exit() -> None:
+    # Taken away, so that the report comes from this process and not from its workers too.
+    if os.environ.pop(REPORT_VARIABLE, None):
+        atexit.register(_print_report)
+
+
+@cache
+def _switch_on() -> None:
+    if RUN_VARIABLE in os.environ:
+        children.put_boot_folder_first()  # The script may have set PYTHONPATH.
+        install()
+        imports.after_first(("torch_geometric",), _report_at_exit)
+    else:
+        from multiprocessing import process
+
+        is_spawned = getattr(process.current_process(), "_inheriting", False)
+        standins.switch_on(quietly=is_spawned or children.are_switched_on())
         accelerate_everything()
 
 
 def find_spec(name: str) -> ModuleSpec | None:
-    standins.switch_on(quietly=getattr(process.current_process(), "_inheriting", False))
-    if name in standins.NAMES:
-        return standins.spec_for(name)
-    others = (finder for finder in sys.meta_path if finder.__module__ != "_edgewise_link")
-    spec = next(filter(None, (finder.find_spec(name, None) for finder in others)), None)
-    if spec is not None and spec.loader is not None:
-        spec.loader = _AcceleratingLoader(spec.loader)  # type: ignore[assignment]
-    return spec
+    _switch_on()
+    return standins.spec_for(name) if name in standins.NAMES else imports.Finder.find_spec(name)

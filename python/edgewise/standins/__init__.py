@@ -3,12 +3,17 @@
 Each is the module of that name in this folder. `switch_on` makes `import` find them.
 """
 
+import os
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import spec_from_file_location
 from pathlib import Path
 from typing import Any
+
+from edgewise import imports
 
 NAMES = ("torch_scatter", "torch_sparse", "torch_cluster", "pyg_lib")
 _FOLDER = Path(__file__).parent
@@ -48,12 +53,30 @@ def installed() -> list[str]:
     return [spec.name for spec in map(PathFinder.find_spec, NAMES) if spec and spec.origin]
 
 
+def announce_shadowed() -> None:
+    shadowed = [name for name in installed() if name not in sys.modules]
+    if shadowed:
+        print(f"edgewise: standing in for the installed {', '.join(shadowed)}", file=sys.stderr)
+
+
+@contextmanager
+def _pytest_hidden() -> Iterator[None]:
+    """If PyG sees pyg_lib and pytest, it probes for a fault of the real one, and starts CUDA."""
+    module, test = sys.modules.pop("pytest", None), os.environ.pop("PYTEST_CURRENT_TEST", None)
+    try:
+        yield
+    finally:
+        if module is not None:
+            sys.modules["pytest"] = module
+        if test is not None:
+            os.environ["PYTEST_CURRENT_TEST"] = test
+
+
 def switch_on(*, quietly: bool = False) -> None:
     if _Finder in sys.meta_path:  # type: ignore[comparison-overlap]
         return
     if not quietly:
         _warn_if_late()
-        shadowed = [name for name in installed() if name not in sys.modules]
-        if shadowed:
-            print(f"edgewise: standing in for the installed {', '.join(shadowed)}", file=sys.stderr)
+        announce_shadowed()
     sys.meta_path.insert(0, _Finder)
+    imports.surround("torch_geometric.typing", _pytest_hidden)

@@ -1,7 +1,7 @@
-"""Written by `edgewise link`; `edgewise unlink` removes it, with the .pth file of the same name.
+"""Switches Edgewise on when a program asks for PyG or one of its packages, and not before.
 
-Every Python program runs this, so it imports nothing until PyG or one of its packages is asked for.
-Without Edgewise it does nothing.
+Without Edgewise it does nothing. `edgewise link` copies it to site-packages, and `edgewise unlink`
+removes that copy, with the .pth file of the same name.
 """
 
 import sys
