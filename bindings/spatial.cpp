@@ -38,10 +38,12 @@ nb::list farthest(const Tensor& x, const OptionalTensor& batch, const Tensor& co
 }
 
 nb::list voxels(const Tensor& x, const OptionalTensor& batch, const Tensor& size,
-                const OptionalTensor& start, const OptionalTensor& end) {
+                const OptionalTensor& start, const OptionalTensor& end, int difference_bits,
+                int quotient_bits) {
   return new_tensors<1>([&](const auto& out, Executor& executor) {
     voxel_ids({input(x), indices(batch)},
-              {span_of<double>(size), span_of<double>(start), span_of<double>(end)},
+              {span_of<double>(size), span_of<double>(start), span_of<double>(end), difference_bits,
+               quotient_bits},
               out[0].allocate(input(x).rows), executor);
   });
 }

@@ -72,6 +72,10 @@ struct Grid {
   std::span<const double> size;
   std::span<const double> start = {};
   std::span<const double> end = {};
+  /// The significant bits, from 2 to 53, kept of `point - start`, and of that over `size`. With 24,
+  /// cells are those of float arithmetic, where 1 / 0.1f is 10 and not just below it.
+  int difference_bits = 53;
+  int quotient_bits = 53;
 };
 
 /// Numbers each point's cell, with the first dimension running fastest and the cloud slowest. The

@@ -197,7 +197,13 @@ def neighbor_graph(
 ) -> _New: ...
 def farthest_points(x: Tensor, batch: Tensor | None, counts: Tensor, seed: int | None) -> _New: ...
 def voxel_ids(
-    x: Tensor, batch: Tensor | None, size: Tensor, start: Tensor | None, end: Tensor | None
+    x: Tensor,
+    batch: Tensor | None,
+    size: Tensor,
+    start: Tensor | None,
+    end: Tensor | None,
+    difference_bits: int,
+    quotient_bits: int,
 ) -> _New: ...
 def sort_entries(
     rows: Tensor,

@@ -1,5 +1,7 @@
 #include <algorithm>
+#include <bit>
 #include <cmath>
+#include <limits>
 #include <vector>
 
 #include "graph/index_scan.h"
@@ -12,14 +14,28 @@ namespace {
 
 constexpr std::string_view kOp = "voxel_grid";
 constexpr double kMostIds = 0x1p63 - 0x1p20;
+constexpr int kDoubleBits = std::numeric_limits<double>::digits;
+
+/// To the nearest number of that many significant bits, with ties to even.
+double rounded(double value, int bits) {
+  if (bits == kDoubleBits) return value;
+  const std::uint64_t unit = std::uint64_t{1} << (kDoubleBits - bits);
+  const auto pattern = std::bit_cast<std::uint64_t>(value);
+  const std::uint64_t half = unit / 2 - ((pattern & unit) == 0 ? 1 : 0);
+  return std::bit_cast<double>((pattern + half) & ~(unit - 1));
+}
 
 struct Axis {
   double start;
   double size;
+  int difference_bits;
+  int quotient_bits;
   double first_cell = 0;
   std::int64_t stride = 0;
 
-  double cell_of(double value) const { return std::floor((value - start) / size); }
+  double cell_of(double value) const {
+    return std::floor(rounded(rounded(value - start, difference_bits) / size, quotient_bits));
+  }
 };
 
 void check_entries(std::string_view name, std::span<const double> values, std::int64_t dims) {
@@ -47,6 +63,10 @@ void voxel_ids(const Points& points, const Grid& grid, std::int64_t* ids, Execut
   for (const double size : grid.size) {
     require(size > 0, kOp, ": size holds ", size, ", but it must be positive");
   }
+  for (const int bits : {grid.difference_bits, grid.quotient_bits}) {
+    require(bits >= 2 && bits <= kDoubleBits, kOp, ": a precision is ", bits,
+            " bits, but it must be from 2 to ", kDoubleBits);
+  }
   if (count == 0) return;
 
   std::vector<Axis> axes;
@@ -58,7 +78,8 @@ void voxel_ids(const Points& points, const Grid& grid, std::int64_t* ids, Execut
       low = std::min(low, all.at(i)[dim]);
       high = std::max(high, all.at(i)[dim]);
     }
-    Axis axis = {grid.start.empty() ? low : grid.start[dim], grid.size[dim]};
+    Axis axis = {grid.start.empty() ? low : grid.start[dim], grid.size[dim], grid.difference_bits,
+                 grid.quotient_bits};
     axis.first_cell = std::min(0.0, axis.cell_of(low));
     axis.stride = cells;
     const double last_cell = axis.cell_of(grid.end.empty() ? high : std::max(high, grid.end[dim]));

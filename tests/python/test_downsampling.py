@@ -56,10 +56,29 @@ def test_voxel_ids_are_laid_out_as_in_pyg():
     assert ew.voxel_grid(pos[:0], 5).shape == (0,)
 
 
+FLOATS = [torch.float64, torch.float32, torch.float16, torch.bfloat16]
+
+
+@pytest.mark.parametrize("dtype", [*FLOATS, torch.int32])
+@pytest.mark.parametrize("size_dtype", FLOATS)
+def test_points_on_a_cells_edge_fall_as_torch_rounds_them(dtype, size_dtype):
+    pos = (torch.randint(99, (300, 2)).double() * 0.1 + 0.7).to(dtype)
+    size = torch.tensor([0.1, 0.3], dtype=size_dtype)
+    for start in (None, -2 * size):
+        cells = ((pos - (pos.amin(0) if start is None else start)) / size).long()
+        ids = ew.voxel_grid(pos, size, start=start)
+        assert ids.equal(cells[:, 0] + cells[:, 1] * (cells[:, 0].max() + 1))
+
+
+def test_a_plain_size_takes_the_dtype_of_the_points():
+    assert ew.voxel_grid(torch.arange(10.0), 0.1).tolist() == list(range(0, 100, 10))
+    assert ew.voxel_grid(torch.tensor([0, 2**40, 2**40 + 1]), 1).tolist() == [0, 2**40, 2**40 + 1]
+
+
 @pytest.mark.parametrize(("start", "end"), [(None, None), (0, 1), (-9, None), (2, -2)])
 def test_distinct_cells_never_share_an_id(start, end):
     pos, batch = 2 * torch.randn(500, 3), torch.randint(3, (500,))
-    cells = ((pos.double() - (pos.amin(0) if start is None else start)) / 1.5).floor()
+    cells = ((pos - (pos.amin(0) if start is None else start)) / 1.5).floor()
     cells = torch.cat([cells, batch[:, None]], 1)
     ids = ew.voxel_grid(pos, 1.5, batch, start, end)
     assert (ids[:, None] == ids).equal((cells[:, None] == cells).all(2))

@@ -14,13 +14,14 @@ from edgewise.ops.primitives import points, traversal
 from edgewise.runtime import draw_seed
 
 Numbers = float | Sequence[float] | Tensor
+_SIGNIFICANT_BITS = {torch.float32: 24, torch.float16: 11, torch.bfloat16: 8}
 
 
-def _as_floats(op: str, name: str, value: Any) -> Tensor:
+def _as_floats(op: str, name: str, value: Any, dtype: torch.dtype = torch.float64) -> Tensor:
     if isinstance(value, Tensor):
         return value.cpu() if value.is_floating_point() else value.cpu().double()
     try:
-        return torch.tensor(value, dtype=torch.float64, device="cpu")
+        return torch.tensor(value, dtype=dtype, device="cpu")
     except (TypeError, ValueError, RuntimeError):
         raise TypeError(f"{op}: {name} is {value!r}, but it must be numbers") from None
 
@@ -52,6 +53,10 @@ def fps(
     return points.farthest("fps", *cloud, amounts, draw_seed() if random_start else None)
 
 
+def _dtype_of(value: Numbers | None, otherwise: torch.dtype) -> torch.dtype:
+    return value.dtype if isinstance(value, Tensor) else otherwise
+
+
 def voxel_grid(
     pos: Tensor,
     size: Numbers,
@@ -61,10 +66,16 @@ def voxel_grid(
 ) -> Tensor:
     """The id of each point's grid cell. Distinct cells, and distinct clouds, never share one."""
     op = "voxel_grid"
-    bounds = [None if v is None else _as_floats(op, "start or end", v) for v in (start, end)]
-    return points.voxels(
-        op, *as_points(op, "pos", pos, batch), _as_floats(op, "size", size), *bounds
+    cloud = as_points(op, "pos", pos, batch)
+    plain = pos.dtype if pos.is_floating_point() else torch.float64
+    bounds = [None if v is None else _as_floats(op, "start or end", v, plain) for v in (start, end)]
+    # Rounding decides for a point on a cell's edge, so it is that of `(pos - start) / size`.
+    difference = torch.promote_types(
+        pos.dtype, _dtype_of(start, pos.dtype if start is None else plain)
     )
+    quotient = torch.promote_types(difference, _dtype_of(size, plain))
+    bits = (_SIGNIFICANT_BITS.get(dtype, 53) for dtype in (difference, quotient))
+    return points.voxels(op, *cloud, _as_floats(op, "size", size, plain), *bounds, *bits)
 
 
 def graclus(

@@ -39,7 +39,7 @@ def _nearest(
         names = {"x": "y", "y": "x"}
         raise ValueError(" ".join(names.get(word, word) for word in str(error).split())) from None
     if len(rows) < len(x):
-        row = int((rows == torch.arange(len(rows))).sum())
+        row = int((rows == torch.arange(len(rows), device="cpu")).sum())
         raise ValueError(f"nearest: the cloud of row {row} of x has no points in y")
     return found.clone()
 
@@ -111,7 +111,7 @@ periodic_graph = HostOp(
 def _counts_by_ratio(ratio: Tensor, x: Tensor, batch: Tensor | None) -> Tensor:
     """Rounded up, unless only the ratio's own rounding keeps the product from being whole."""
     if batch is None:
-        sizes = torch.tensor([len(x)])
+        sizes = torch.tensor([len(x)], device="cpu")
     else:
         check_bounds("fps", "batch", batch, len(ratio))
         sizes = torch.bincount(batch, minlength=len(ratio))
@@ -144,17 +144,26 @@ farthest = HostOp(
 )
 
 
-def _voxels(x: Tensor, batch: Tensor | None, *grid: Tensor | None) -> Tensor:
-    size, start, end = (
-        v if v is None else (v.reshape(1).expand(x.shape[1]) if v.numel() == 1 else v).double()
-        for v in grid
-    )
-    return _native.voxel_ids(x, batch, size, start, end)[0]  # type: ignore[arg-type]
+def _voxels(
+    x: Tensor,
+    batch: Tensor | None,
+    size: Tensor,
+    start: Tensor | None,
+    end: Tensor | None,
+    difference_bits: int = 53,
+    quotient_bits: int = 53,
+) -> Tensor:
+    def by_axis(values: Tensor) -> Tensor:
+        return (values.reshape(1).expand(x.shape[1]) if values.numel() == 1 else values).double()
+
+    start, end = (None if bound is None else by_axis(bound) for bound in (start, end))
+    return _native.voxel_ids(x, batch, by_axis(size), start, end, difference_bits, quotient_bits)[0]
 
 
 voxels = HostOp(
     "voxel_ids",
-    f"({_POINTS}, Tensor size, Tensor? start, Tensor? end) -> Tensor",
+    f"({_POINTS}, Tensor size, Tensor? start, Tensor? end, int difference_bits=53, "
+    "int quotient_bits=53) -> Tensor",
     _voxels,
     lambda x, *args: integers(x.shape[0]),
 )
