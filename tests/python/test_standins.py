@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.autograd import gradgradcheck
 
-from edgewise import standins
+from edgewise import SparseMatrix, standins
 from edgewise.ops import plans
 
 standins.switch_on(quietly=True)
@@ -70,6 +70,26 @@ def test_out(call, expected):
     out = torch.full((3,), 3.0)
     assert call(out) is out
     assert out.tolist() == expected
+
+
+@pytest.mark.parametrize("dtype", [torch.int64, torch.int8])
+def test_integer_means_round_as_in_the_real_packages(dtype):
+    src, index = torch.tensor([-1, -2, 3, 4, -128, -127], dtype=dtype), torch.arange(6) // 2
+    ptr, truncated = torch.tensor([0, 2, 4, 6]), [-1, 3, -127]
+    assert torch_scatter.scatter_mean(src, index).tolist() == [-2, 3, -128]
+    assert torch_scatter.segment_mean_coo(src, index).tolist() == truncated
+    assert torch_scatter.segment_mean_csr(src[None], ptr[None]).tolist() == [truncated]
+    assert torch_scatter.segment_mean_coo(src[:4], index[:4], src[:2] * 0).tolist() == [-1, 3]
+    mean = SparseTensor(index, col=torch.arange(6)).matmul(src[:, None], "mean")
+    assert (mean.dtype, mean.flatten().tolist()) == (dtype, truncated)
+    assert SparseTensor(index, col=index, value=src).mean(1).tolist() == truncated
+
+
+def test_more_conventions_of_the_real_packages():
+    kept = torch_scatter.gather_csr(SRC[:2], torch.tensor([1, 2, 4]), torch.full((5,), 9.0))
+    assert kept.tolist() == [9, 1, 5, 5, 9]
+    assert torch_scatter.scatter_std(SRC.long(), INDEX, unbiased=False).tolist() == [2, 0, 0]
+    assert SparseTensor(INDEX, col=INDEX).max(1).tolist() == [1, 1, 1]
 
 
 def test_conventions_stay_and_faults_go():
@@ -182,6 +202,40 @@ def test_sparse_tensor_equals_its_dense_form(height, width, k):
         [a.sum(0), a.max(1), a.sum(), a.get_diag()],
         [dense.sum(0), dense.amax(1), dense.sum(), dense.diagonal()],
     )
+
+
+@pytest.mark.parametrize("has_value", [False, True])
+def test_every_form_adds_up_repeated_entries(has_value):
+    index, value = torch.randint(4, (2, 30)), torch.randint(1, 9, (30,)).float()
+    a = SparseTensor.from_edge_index(index, value if has_value else None, (4, 4))
+    dense = torch.zeros(4, 4)
+    for (row, col), entry in zip(index.t(), value, strict=True):
+        dense[row, col] += entry if has_value else 1
+    for found in [
+        a.to_dense(),
+        a @ torch.eye(4),
+        torch.sparse.mm(a, torch.eye(4)),
+        a.t().to_dense().t(),
+        (a @ SparseTensor.eye(4)).to_dense(),
+        a.to_torch_sparse_coo_tensor().to_dense(),
+        a.to_torch_sparse_csr_tensor().to_dense(),
+        a.to_torch_sparse_csc_tensor().to_dense(),
+        a.remove_diag().to_dense() + a.get_diag().diag(),
+        *(torch.tensor(a.to_scipy(layout).toarray()) for layout in ("coo", "csr", "csc")),
+        SparseMatrix.from_edges(index, value if has_value else None, 4).to_dense(),
+    ]:
+        assert found.equal(dense)
+    assert a.sum(0).equal(dense.sum(0))
+    ends = torch.tensor([0, 0, 1])
+    assert SparseTensor(ends, None, 1 - ends, torch.tensor([1, 2, 3])).is_symmetric()
+    assert not SparseTensor(ends, None, 1 - ends).is_symmetric()
+    many = torch.zeros(512, dtype=torch.int64)
+    assert SparseTensor(many, col=many).to_dense(torch.bfloat16).item() == 512
+
+
+def test_the_dense_form_has_true_derivatives():
+    value = torch.randn(3).double().requires_grad_()
+    assert gradgradcheck(lambda v: SparseTensor(INDEX, None, INDEX, v).to_dense() ** 2, value)
 
 
 @pytest.mark.parametrize("width", [3, 3000])

@@ -131,7 +131,10 @@ def hgt_sample(
     if len({len(counts) for counts in hops.values()}) != 1:
         raise ValueError(f"{op}: num_samples must have the same number of hops for every type")
     counts = [[as_size(op, "num_samples", count) for count in hops[name]] for name in names]
-    firsts = [as_index(op, "seeds", seeds.get(name, torch.arange(0)), 1).cpu() for name in names]
+    firsts = [
+        as_index(op, "seeds", seeds.get(name, torch.arange(0, device="cpu")), 1).cpu()
+        for name in names
+    ]
     for name, nodes in zip(names, firsts, strict=True):
         check_bounds(op, f"seeds[{name!r}]", nodes, sizes[name])
     relations = [

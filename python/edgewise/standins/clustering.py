@@ -93,16 +93,16 @@ def fps(
     ptr: Tensor | list[int] | None = None,
 ) -> Tensor:
     """Farthest-point sampling of the share `ratio` of each cloud, by default half."""
-    ratios = torch.tensor(0.5)
+    ratios = torch.tensor(0.5, device="cpu")
     if isinstance(ratio, Tensor):
         ratios = ratio
     elif ratio is not None:
-        ratios = torch.tensor(ratio, dtype=torch.float64)
+        ratios = torch.tensor(ratio, dtype=torch.float64, device="cpu")
     if ptr is None:
         return _fps(src, batch, ratios, random_start, None)
     if isinstance(ptr, Tensor):
         return _fps(src, batch, ratios, random_start, ptr)
-    return _fps(src, batch, ratios, random_start, torch.tensor(ptr))
+    return _fps(src, batch, ratios, random_start, torch.tensor(ptr, device=src.device))
 
 
 def _rows(

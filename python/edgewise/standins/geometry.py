@@ -10,8 +10,11 @@ from edgewise.standins.publishing import operator
 
 
 def batch_of(op: str, ptr: Tensor | None, points: Tensor) -> Tensor | None:
+    """A `ptr` of one column is the batch itself, which unlike a ptr may be in any order."""
     if ptr is None:
         return None
+    if ptr.shape[1:] == (1,):
+        return ptr[:, 0] if ptr.is_floating_point() else cast(ptr[:, 0], torch.int64)
     ptr = cast(as_index(op, "ptr", ptr, 1), torch.int64)
     return patterns.expand(op, ptr, points.new_empty(points.shape[0], dtype=torch.int32), 0, False)
 

@@ -101,7 +101,7 @@ def spread_by_ptr(op: str, src: Tensor, ptr: Tensor, length: int | None) -> Tens
     return flat.view(*src.shape[:dim], length, *src.shape[dim + 1 :])
 
 
-def _check_out(op: str, out: Tensor, result: Tensor) -> None:
+def check_out(op: str, out: Tensor, result: Tensor) -> None:
     if out.shape != result.shape:
         raise ValueError(f"{op}: out is {list(out.shape)}, but the result is {list(result.shape)}")
     if out.dtype != result.dtype:
@@ -111,7 +111,7 @@ def _check_out(op: str, out: Tensor, result: Tensor) -> None:
 def written(op: str, out: Tensor | None, result: Tensor) -> Tensor:
     if out is None:
         return result
-    _check_out(op, out, result)
+    check_out(op, out, result)
     return out.copy_(result)
 
 
@@ -124,23 +124,37 @@ def counted(reducer: Reducer, src: Tensor) -> Tensor:
     return reducer(torch.ones_like(src, dtype=torch.int64), "sum")
 
 
-def reduced(op: str, reducer: Reducer, src: Tensor, how: str, out: Tensor | None) -> Tensor:
-    """What `out` holds takes part in the reduction, though it does not count towards a mean."""
+def truncated_mean(mean: Callable[[Tensor], Tensor], integers: Tensor) -> Tensor:
+    """Rounded towards zero, given a `mean` that rounds down."""
+    wide = integers.long()
+    below = mean(wide)
+    return torch.where(below < 0, -mean(-wide), below).to(integers.dtype)
+
+
+def reduced(
+    op: str, reducer: Reducer, src: Tensor, how: str, out: Tensor | None, rounding: str = "trunc"
+) -> Tensor:
+    """What `out` holds takes part in the reduction, though it does not count towards a mean.
+
+    `rounding` is for a mean of integers.
+    """
     how = as_reduce(op, how, BASIC_REDUCTIONS)
     if src.is_complex() and how in ("sum", "mean"):
         result = torch.complex(reducer(src.real, how), reducer(src.imag, how))
         return result if out is None else out.add_(result)
     if out is None:
+        if how == "mean" and rounding == "trunc" and not src.is_floating_point():
+            return truncated_mean(lambda rows: reducer(rows, how), src)
         result = reducer(src, how)
         return result if how in ("sum", "mean") else unshared(result)
     if how in ("min", "max"):
         return extreme(op, reducer, src, how, out)[0]
     result = reducer(src, "mul" if how == "mul" else "sum")
-    _check_out(op, out, result)
+    check_out(op, out, result)
     if how != "mean":
         return out.mul_(result) if how == "mul" else out.add_(result)
-    rounding = None if out.is_floating_point() else "floor"
-    return out.add_(result).div_(counted(reducer, src).clamp(min=1), rounding_mode=rounding)
+    mode = None if out.is_floating_point() else rounding
+    return out.add_(result).div_(counted(reducer, src).clamp(min=1), rounding_mode=mode)
 
 
 def extreme(
@@ -150,7 +164,7 @@ def extreme(
     result, arg = reducer(src, how, return_arg=True)
     if out is None:
         return result, arg
-    _check_out(op, out, result)
+    check_out(op, out, result)
     is_better = (result < out if how == "min" else result > out) | (result != result)
     wins = is_better & (counted(reducer, src) > 0 if length is None else arg < length)
     return out.copy_(torch.where(wins, result, out)), arg if length is None else arg.masked_fill(

@@ -6,9 +6,10 @@ import torch
 from torch import Tensor
 
 from edgewise.ops import matmul, softmax, sort, spline
-from edgewise.ops.checks import as_choice, as_dim, as_reduce, cast, check_values, full_precision
+from edgewise.ops.checks import as_choice, as_dim, as_reduce, cast, full_precision
 from edgewise.ops.primitives import groups
 from edgewise.ops.primitives import spline as spline_primitives
+from edgewise.ops.routing import INDEX_DTYPES
 from edgewise.ops.scatter import BASIC_REDUCTIONS, gather
 from edgewise.standins import geometry, grouped, reductions
 from edgewise.standins.publishing import operator
@@ -74,15 +75,16 @@ def sampled_div(
 
 @operator("pyg::index_sort")
 def index_sort(inputs: Tensor, max_value: int | None = None) -> tuple[Tensor, Tensor]:
-    check_values("index_sort", "inputs", inputs)
-    is_narrow = not inputs.is_floating_point() and inputs.element_size() < 4
-    values, order = sort.index_sort(inputs.int() if is_narrow else inputs)
-    return cast(values, inputs.dtype), order
+    """PyG calls it in place of `Tensor.sort`, so it takes and returns whatever that does."""
+    if type(inputs) is Tensor and inputs.ndim == 1 and inputs.dtype in INDEX_DTYPES:
+        return torch.return_types.sort(sort.index_sort(inputs))
+    return torch.sort(inputs, stable=True)
 
 
 @operator("pyg::softmax_csr")
 def softmax_csr(src: Tensor, ptr: Tensor, dim: int = 0) -> Tensor:
-    return softmax.softmax(src, ptr=ptr, dim=dim)
+    ptr = ptr.flatten() if ptr.shape[:-1].numel() == 1 else ptr
+    return grouped.unshared(softmax.softmax(src, ptr=ptr, dim=dim))
 
 
 @operator("pyg::softmax_csr_backward")

@@ -33,7 +33,7 @@ def scatter(
     if out is None and reduce in _LINEAR and fits:
         return ops.scatter(src, index, dim % src.ndim, dim_size, reduce)
     rows = grouped.by_index("scatter", src, index, dim, out, dim_size)
-    return grouped.reduced("scatter", rows, src, reduce, out)
+    return grouped.reduced("scatter", rows, src, reduce, out, "floor")
 
 
 @operator(*_both("scatter_sum"))
@@ -181,9 +181,18 @@ def segment_max_csr(
 
 @operator(*_both("gather_csr"))
 def gather_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor:
-    length = None if out is None else out.size(indptr.ndim - 1)
-    return grouped.written(
-        "gather_csr", out, grouped.spread_by_ptr("gather_csr", src, indptr, length)
+    """Rows of `out` that lie in no range keep what they hold."""
+    if out is None:
+        return grouped.spread_by_ptr("gather_csr", src, indptr, None)
+    length = out.size(indptr.ndim - 1)
+    spread = grouped.spread_by_ptr("gather_csr", src, indptr, length)
+    grouped.check_out("gather_csr", out, spread)
+    if indptr.numel() == 0:
+        return out
+    rows = torch.arange(length, device=indptr.device)
+    is_covered = (rows >= indptr[..., :1]) & (rows < indptr[..., -1:])
+    return out.copy_(
+        torch.where(is_covered[(..., *[None] * (out.ndim - indptr.ndim))], spread, out)
     )
 
 
@@ -197,7 +206,8 @@ def scatter_std(
     unbiased: bool = True,
 ) -> Tensor:
     rows = grouped.by_index("scatter_std", src, index, dim, out, dim_size)
-    return grouped.written("scatter_std", out, rows(src, "std", correction=int(unbiased)))
+    floats = src.to(torch.result_type(src, 1.0))
+    return grouped.written("scatter_std", out, rows(floats, "std", correction=int(unbiased)))
 
 
 def logsumexp_or(src: Tensor, rows: grouped.Reducer, empty: Tensor | float) -> Tensor:

@@ -117,7 +117,7 @@ def hetero_neighbor_sample(
         most_recent=_is_last(temporal_strategy),
         induced=not directed,
     )
-    like = seeds[0][1] if seeds else torch.arange(0)
+    like = seeds[0][1] if seeds else torch.arange(0, device="cpu")
     fars, nears, ids = (
         {key: cast(edges[part], like.dtype) for key, edges in zip(keys, found.edges, strict=True)}
         for part in range(3)
@@ -208,9 +208,12 @@ def hgt_sample(
     op, names = "hgt_sample", list(num_samples_dict)
     graphs = [pattern_of(op, ptr, row_dict[key], ANY_WIDTH) for key, ptr in colptr_dict.items()]
     seeds = [
-        as_index(op, "input_nodes", input_node_dict.get(name, torch.arange(0)), 1) for name in names
+        as_index(op, "input_nodes", input_node_dict.get(name, torch.arange(0, device="cpu")), 1)
+        for name in names
     ]
-    counts = torch.tensor([num_samples_dict[name][:num_hops] for name in names], dtype=torch.int64)
+    counts = torch.tensor(
+        [num_samples_dict[name][:num_hops] for name in names], dtype=torch.int64, device="cpu"
+    )
     ends = [names.index(key.split("__")[end]) for key in colptr_dict for end in (0, -1)]
     lists = ([graph[part] for graph in graphs] for part in range(3))
     found = traversal.by_budget(op, seeds, counts, ends, *lists, _HGT_ROW_LIMIT, draw_seed())

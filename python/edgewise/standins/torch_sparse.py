@@ -14,6 +14,7 @@ from edgewise.standins.sparse import (
     statistics,
     storage,
     tensor,
+    torch_names,
 )
 from edgewise.standins.sparse.storage import SparseStorage
 from edgewise.standins.sparse.tensor import SparseTensor
@@ -75,7 +76,8 @@ _OPERATORS = {
     "__imul__": algebra.mul_,
     "__matmul__": algebra.matmul,
 }
-for _name, _method in (_flat(_ON_MATRICES) | _OPERATORS | python_only.METHODS).items():
+_METHODS = _flat(_ON_MATRICES) | _OPERATORS | python_only.METHODS | torch_names.METHODS
+for _name, _method in _METHODS.items():
     setattr(SparseTensor, _name, _method)
 for _name in ("share_memory_", "is_shared"):
     setattr(SparseStorage, _name, python_only.METHODS[_name])

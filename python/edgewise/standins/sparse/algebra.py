@@ -170,6 +170,10 @@ def reduction(src: SparseTensor, dim: int | None = None, reduce: str = "sum") ->
         raise ValueError(f"reduce is {reduce}, but it must be sum, mean, min or max")
     value = src._values(src.dtype())
     along = 0 if dim is None else dim + src.dim() if dim < 0 else dim
+    if not src.has_value() and reduce in ["mean", "min", "max"] and 0 <= along < 2:
+        # The real package gives 1 for a row without entries too.
+        shape: list[int] = [] if dim is None else [src.sparse_size(1 - along)]
+        return value.new_ones(shape)
     if dim is not None and along == 0:
         return scatter(value, src.storage.col(), 0, None, src.sparse_size(1), reduce)
     if along == 1:

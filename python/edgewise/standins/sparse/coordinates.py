@@ -70,7 +70,7 @@ def spadd(
 
 
 def to_torch_sparse(index: Tensor, value: Tensor, m: int, n: int) -> Tensor:
-    return torch.sparse_coo_tensor(index.detach(), value, (m, n))
+    return torch.sparse_coo_tensor(index.detach(), value, (m, n), device=value.device)
 
 
 def from_torch_sparse(A: Tensor) -> tuple[Tensor, Tensor]:
@@ -87,4 +87,5 @@ def to_scipy(index: Tensor, value: Tensor, m: int, n: int) -> Any:
 
 def from_scipy(A: Any) -> tuple[Tensor, Tensor]:
     A = A.tocoo()
-    return torch.stack([torch.tensor(A.row), torch.tensor(A.col)]).long(), torch.tensor(A.data)
+    row, col, value = (torch.tensor(part, device="cpu") for part in (A.row, A.col, A.data))
+    return torch.stack([row, col]).long(), value

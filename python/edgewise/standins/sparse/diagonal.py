@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from edgewise.ops.entries import diagonal_length
+from edgewise.standins.sparse import indices
 from edgewise.standins.sparse.selection import _shared_caches, masked_select_nnz
 from edgewise.standins.sparse.tensor import SparseTensor
 
@@ -54,6 +55,4 @@ def fill_diag(src: SparseTensor, fill_value: float, k: int = 0) -> SparseTensor:
 def get_diag(src: SparseTensor) -> Tensor:
     row, value = src.storage.row(), src._values(None)
     positions = (row == src.storage.col()).nonzero().view(-1)
-    out = value.new_zeros([_length(src, 0)] + list(value.shape)[1:])  # noqa: RUF005
-    out[row[positions]] = value[positions]
-    return out
+    return indices.added_up(value[positions], row[positions], _length(src, 0))

@@ -16,6 +16,7 @@ from edgewise.ops.checks import (
     check_bounds,
     check_device,
     check_values,
+    full_precision,
     kernel_dtype,
     readable_range,
 )
@@ -28,7 +29,7 @@ from edgewise.ops.scatter import BASIC_REDUCTIONS, gather, segment
 from edgewise.ops.sort import index_sort
 from edgewise.ops.spmm import SPMM_REDUCTIONS
 from edgewise.runtime import new_output
-from edgewise.standins.grouped import unshared
+from edgewise.standins.grouped import truncated_mean, unshared
 from edgewise.standins.publishing import operator
 from edgewise.standins.traversal import pattern_of
 
@@ -116,6 +117,13 @@ def merge(
     how = as_reduce("coalesce", reduce, BASIC_REDUCTIONS)
     pattern, value = entries.merge_entries("coalesce", row, col, (height, width), value, how)
     return pattern.ptr, pattern.columns.long(), value
+
+
+@operator()
+def added_up(value: Tensor, positions: Tensor, size: int) -> Tensor:
+    """`size` rows, each the sum of the values at that position."""
+    wide = full_precision(value) if value.is_floating_point() else value
+    return cast(wide.new_zeros(size, *wide.shape[1:]).index_add_(0, positions, wide), value.dtype)
 
 
 @operator()
@@ -222,7 +230,12 @@ def spmm(rowptr: Tensor, col: Tensor, value: Tensor | None, mat: Tensor, reduce:
     rows, weight = _operands(col, value, mat)
     how = as_reduce("matmul", reduce, SPMM_REDUCTIONS)
     graph = planned_edges(rowptr, col, rows.shape[0]), rows.shape[0], rowptr.shape[0] - 1, False
-    out = edge_primitives.spmm(*graph, rows, weight, how, None, None, None, None, None)
+
+    def reduced(rows: Tensor) -> Tensor:
+        return edge_primitives.spmm(*graph, rows, weight, how, None, None, None, None, None)
+
+    is_rounded = how == "mean" and not rows.is_floating_point()
+    out = truncated_mean(reduced, rows) if is_rounded else reduced(rows)
     return _like(out if how in ("sum", "mean") else unshared(out), mat.dtype)
 
 
@@ -267,7 +280,7 @@ def _with_winners(
     if col.shape[0] * width <= _BLOCK_ELEMENTS or not is_eager_cpu(rows):
         out, arg = segment(messages(0, col.shape[0]), rowptr, how, return_arg=True)
         return _like(out, mat.dtype), _like(arg, torch.int64)
-    steps = torch.arange(0, len(col), 1 + _BLOCK_ELEMENTS // width)
+    steps = torch.arange(0, len(col), 1 + _BLOCK_ELEMENTS // width, device=col.device)
     cuts = sorted({*torch.searchsorted(rowptr, steps).tolist(), len(rowptr) - 1})
     parts = []
     with torch.no_grad():

@@ -44,7 +44,7 @@ def _indexed(src: SparseTensor, dim: int, item: Any) -> SparseTensor:
             return selection.narrow(src, dim, start, max(stop - start, 0))
         item = list(range(start, stop, step))
     if isinstance(item, list):
-        item = torch.tensor(item, dtype=None if item else torch.int64)
+        item = torch.tensor(item, dtype=None if item else torch.int64, device=src.device())
     if not isinstance(item, (int, np.integer, np.ndarray, Tensor)):
         raise IndexError(f"a SparseTensor cannot be indexed by a {type(item).__name__}")
     item = torch.as_tensor(item, device=src.device())
@@ -82,8 +82,9 @@ def describe(self: SparseTensor) -> str:
 
 def from_scipy(mat: Any, has_value: bool = True) -> SparseTensor:
     mat = mat.tocsr()
-    value = torch.tensor(mat.data) if has_value else None
-    return SparseTensor(None, torch.tensor(mat.indptr), torch.tensor(mat.indices), value, mat.shape)
+    rowptr, col = (torch.tensor(index, device="cpu") for index in (mat.indptr, mat.indices))
+    value = torch.tensor(mat.data, device="cpu") if has_value else None
+    return SparseTensor(None, rowptr, col, value, mat.shape)
 
 
 def to_scipy(

@@ -126,7 +126,7 @@ class SparseStorage:
 
     @classmethod
     def empty(cls) -> "SparseStorage":
-        none = torch.empty([0], dtype=torch.int64)
+        none = torch.empty([0], dtype=torch.int64, device="cpu")
         return SparseStorage(
             none, None, none, None, (0, 0), None, None, None, None, None, True, True
         )

@@ -244,9 +244,12 @@ class SparseTensor:
     def is_symmetric(self) -> bool:
         if not self.is_quadratic():
             return False
-        colptr, row, value = self.csc()
+        merged = self
+        if not self.is_coalesced():
+            merged = self.set_value(self._values(None), "coo").coalesce("sum")
+        colptr, row, value = merged.csc()
         size = self.sparse_size(0)
-        return self == SparseTensor(None, colptr, row, value, (size, size), True, True)
+        return merged == SparseTensor(None, colptr, row, value, (size, size), True, True)
 
     def to_symmetric(self, reduce: str = "sum") -> "SparseTensor":
         size = max(self.sparse_size(0), self.sparse_size(1))
@@ -313,24 +316,35 @@ class SparseTensor:
         return torch.ones(self.nnz(), dtype=dtype, device=self.device()) if value is None else value
 
     def to_dense(self, dtype: torch.dtype | None = None) -> Tensor:
-        value = self._values(dtype)
-        dense = value.new_zeros(self.sizes())
-        dense[self.storage.row(), self.storage.col()] = value
-        return dense
+        """Repeated entries add up, as they do in a product."""
+        height, width = self.sparse_sizes()
+        indices.extent("col", self.storage.col(), width, False)
+        positions = self.storage.row() * width + self.storage.col()
+        return indices.added_up(self._values(dtype), positions, height * width).view(self.sizes())
 
     def to_torch_sparse_coo_tensor(self, dtype: torch.dtype | None = None) -> Tensor:
         index = torch.stack([self.storage.row(), self.storage.col()])
-        return torch.sparse_coo_tensor(index, self._values(dtype), self.sizes())
+        return torch.sparse_coo_tensor(
+            index, self._values(dtype), self.sizes(), device=self.device()
+        )
 
     def to_torch_sparse_csr_tensor(self, dtype: torch.dtype | None = None) -> Tensor:
         return torch.sparse_csr_tensor(
-            self.storage.rowptr(), self.storage.col(), self._values(dtype), self.sizes()
+            self.storage.rowptr(),
+            self.storage.col(),
+            self._values(dtype),
+            self.sizes(),
+            device=self.device(),
         )
 
     def to_torch_sparse_csc_tensor(self, dtype: torch.dtype | None = None) -> Tensor:
         colptr, row, value = self.csc()
         return torch.sparse_csc_tensor(
-            colptr, row, self._values(dtype) if value is None else value, self.sizes()
+            colptr,
+            row,
+            self._values(dtype) if value is None else value,
+            self.sizes(),
+            device=self.device(),
         )
 
     def bfloat16(self) -> "SparseTensor":

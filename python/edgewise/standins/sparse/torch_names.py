@@ -1,0 +1,47 @@
+"""What a SparseTensor takes over from torch's sparse tensors.
+
+PyG's ToSparseTensor makes one of those where torch_sparse is missing, and programs are written so.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from edgewise.standins.sparse.tensor import SparseTensor
+
+_PRODUCTS = (torch.mm, torch.spmm, torch.matmul, torch.sparse.mm)
+
+
+def _torch_function(
+    kind: type, function: Callable[..., Any], types: object, args: Any = (), kwargs: Any = None
+) -> Any:
+    if function not in _PRODUCTS:  # A scripted module, for one, takes the matrix as it is.
+        with torch._C.DisableTorchFunctionSubclass():
+            return function(*args, **kwargs or {})
+    operands = (x.to_torch_sparse_csr_tensor() if isinstance(x, SparseTensor) else x for x in args)
+    return function(*operands, **kwargs or {})
+
+
+def _size(self: SparseTensor, dim: int | None = None) -> int | torch.Size:
+    return torch.Size(self.sizes()) if dim is None else self.sizes()[dim]
+
+
+def _to_coo(self: SparseTensor) -> Tensor:
+    return self.to_torch_sparse_coo_tensor().coalesce()
+
+
+METHODS = {
+    "__torch_function__": classmethod(_torch_function),
+    "size": _size,
+    "shape": property(_size),
+    "crow_indices": lambda self: self.storage.rowptr(),
+    "col_indices": lambda self: self.storage.col(),
+    "values": lambda self: self._values(None),
+    "_nnz": SparseTensor.nnz,
+    "to_sparse": _to_coo,
+    "to_sparse_coo": _to_coo,
+    "to_sparse_csr": SparseTensor.to_torch_sparse_csr_tensor,
+    "to_sparse_csc": SparseTensor.to_torch_sparse_csc_tensor,
+}
