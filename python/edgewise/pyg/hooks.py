@@ -10,6 +10,7 @@ from torch.compiler import is_compiling
 from torch_geometric import nn, utils
 
 from edgewise.pyg import functions, records, restore_mark, scope, sparse_input
+from edgewise.pyg.corrections import correct_pyg
 from edgewise.pyg.eligibility import Unfused, check_layer
 from edgewise.pyg.patching import preceded, rebind, surround_calls
 from edgewise.pyg.rules import RULES
@@ -73,6 +74,7 @@ for _name in [name for name in sys.modules if name.partition(".")[0] == "torch_g
 def hook_everything() -> None:
     from edgewise.loader.loaders import LinkNeighborLoader, NeighborLoader
 
+    correct_pyg()
     loaders = {id(ours._stock): ours for ours in (NeighborLoader, LinkNeighborLoader)}
     for name, module in list(sys.modules.items()):
         # Elsewhere PyG tests for its own class, which both its loaders and ours must pass.

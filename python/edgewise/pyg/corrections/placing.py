@@ -1,0 +1,51 @@
+"""The two ways to correct PyG: going before one of its functions, and hiding a switch from it."""
+
+import inspect
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import torch
+import torch_geometric
+
+from edgewise.pyg.patching import preceded, rebind
+
+_PYG = Path(torch_geometric.__file__).parent
+_TORCH = Path(torch.__file__).parent  # PyG uses its decorators.
+
+# By the `id` of PyG's function, for the modules that have imported it.
+replacements: dict[int, Callable[..., object]] = {}
+
+
+def _lies_in(folder: Path, function: object) -> bool:
+    return inspect.isfunction(function) and folder in Path(function.__code__.co_filename).parents
+
+
+def pyg_function(owner: object, name: str) -> Any:
+    """None if this release has no such function, or if the user has put another in its place."""
+    function = vars(owner).get(name)
+    inner = getattr(function, "__wrapped__", None) if _lies_in(_TORCH, function) else function
+    return function if _lies_in(_PYG, inner) else None
+
+
+def precede(owner: object, name: str, attempt: Callable[..., object]) -> None:
+    """`attempt` takes PyG's function and then the call's arguments, and gives None to decline."""
+    stock = pyg_function(owner, name)
+    if stock is not None:
+        replacements[id(stock)] = preceded(stock, partial(attempt, stock))
+        setattr(owner, name, replacements[id(stock)])
+
+
+def view_of(module: ModuleType, **changed: object) -> ModuleType:
+    """`module` but for some attributes. It is a module too, as TorchScript asks."""
+    members = {"__getattr__": lambda _, name: getattr(module, name), **changed}
+    view: ModuleType = type("View", (ModuleType,), members)(module.__name__)
+    return view
+
+
+def show_to(module: ModuleType, **submodules: ModuleType) -> None:
+    """Makes the code of one module of PyG see other submodules of `torch_geometric`."""
+    view = view_of(torch_geometric, **submodules)
+    rebind(module, {id(torch_geometric): view})

@@ -1,0 +1,70 @@
+"""PyG's reductions, where torch_scatter's conventions are not those of PyG's own code."""
+
+from collections.abc import Callable
+from math import inf
+from typing import Any
+
+import torch
+import torch_geometric.typing
+from torch import Tensor
+from torch_geometric.nn import Aggregation
+from torch_geometric.utils import _scatter, _segment
+
+from edgewise.pyg.corrections.placing import precede, pyg_function
+
+_IDENTITIES = {"max": -inf, "amax": -inf, "min": inf, "amin": inf}
+
+
+def _calls_torch_scatter(src: object) -> bool:
+    return (
+        isinstance(src, Tensor)
+        and torch_geometric.typing.WITH_TORCH_SCATTER
+        and not torch.compiler.is_compiling()
+    )
+
+
+def _masked_as_empty(
+    stock: Callable[..., Tensor], src: Tensor, ptr: Tensor, reduce: str = "sum"
+) -> Tensor | None:
+    """The max of a segment that was all masked with -inf is 0, as for an empty one."""
+    if not (reduce in _IDENTITIES and _calls_torch_scatter(src) and src.is_floating_point()):
+        return None
+    out = stock(src, ptr, reduce)
+    return out.masked_fill(out == _IDENTITIES[reduce], 0)
+
+
+def _last_of_ties(
+    stock: Callable[..., Tensor],
+    src: Tensor,
+    index: Tensor,
+    dim: int = 0,
+    dim_size: int | None = None,
+) -> Tensor | None:
+    """TGN keeps the last of a node's messages that share a time. torch_scatter names the first."""
+    if not (_calls_torch_scatter(src) and src.ndim == 1) or torch.onnx.is_in_onnx_export():
+        return None
+    count, from_end = len(src), stock(src.flip(0), index.flip(0), dim, dim_size)
+    return torch.where(from_end < count, count - 1 - from_end, from_end).to(index.dtype)
+
+
+def _by_index(
+    stock: Callable[..., Tensor],
+    aggregation: Aggregation,
+    x: Tensor,
+    index: Tensor | None = None,
+    ptr: Tensor | None = None,
+    *args: Any,
+    **kwargs: Any,
+) -> Tensor | None:
+    if index is None or ptr is None:
+        return None
+    return stock(aggregation, x, index, None, *args, **kwargs)
+
+
+def correct() -> None:
+    precede(_segment, "segment", _masked_as_empty)
+    precede(_scatter, "scatter_argmax", _last_of_ties)
+    # PyG 2.5 aggregates by `ptr` only with torch_scatter.
+    reduce = pyg_function(Aggregation, "reduce")
+    if reduce is not None and "WITH_TORCH_SCATTER" in reduce.__code__.co_names:
+        precede(Aggregation, "reduce", _by_index)
