@@ -233,6 +233,14 @@ def test_every_form_adds_up_repeated_entries(has_value):
     assert SparseTensor(many, col=many).to_dense(torch.bfloat16).item() == 512
 
 
+def test_a_diagonal_is_set_on_a_matrix_without_values():
+    a = SparseTensor(torch.tensor([0, 0, 1]), col=torch.tensor([1, 1, 1]))
+    assert a.fill_diag(0.5).to_dense().tolist() == [[0.5, 2], [0, 0.5]]
+    assert a.set_diag(torch.tensor([3, 4])).to_dense().tolist() == [[3, 2], [0, 4]]
+    assert not a.fill_diag(1).has_value()
+    assert not a.set_diag().has_value()
+
+
 def test_the_dense_form_has_true_derivatives():
     value = torch.randn(3).double().requires_grad_()
     assert gradgradcheck(lambda v: SparseTensor(INDEX, None, INDEX, v).to_dense() ** 2, value)

@@ -28,8 +28,10 @@ def remove_diag(src: SparseTensor, k: int = 0) -> SparseTensor:
 
 
 def set_diag(src: SparseTensor, values: Tensor | None = None, k: int = 0) -> SparseTensor:
-    """Puts `values`, or ones, on diagonal k. A matrix without values stays without."""
+    """Puts `values`, or ones, on diagonal k. With ones, a matrix without values stays so."""
     row, col, value = _off_diagonal(src, k).coo()
+    if value is None and values is not None:
+        value = values.new_ones([row.size(0)] + list(values.shape)[1:], device=row.device)  # noqa: RUF005
     line = torch.arange(_length(src, k), device=row.device) + max(-k, 0)
     if value is not None:
         added = value.new_ones([line.size(0)] + list(value.shape)[1:])  # noqa: RUF005
@@ -49,7 +51,11 @@ def set_diag(src: SparseTensor, values: Tensor | None = None, k: int = 0) -> Spa
 
 def fill_diag(src: SparseTensor, fill_value: float, k: int = 0) -> SparseTensor:
     value = src.storage.value()
-    return set_diag(src, None if value is None else value.new_full([1], fill_value), k)
+    if value is not None:
+        return set_diag(src, value.new_full([1], fill_value), k)
+    if fill_value == 1:
+        return set_diag(src, None, k)
+    return set_diag(src, torch.full([1], float(fill_value), device=src.device()), k)
 
 
 def get_diag(src: SparseTensor) -> Tensor:
