@@ -85,6 +85,14 @@ def test_integer_means_round_as_in_the_real_packages(dtype):
     assert SparseTensor(index, col=index, value=src).mean(1).tolist() == truncated
 
 
+def test_rows_may_be_overwritten_after_their_max():
+    leaf = SRC.clone().requires_grad_()
+    rows = leaf * 1
+    rows -= torch_scatter.scatter(rows, INDEX, reduce="max")[INDEX]
+    rows.sum().backward()
+    assert leaf.grad.tolist() == [1, -1, 0]
+
+
 def test_more_conventions_of_the_real_packages():
     kept = torch_scatter.gather_csr(SRC[:2], torch.tensor([1, 2, 4]), torch.full((5,), 9.0))
     assert kept.tolist() == [9, 1, 5, 5, 9]

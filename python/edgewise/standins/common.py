@@ -37,7 +37,11 @@ def testing_names(grad_dtypes: list[torch.dtype]) -> dict[str, Any]:
     """The contents of a `testing` module."""
 
     def tensor(x: Any, dtype: torch.dtype, device: torch.device) -> Tensor | None:
-        return None if x is None else torch.tensor(x, dtype=torch.float64).to(device, dtype)
+        return (
+            None
+            if x is None
+            else torch.tensor(x, dtype=torch.float64, device="cpu").to(device, dtype)
+        )
 
     floats = [torch.half, torch.bfloat16, torch.float, torch.double]
     return {

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from edgewise import _native
-from edgewise.ops.checks import as_dim, as_index, as_reduce, check_values, readable_range
+from edgewise.ops.checks import as_dim, as_index, as_reduce, check_values, readable_range, writable
 from edgewise.ops.routing import is_eager_cpu
 from edgewise.ops.scatter import BASIC_REDUCTIONS, gather, scatter, segment
 
@@ -115,11 +115,6 @@ def written(op: str, out: Tensor | None, result: Tensor) -> Tensor:
     return out.copy_(result)
 
 
-def unshared(result: Tensor) -> Tensor:
-    """Our backward pass reads this result, which these packages' callers may change in place."""
-    return result.clone() if result.requires_grad else result
-
-
 def counted(reducer: Reducer, src: Tensor) -> Tensor:
     return reducer(torch.ones_like(src, dtype=torch.int64), "sum")
 
@@ -145,8 +140,8 @@ def reduced(
     if out is None:
         if how == "mean" and rounding == "trunc" and not src.is_floating_point():
             return truncated_mean(lambda rows: reducer(rows, how), src)
-        result = reducer(src, how)
-        return result if how in ("sum", "mean") else unshared(result)
+        # To share a tie's gradient we keep `src`, which the real packages' callers may overwrite.
+        return reducer(writable(src) if how in ("min", "max") else src, how)
     if how in ("min", "max"):
         return extreme(op, reducer, src, how, out)[0]
     result = reducer(src, "mul" if how == "mul" else "sum")

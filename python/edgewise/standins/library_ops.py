@@ -84,7 +84,7 @@ def index_sort(inputs: Tensor, max_value: int | None = None) -> tuple[Tensor, Te
 @operator("pyg::softmax_csr")
 def softmax_csr(src: Tensor, ptr: Tensor, dim: int = 0) -> Tensor:
     ptr = ptr.flatten() if ptr.shape[:-1].numel() == 1 else ptr
-    return grouped.unshared(softmax.softmax(src, ptr=ptr, dim=dim))
+    return softmax.softmax(src, ptr=ptr, dim=dim)
 
 
 @operator("pyg::softmax_csr_backward")

@@ -239,7 +239,7 @@ def scatter_softmax(
     src: Tensor, index: Tensor, dim: int = -1, dim_size: int | None = None
 ) -> Tensor:
     index, dim = grouped.aligned("scatter_softmax", src, index, dim)
-    return grouped.unshared(softmaxes.softmax(src, index, None, dim_size, dim))
+    return softmaxes.softmax(src, index, None, dim_size, dim)
 
 
 @operator()

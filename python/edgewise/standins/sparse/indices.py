@@ -19,6 +19,7 @@ from edgewise.ops.checks import (
     full_precision,
     kernel_dtype,
     readable_range,
+    writable,
 )
 from edgewise.ops.portable.groups import along
 from edgewise.ops.primitives import edges as edge_primitives
@@ -29,7 +30,7 @@ from edgewise.ops.scatter import BASIC_REDUCTIONS, gather, segment
 from edgewise.ops.sort import index_sort
 from edgewise.ops.spmm import SPMM_REDUCTIONS
 from edgewise.runtime import new_output
-from edgewise.standins.grouped import truncated_mean, unshared
+from edgewise.standins.grouped import truncated_mean
 from edgewise.standins.publishing import operator
 from edgewise.standins.traversal import pattern_of
 
@@ -236,7 +237,7 @@ def spmm(rowptr: Tensor, col: Tensor, value: Tensor | None, mat: Tensor, reduce:
 
     is_rounded = how == "mean" and not rows.is_floating_point()
     out = truncated_mean(reduced, rows) if is_rounded else reduced(rows)
-    return _like(out if how in ("sum", "mean") else unshared(out), mat.dtype)
+    return _like(out if how in ("sum", "mean") else writable(out), mat.dtype)
 
 
 @operator("torch_sparse::spmm_sum")
