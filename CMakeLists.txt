@@ -3,6 +3,7 @@ project(edgewise VERSION 0.1.0 LANGUAGES CXX)
 
 option(EDGEWISE_PYTHON "Build the Python extension" OFF)
 option(EDGEWISE_TESTS "Build the C++ tests and the tuner" OFF)
+option(EDGEWISE_TIDY "Add the target tidy, which runs clang-tidy" OFF)
 set(EDGEWISE_CUDA AUTO CACHE STRING "Build the extension's CUDA kernels: ON, OFF or AUTO")
 set(EDGEWISE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
@@ -118,6 +119,12 @@ foreach(target edgewise_core edgewise)
     PRIVATE <algorithm> <cmath> <functional> <memory> <mutex> <numeric> <span> <sstream> <vector>)
 endforeach()
 
+include(cmake/batches.cmake)
+if(EDGEWISE_SANITIZE)
+  edgewise_compile_in_batches(edgewise_core)
+  edgewise_compile_in_batches(edgewise)
+endif()
+
 include(cmake/kernel_builds.cmake)
 
 include(cmake/install.cmake)
@@ -138,4 +145,8 @@ if(EDGEWISE_TESTS)
   if(NOT CMAKE_CROSSCOMPILING)
     add_subdirectory(tests/cuda)
   endif()
+endif()
+
+if(EDGEWISE_TIDY)
+  include(cmake/tidy.cmake)
 endif()

@@ -105,11 +105,11 @@ nb::list by_budget(
   return exported(sample);
 }
 
-using RelationArguments = std::tuple<int, int, nb::tuple, std::vector<std::int64_t>, MaybeTensor,
-                                     MaybeTensor, MaybeTensor>;
+using PatternRelation = std::tuple<int, int, nb::tuple, std::vector<std::int64_t>, MaybeTensor,
+                                   MaybeTensor, MaybeTensor>;
 
 /// The lists, and then the nodes and the edges of each hop.
-nb::tuple from_patterns(const std::vector<RelationArguments>& given_relations,
+nb::tuple from_patterns(const std::vector<PatternRelation>& given_relations,
                         const std::vector<std::tuple<int, nb::handle, MaybeTensor>>& given_seeds,
                         int node_types, bool replace, bool disjoint, bool most_recent, bool induced,
                         std::uint64_t seed) {

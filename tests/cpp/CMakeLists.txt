@@ -4,7 +4,7 @@ function(edgewise_add_tests target library)
   target_compile_options(${target} PRIVATE ${EDGEWISE_FLAGS} -Og -fno-sanitize=undefined)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(${target} PRIVATE ${library} GTest::gtest_main)
-  target_precompile_headers(${target} PRIVATE <gtest/gtest.h> <random>)
+  edgewise_compile_in_batches(${target})
   gtest_discover_tests(${target} DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 900)
 endfunction()
 
