@@ -28,7 +28,8 @@ class BatchCase(Case):
     def seeds(self):
         step = 2 if self.variant == "hetero" else 1
         order = np.random.default_rng(2).permutation(self.graph.nodes // step) * step
-        return torch.from_numpy(order[: BATCH_SIZE * BATCHES[self.suite]])
+        batches = min(BATCHES[self.suite], len(order) // BATCH_SIZE)  # The check needs whole ones.
+        return torch.from_numpy(order[: BATCH_SIZE * batches])
 
     @cached_property
     def seed_batches(self):

@@ -8,7 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from run import TUNED_ALLOCATOR
+from processes import TUNED_ALLOCATOR
 
 ROOT = Path(__file__).parents[1]
 SCRIPTS = [

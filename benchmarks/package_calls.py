@@ -1,6 +1,6 @@
 """One call of each function of the four packages, whichever of them `import` finds."""
 
-from functools import partial
+from functools import lru_cache, partial
 
 import pyg_lib
 import torch
@@ -113,6 +113,11 @@ def _dense(graph):
     }
 
 
+@lru_cache(maxsize=1)
 def calls_on(graph):
     torch.manual_seed(0)
     return _reductions(graph) | _matrices(graph) | _graphs(graph) | _dense(graph)
+
+
+def call_of(case):
+    return calls_on(case.graph)[case.variant]

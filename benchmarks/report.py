@@ -1,12 +1,10 @@
 """Turns the JSON results in a folder into Markdown tables and plots."""
 
-import json
 from statistics import geometric_mean, median
 
 import plots
-from suites import SUITES
-
-OURS = "Edgewise"
+import saved
+from suites import OURS, SUITES
 
 
 def seconds(case, name):
@@ -76,12 +74,10 @@ def _case_table(run, default_run):
         streams = not (suite.reference or suite.samples or suite.is_utility)
         row.append(f"{bandwidth_share(run, case):.0%}" if streams else "")
         default = defaults.get((case["graph"], case["variant"]))
-        if default is None:
-            rows.append([*row, "", ""])
-            continue
-        shown = filter(None, (OURS, suite.reference or fastest_peer(default)))
-        peaks = [f"{default['results'][name]['peak_bytes'] / 1e6:,.0f}" for name in shown]
-        rows.append([*row, _ratio(speedup(default)), " / ".join(peaks)])
+        results = (default or case)["results"]
+        shown = [OURS, suite.reference or fastest_peer(default or case)]
+        peaks = [f"{results[name]['peak_bytes'] / 1e6:,.0f}" for name in shown if name in results]
+        rows.append([*row, _ratio(speedup(default)) if default else "", " / ".join(peaks)])
     extras = ["Speed-up", "Bandwidth", "Default allocator", "Peak MB"]
     return _table(["Case", *names, *extras], rows)
 
@@ -94,7 +90,7 @@ def _starts_with(prefix):
     return lambda name: name.startswith(prefix)
 
 
-def _comparisons(suite):
+def _comparisons(suite, graphs):
     """(label, which cases, which peers) for each line of the summary."""
     title = SUITES[suite].title
     if suite == "spmm-sum":
@@ -104,11 +100,11 @@ def _comparisons(suite):
         for model, name in [("gcn", "GCN"), ("sage", "GraphSAGE"), ("gin", "GIN")]:
             for peer in ("stock PyG", "DGL"):
                 yield f"{name} step on small, against {peer}", ("small", model), peer.__eq__
-        for graph, name in [("cora", "Cora"), ("mutag", "MUTAG batches")]:
+        for graph, name in [("mini", "mini"), ("cora", "Cora"), ("mutag", "MUTAG batches")]:
             yield f"Four models on {name}, against stock PyG", (graph,), "stock PyG".__eq__
     elif suite == "layers":
-        for graph, name in [("cora", "Cora"), ("small", "small")]:
-            yield f"Each layer on {name}, against stock PyG", (graph,), "stock PyG".__eq__
+        for graph in graphs:
+            yield f"Each layer on {graph}, against stock PyG", (graph,), "stock PyG".__eq__
     elif suite == "sample":
         yield "Sampling, against DGL", (None, "uniform"), _starts_with("DGL")
         yield "Sampling on one thread, against DGL", (None, "serial"), _starts_with("DGL")
@@ -134,6 +130,9 @@ def _comparisons(suite):
     elif suite == "sparse":
         for variant in SUITES[suite].variants:
             yield variant.title(), (None, variant), lambda name: True
+    elif suite == "standins":
+        for graph in graphs:
+            yield f"{title} on {graph}", (graph,), lambda name: True
     elif suite != "scaling":
         yield title, None, lambda name: True
 
@@ -153,7 +152,8 @@ def _speedups(run, wanted, is_peer):
 def summarise(runs):
     """(label, tuned speed-ups, default speed-ups) for each comparison that has results."""
     for suite in SUITES:
-        for label, *choice in _comparisons(suite):
+        cases = [case for run in runs.values() if run["suite"] == suite for case in run["cases"]]
+        for label, *choice in _comparisons(suite, dict.fromkeys(case["graph"] for case in cases)):
             tuned, default = (
                 _speedups(runs.get((suite, a), {}), *choice) for a in ("tuned", "default")
             )
@@ -163,8 +163,7 @@ def summarise(runs):
 
 def write(folder):
     """Writes summary.md, cases.md and the plots, and returns the summary."""
-    loaded = [json.loads(file.read_text()) for file in folder.glob("*.*.json")]
-    runs = {(run["suite"], run["allocator"]): run for run in loaded}
+    runs = saved.load(folder)
     lines = list(summarise(runs))
     rows = [
         [

@@ -1,182 +1,153 @@
-"""Times Edgewise beside its peers, writes JSON, and draws the plots. See docs/benchmarks.md."""
+"""Times Edgewise beside its peers, or beside another install of itself. See docs/benchmarks.md."""
 
 import argparse
-import json
-import math
 import os
-import signal
-import subprocess
 import sys
-from contextlib import ExitStack, closing, contextmanager
-from itertools import product
+import time
+from contextlib import closing
+from functools import cache
 from pathlib import Path
+from statistics import median
 
+import compare
 import report
+import rounds
 import workloads
+from processes import Team, environments_of
+from saved import Results, digest_of_install
+from sizes import SIZES
 from suites import SUITES
 
-TUNED_ALLOCATOR = {
-    "MALLOC_MMAP_MAX_": "0",
-    "MALLOC_TRIM_THRESHOLD_": "100000000000",
-    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
-}
-ROUNDS = 7
-SECONDS_PER_CONTENDER = 0.5
-HOPELESS_SECONDS = 0.1
-HOPELESS_FACTOR = 3
+ROOT = Path("build/benchmarks")
+# With --against, a case that seems this much slower gets further passes, to tell noise from change.
+DOUBTFUL_RATIO = 1.05
+FURTHER_PASSES = 5
 
 
-class Worker:
-    """A process that is stopped between requests: its idle threads would spin on the same cores."""
+@cache
+def _prepared(graph, folder):
+    found = workloads.prepare(graph, folder)
+    if found is None:
+        print(f"absent: {graph} is not in EDGEWISE_DATA")
+    return found
 
-    def __init__(self, python, modules, allocator, threads):
-        environment = {
-            key: value for key, value in os.environ.items() if key not in TUNED_ALLOCATOR
-        }
-        environment.update(TUNED_ALLOCATOR if allocator == "tuned" else {})
-        self.process = subprocess.Popen(
-            [python, Path(__file__).with_name("worker.py")],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env={**environment, "OMP_NUM_THREADS": str(threads), "DGLBACKEND": "pytorch"},
-            text=True,
+
+class Run:
+    def __init__(self, options, results, team):
+        self.options, self.results, self.team = options, results, team
+        self.size, self.started, self.calls = SIZES[options.size], time.monotonic(), []
+
+    def workers(self, number, allocator, suite, case=None):
+        """New ones for each pass. The tuned allocator never gives large inputs' memory back."""
+        lifetime = [number]
+        if not self.size.has_small_inputs:
+            lifetime += [suite, case if SUITES[suite].isolates_cases else None]
+        return self.team.ready(environments_of(suite, self.options), allocator, lifetime)
+
+    def cases(self, number, allocator, suite):
+        """Yields each case's description, with the file of its graph."""
+        options = self.options
+        for graphs, variants in self.size.blocks(suite):
+            for graph in options.graphs or graphs:
+                if not (prepared := _prepared(graph, options.inputs)):
+                    continue
+                file, nodes, edges = prepared
+                if not variants and not self.calls:
+                    worker = self.workers(number, allocator, suite)[0]
+                    self.calls = worker.ask("list_calls", graph, str(file))
+                for variant in variants or self.calls:
+                    if options.variants and str(variant) not in options.variants:
+                        continue
+                    if isinstance(variant, int) and edges * variant > SUITES[suite].limit:
+                        continue
+                    yield {"graph": graph, "nodes": nodes, "edges": edges, "variant": variant}, file
+
+    def is_due(self, number, saved):
+        if saved is None:
+            return True
+        if saved["passes"] > number:
+            return False
+        has_time = time.monotonic() - self.started < self.size.further_passes_until
+        is_doubtful = median(compare.paired_ratios(saved)) > DOUBTFUL_RATIO
+        return number < self.size.paired_passes or (has_time and is_doubtful)
+
+    def measure(self, number, allocator, suite, case, file):
+        options, most = self.options, self.size.rounds
+        measured = rounds.measure(
+            self.workers(number, allocator, suite, case),
+            (suite, case["graph"], str(file), case["variant"]),
+            measures_memory=not options.against,
+            min_rounds=most if options.against else options.min_rounds,
+            max_rounds=most,
         )
-        self.info = self.ask("load", modules, threads)
+        saved = self.results.add_pass(suite, allocator, self.team.setting, case, measured)
+        print(f"{suite} {allocator} {report.one_line(saved)}", flush=True)
 
-    def ask(self, method, *arguments):
-        self.process.send_signal(signal.SIGCONT)
-        print(json.dumps([method, arguments]), file=self.process.stdin, flush=True)
-        answer = self.process.stdout.readline()
-        if not answer:
-            raise RuntimeError(f"a worker failed at {method}{arguments}")
-        self.process.send_signal(signal.SIGSTOP)
-        return json.loads(answer)
-
-    def close(self):
-        self.process.kill()
-        self.process.communicate()
-
-
-@contextmanager
-def started_workers(allocator, options):
-    utilities = [f"utilities_{name}" for name in ("edgewise", "scientific", "pykdtree", "fpsample")]
-    environments = [
-        (
-            sys.executable,
-            ["with_edgewise", "with_torch", "with_pyg", "sampling_edgewise", *utilities],
-        ),
-        (options.extensions_python, ["with_extensions", "sampling_pyg", "utilities_extensions"]),
-        (options.dgl_python, ["with_dgl", "sampling_dgl", "utilities_dgl"]),
-    ]
-    with ExitStack() as stack:
-        yield [
-            stack.enter_context(closing(Worker(*environment, allocator, options.threads)))
-            for environment in environments
+    def complete(self):
+        options = self.options
+        plan = [
+            (allocator, suite)
+            for allocator in options.allocators or ("tuned", "default")
+            for suite in options.suites
+            if options.allocators or allocator == "tuned" or suite in self.size.under_default
         ]
-
-
-def _is_hopeless(suite, name, results):
-    """A slow peer far behind another keeps its first call as its one sample: no ratio uses it."""
-    named = report.OURS, {"spmm-sum": "embedding_bag", "fps": "torch_cluster"}.get(suite)
-    # A first step may include compilation, or the start of a loader's processes.
-    if name in named or SUITES[suite].reference or SUITES[suite].samples:
-        return False
-    rivals = [result["seconds"] for other, result in results.items() if other not in named]
-    return results[name]["seconds"] > max(HOPELESS_SECONDS, HOPELESS_FACTOR * min(rivals))
-
-
-def measure(workers, case, measures_memory, min_rounds):
-    owners = {name: worker for worker in workers for name in worker.ask("open_case", *case)}
-    results = {
-        name: owner.ask("first_call", name, measures_memory) for name, owner in owners.items()
-    }
-    results = {name: {**result, "samples": []} for name, result in results.items() if result}
-    tolerance = SUITES[case[0]].tolerance
-    for name, result in results.items():
-        expected = results.get(SUITES[case[0]].reference, {}).get("fingerprint")
-        if expected and not math.isclose(result["fingerprint"], expected, rel_tol=tolerance):
-            result["wrong"] = f"{result['fingerprint']}, where the reference gives {expected}"
-        # A wrong peer is marked, but still counts: leaving it out could only flatter Edgewise.
-        if "wrong" in result and name == report.OURS:
-            raise RuntimeError(f"{name} is wrong on {case}: {result['wrong']}")
-    for round_number in range(ROUNDS):
-        # Rotated, so that no contender always follows the same one.
-        order = list(results.items())
-        start = round_number % len(order)
-        for name, result in order[start:] + order[:start]:
-            samples = result["samples"]
-            if _is_hopeless(case[0], name, results):
-                samples[:] = samples or [result["seconds"]]
-            elif round_number < min_rounds or sum(samples) < SECONDS_PER_CONTENDER:
-                samples.append(owners[name].ask("sample", name))
-                result["seconds"] = min(samples)
-    return {
-        name: {key: result[key] for key in ("samples", "peak_bytes", "wrong") if key in result}
-        for name, result in results.items()
-    }
-
-
-def chosen_cases(name, options):
-    """Yields each case's description, with the file of its graph."""
-    suite = SUITES[name]
-    for graph in options.graphs or suite.graphs:
-        prepared = workloads.prepare(graph, options.out / "graphs")
-        if prepared is None:
-            print(f"{name}: {graph} is absent from EDGEWISE_DATA")
-            continue
-        file, nodes, edges = prepared
-        for variant in suite.variants:
-            if options.variants and str(variant) not in options.variants:
-                continue
-            if isinstance(variant, int) and edges * variant > suite.limit:
-                continue
-            yield {"graph": graph, "nodes": nodes, "edges": edges, "variant": variant}, file
-
-
-def run_suite(name, allocator, options):
-    """Each suite gets new processes, since the tuned allocator never gives memory back."""
-    cases = []
-    with ExitStack() as stack:
-        workers = stack.enter_context(started_workers(allocator, options))
-        for absent in (line for worker in workers for line in worker.info["absent"]):
-            print(f"absent: {absent}")
-        setting = {
-            "threads": options.threads,
-            "environments": [worker.info for worker in workers],
-            "bandwidth": workers[0].ask("bandwidth"),
-        }
-        for case, file in chosen_cases(name, options):
-            if SUITES[name].isolates_cases:
-                stack.close()
-                workers = stack.enter_context(started_workers(allocator, options))
-            request = name, case["graph"], str(file), case["variant"]
-            results = measure(workers, request, allocator == "default", options.min_rounds)
-            cases.append({**case, "results": results})
-            print(f"{name} {allocator} {report.one_line(cases[-1])}", flush=True)
-    return {**setting, "suite": name, "allocator": allocator, "cases": cases}
+        for number in range(self.size.paired_passes + FURTHER_PASSES if options.against else 1):
+            for allocator, suite in plan:
+                for case, file in self.cases(number, allocator, suite):
+                    if self.is_due(number, self.results.find(suite, allocator, case)):
+                        self.measure(number, allocator, suite, case, file)
 
 
 def parse_options():
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("--suites", nargs="*", choices=SUITES, default=list(SUITES), help="none: only report again")
+    add("--size", choices=SIZES, help="quick by default, or full if --suites are named")
+    add("--suites", nargs="*", choices=SUITES, help="none: only report on --out again")
     add("--graphs", nargs="+", choices=[*workloads.REAL, *workloads.GENERATED, *workloads.CLOUDS])
-    add("--variants", nargs="+", help="widths, or models")
-    add("--allocators", nargs="+", choices=["tuned", "default"], default=["tuned", "default"])
-    add("--min-rounds", type=int, choices=range(1, ROUNDS + 1), default=3, help="for slow cases")
+    add("--variants", nargs="+", help="widths, models or functions")
+    add("--allocators", nargs="+", choices=["tuned", "default"])
+    add("--min-rounds", type=int, choices=range(1, 8), default=3, help="for slow cases")
     add("--threads", type=int, default=len(os.sched_getaffinity(0)))
+    add("--python", default=sys.executable, help="has the Edgewise to time")
+    add("--against", metavar="PYTHON", help="has another Edgewise, to time in place of the peers")
     add("--extensions-python", default=sys.executable, help="has PyG's extensions")
     add("--dgl-python", default=sys.executable, help="has DGL")
-    add("--out", type=Path, default=Path("build/benchmarks"))
-    return parser.parse_args()
+    add("--out", type=Path, help=f"a run to resume, or a new folder; by default one in {ROOT}")
+    add("--inputs", type=Path, default=ROOT / "graphs", help="keeps the graphs between runs")
+    options = parser.parse_args()
+    options.size = options.size or ("full" if options.suites else "quick")
+    offered = SIZES[options.size].suites
+    if options.suites is None and options.size == "full":
+        parser.error("--size full needs --suites: all of them would take over four hours")
+    if options.suites == [] and not (options.out and options.out.is_dir()):
+        parser.error("--out must name the saved run to report on")
+    if unknown := [suite for suite in options.suites or () if suite not in offered]:
+        parser.error(f"the {options.size} size has no {', '.join(unknown)}")
+    options.suites = list(offered) if options.suites is None else options.suites
+    options.out = options.out or ROOT / f"{options.size}-{time.strftime('%Y%m%d-%H%M%S')}"
+    return options
+
+
+def setting_of(options):
+    return {
+        "--size": options.size,
+        "--threads": options.threads,
+        "--extensions-python": options.extensions_python,
+        "--dgl-python": options.dgl_python,
+        "build of Edgewise": digest_of_install(options.python),
+        "baseline": options.against and digest_of_install(options.against),
+    }
 
 
 def main():
     options = parse_options()
-    options.out.mkdir(parents=True, exist_ok=True)
-    for allocator, name in product(options.allocators, options.suites):
-        result = run_suite(name, allocator, options)
-        (options.out / f"{name}.{allocator}.json").write_text(json.dumps(result))
+    if options.suites:
+        results = Results(options.out, setting_of(options))
+        print(f"Each case is saved as it ends. To resume, add --out {options.out}", flush=True)
+        with closing(Team(options.threads)) as team:
+            Run(options, results, team).complete()
+    if options.against:
+        sys.exit(not compare.compare(options.out))
     print(report.write(options.out))
 
 

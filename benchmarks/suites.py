@@ -16,12 +16,16 @@ LAYERS = (
     *("PNAConv", "EdgeConv", "global_add_pool", "global_mean_pool", "global_max_pool"),
 )
 SAMPLED_GRAPHS = ("large", "gowalla", "slashdot")
+OURS = "Edgewise"
+# The install that --against names.
+BASELINE = "baseline"
 STOCK = "stock PyG"
 
 
 class Suite(NamedTuple):
     title: str
     graphs: tuple = GRAPHS
+    # Empty for the calls that package_calls.py lists.
     variants: tuple = WIDTHS
     # The most edges x width: what three processes can hold, or the slowest peers can finish.
     limit: float = float("inf")
@@ -104,4 +108,5 @@ SUITES = {
         is_utility=True,
     ),
     "scaling": Suite("Ten times the size", ("small", "small-x10"), (16, 64)),
+    "standins": Suite("Stand-ins", ("cora", "small"), (), is_utility=True),
 }

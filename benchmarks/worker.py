@@ -6,6 +6,7 @@ import importlib
 import json
 import os
 import re
+import signal
 import sys
 import warnings
 from pathlib import Path
@@ -14,7 +15,7 @@ from time import perf_counter
 import torch
 from batches import BatchCase
 from case import Case, Topology
-from suites import SUITES
+from suites import OURS, SUITES
 from training import fingerprint
 from utilities import UtilityCase
 
@@ -23,6 +24,7 @@ WARM_UP_STEPS = 3
 LONG_STEP_SECONDS = 4
 REWARMED_BELOW_SECONDS = 0.05
 LIBC = ctypes.CDLL(None)
+PR_SET_PDEATHSIG = 1
 
 
 def _status_bytes(field):
@@ -42,7 +44,7 @@ class Worker:
         self.makers, self.runs, self.seconds = {}, {}, {}
         self.case = self.topology = self.threads = None
 
-    def load(self, modules, threads):
+    def load(self, modules, alone_as, threads):
         self.threads = threads
         torch.set_num_threads(threads)
         absent = []
@@ -53,7 +55,8 @@ class Worker:
                 absent.append(f"{module}: {error}")
                 continue
             for suite, makers in suites.items():
-                self.makers.setdefault(suite, {}).update(makers)
+                offered = {alone_as: makers[OURS]} if alone_as else makers
+                self.makers.setdefault(suite, {}).update(offered)
         loaded = ["torch", "edgewise", "torch_geometric", "torch_scatter", "torch_sparse"]
         loaded += ["torch_cluster", "pyg_lib", "dgl", "scipy", "pykdtree", "fpsample"]
         versions = {
@@ -65,6 +68,8 @@ class Worker:
 
     def open_case(self, suite, name, file, variant):
         self.runs, self.case = {}, None
+        if suite not in self.makers:
+            return []
         if "torch._dynamo" in sys.modules:
             torch._dynamo.reset()  # Past its limit of recompilations, it would run eagerly.
         if self.topology is None or self.topology.name != name:
@@ -85,7 +90,7 @@ class Worker:
             else Case
         )
         self.case = kind(suite, self.topology, variant)
-        return list(self.makers.get(suite, {}))
+        return list(self.makers[suite])
 
     def first_call(self, name, measures_memory):
         """Builds the contender's formats, and checks its result."""
@@ -107,7 +112,7 @@ class Worker:
             # The first steps grow the heap and settle each library's plans.
             steps = 1 if self.seconds[name] > LONG_STEP_SECONDS else WARM_UP_STEPS
             self.seconds[name] = _timed(run, steps)[0]
-        else:
+        elif self.case.suite != "standins":  # Those have no common form to check.
             try:
                 self.case.check(result)
             except (AssertionError, IndexError) as error:
@@ -121,16 +126,10 @@ class Worker:
         self.seconds[name] = _timed(run, int(SAMPLE_SECONDS / seconds) + 1)[0]
         return self.seconds[name]
 
-    def open_calls(self, name, file):
+    def list_calls(self, name, file):
         from package_calls import calls_on
 
-        self.runs, self.seconds = calls_on(Topology(name, file)), {}
-        return list(self.runs)
-
-    def time_call(self, name):
-        if name not in self.seconds:
-            self.seconds[name] = _timed(self.runs[name])[0]
-        return self.sample(name)
+        return list(calls_on(Topology(name, file)))
 
     def bandwidth(self):
         """Bytes per second, reading a gigabyte."""
@@ -139,6 +138,8 @@ class Worker:
 
 
 def main():
+    # A stopped worker would not see its input end, and so would outlive a driver that is killed.
+    LIBC.prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
     warnings.simplefilter("ignore")
     # Whatever a library prints goes to stderr, and leaves the answers alone.
     answers = os.fdopen(os.dup(1), "w", buffering=1)

@@ -87,6 +87,7 @@ def _communities(nodes, edges, members=1000):
 
 GENERATED = {
     "tiny": partial(_skewed, 300, 4000),
+    "mini": partial(_skewed, 16_000, 220_000),
     "small": partial(_skewed, 169_343, 2_315_598),
     "small-x10": partial(_skewed, 1_693_430, 23_155_980),
     "communities": partial(_communities, 200_000, 4_000_000),

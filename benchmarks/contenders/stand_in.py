@@ -3,4 +3,7 @@
 from edgewise import standins
 
 standins.switch_on(quietly=True)
-CONTENDERS = {}
+
+from package_calls import call_of  # noqa: E402
+
+CONTENDERS = {"standins": {"Edgewise": call_of}}
