@@ -7,22 +7,29 @@ export PATH := $(ENV)/bin:$(PATH)
 unexport PYTHONDONTWRITEBYTECODE
 
 CPP_FILES := $(shell find include src bindings tests examples benchmarks -name '*.cpp' -o -name '*.h' -o -name '*.cu')
+# With the folders, so that a deleted file is noticed.
 PACKAGE_FILES := pyproject.toml CMakeLists.txt \
-  $(shell find cmake include src bindings python -type f -not -name '*.pyc')
+  $(shell find cmake include src bindings python -name __pycache__ -prune -o -print)
 INSTALLED := $(ENV)/edgewise-installed
 TOOLS := $(ENV)/edgewise-tools-installed
 BUILT := build/cpp/installed
 
-.PHONY: demo test lint lint-python lint-cpp format test-cpp test-sanitized test-races test-python \
-  test-slow test-aarch64 test-xla test-gpu docs bench
+.PHONY: demo check test test-all built lint lint-python lint-cpp format test-cpp test-sanitized \
+  test-races test-python test-differential test-slow test-aarch64 test-xla test-gpu docs bench know-pyg
 
 demo: $(INSTALLED)
 	@"$(PYTHON)" -m edgewise.cli.demo
 
-# Most of these leave a core idle at times, so they run side by side.
+# Most stages leave a core idle at times, so two run side by side, and the longest starts first.
+check: $(TOOLS)
+	$(MAKE) --jobs 2 test-python lint test-cpp MARKERS='not slow and not lengthy'
+
 test: $(TOOLS)
-	$(MAKE) --jobs 2 $(BUILT) test-sanitized test-races lint-cpp
-	$(MAKE) --jobs 2 test-python lint-python docs test-cpp
+	$(MAKE) --jobs 2 test-python test-sanitized test-races lint test-cpp docs
+
+# All that needs neither a GPU nor a package of the system's.
+test-all: test
+	$(MAKE) test-differential test-slow test-xla
 
 $(PYTHON):
 	python3 -m venv "$(ENV)"
@@ -48,24 +55,23 @@ $(BUILT): $(PACKAGE_FILES) $(TOOLS)
 	  --config-settings=cmake.define.CMAKE_COMPILE_WARNING_AS_ERROR=ON .)
 	@touch "$(INSTALLED)"
 
-lint: lint-python lint-cpp
+built: $(BUILT)
+	cmake --build build/cpp --parallel $(JOBS)
+
+lint: lint-cpp lint-python
 
 lint-python: $(BUILT)
 	ruff check
 	ruff format --check
 	mypy
 
-# clang-tidy reads the CUDA sources as the emulator's build does, and that leaves out platform.cu.
-TIDIED := $(filter-out %/platform.cu,$(filter %.cpp %.cu,$(CPP_FILES)))
-OWN_HEADERS := ^$(CURDIR)/(include|src|bindings|tests)/
 lint-cpp: $(TOOLS)
 	clang-format --dry-run --Werror $(CPP_FILES)
 	cmake -S . -B build/lint -G Ninja --log-level=WARNING -DCMAKE_EXPORT_COMPILE_COMMANDS=ON \
 	  -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON -DEDGEWISE_CUDA=OFF -DEDGEWISE_EMULATE_AVX512=OFF \
-	  -DEDGEWISE_PYTHON=ON -DEDGEWISE_TESTS=ON -DPython_EXECUTABLE="$(PYTHON)" \
-	  -Dnanobind_DIR="$$("$(PYTHON)" -m nanobind --cmake_dir)"
-	echo $(TIDIED) | xargs -n 1 -P $(JOBS) clang-tidy --quiet -p build/lint \
-	  --header-filter='$(OWN_HEADERS)'
+	  -DEDGEWISE_PYTHON=ON -DEDGEWISE_TESTS=ON -DEDGEWISE_TIDY=ON \
+	  -DPython_EXECUTABLE="$(PYTHON)" -Dnanobind_DIR="$$("$(PYTHON)" -m nanobind --cmake_dir)"
+	cmake --build build/lint --parallel $(JOBS) --target tidy -- -k 0
 
 docs: $(TOOLS)
 	mkdocs build --strict
@@ -75,17 +81,15 @@ format: $(TOOLS)
 	ruff format
 	clang-format -i $(CPP_FILES)
 
+run_cpp_tests = ctest --test-dir build/$(1) --parallel $(JOBS) --output-on-failure --no-tests=error
+
 define cpp_tests
 	cmake -S . -B build/$(1) -G Ninja --log-level=WARNING -DEDGEWISE_TESTS=ON $(2)
+	cmake --build build/$(1) --parallel $(JOBS)
 	$(call run_cpp_tests,$(1))
 endef
 
-define run_cpp_tests
-	cmake --build build/$(1) --parallel $(JOBS)
-	ctest --test-dir build/$(1) --parallel $(JOBS) --output-on-failure --no-tests=error
-endef
-
-test-cpp: $(BUILT)
+test-cpp: built
 	$(call run_cpp_tests,cpp)
 
 SANITIZERS := address,undefined
@@ -106,9 +110,15 @@ test-aarch64: $(TOOLS)
 	$(call cpp_tests,aarch64,--toolchain cmake/aarch64-qemu.cmake)
 
 # The processes share the cores, so threads that spin would hold up each other's work.
-test-python: $(BUILT)
+MARKERS := not slow
+test-python: built
 	OMP_WAIT_POLICY=passive EDGEWISE_EMULATOR="$(CURDIR)/build/cpp/tests/cuda" \
-	  "$(PYTHON)" -m pytest --quiet --numprocesses $(JOBS)
+	  "$(PYTHON)" -m pytest --quiet --numprocesses $(JOBS) --dist worksteal -m '$(MARKERS)'
+
+DRAWS := 5000
+test-differential: $(BUILT)
+	EDGEWISE_DRAWS=$(DRAWS) OMP_WAIT_POLICY=passive \
+	  "$(PYTHON)" -m pytest --quiet --numprocesses $(JOBS) tests/python/test_differential.py
 
 # torch_xla needs its own version of torch, and so an environment of its own.
 XLA_ENV := $(CURDIR)/build/xla
@@ -133,6 +143,10 @@ test-gpu: $(TOOLS)
 
 test-slow: $(INSTALLED) $(TOOLS)
 	"$(PYTHON)" -m pytest --quiet -m slow
+
+know-pyg: $(BUILT)
+	$(if $(VERSION),,$(error name the release, as in `make know-pyg VERSION=2.8.1`))
+	"$(PYTHON)" tools/know_pyg.py $(VERSION)
 
 bench: $(INSTALLED) $(TOOLS)
 	"$(PYTHON)" benchmarks/run.py $(OPTIONS)

@@ -172,6 +172,7 @@ def test_dropout_is_seeded_fair_and_the_same_on_both_routes():
     assert ((counts - expected) ** 2 / expected).sum() < 37.7  # chi-square, 15 degrees, p = 0.001
 
 
+@pytest.mark.lengthy
 def test_nothing_is_kept_or_allocated_for_each_edge_and_feature():
     result = run_python(
         """

@@ -28,12 +28,14 @@ def python(*arguments, **variables):
     )
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("device", ["lazy", "restricted"])
 def test_the_op_suite(device):
     done = python("-m", "pytest", "-q", str(HERE / "on_device.py"), TEST_DEVICE=device)
     assert done.returncode == 0, done.stdout
 
 
+@pytest.mark.lengthy
 @pytest.mark.skipif("EDGEWISE_EMULATOR" not in os.environ, reason="`make test-python` builds it")
 def test_the_op_suite_on_the_emulated_cuda_kernels():
     files = HERE / "on_device.py", HERE / "on_cuda.py"
@@ -82,6 +84,7 @@ def test_self_loops_need_no_data(kind):
     assert out.shape == (9, 3)
 
 
+@pytest.mark.lengthy
 def test_doctor_catches_wrong_gradients_and_outlives_a_crash():
     faults = {"leaky_relu_backward": "wrong", "embedding_dense_backward": "wrong", "relu": "crash"}
     options = "--device", "restricted", "--import", "restricted", "--json", "--eager-only"
@@ -96,6 +99,7 @@ def test_doctor_catches_wrong_gradients_and_outlives_a_crash():
     assert done.returncode == 1
 
 
+@pytest.mark.lengthy
 def test_doctor_passes_the_cpu_and_names_a_broken_package(tmp_path, monkeypatch):
     (tmp_path / "torch_cluster.py").write_text("raise OSError('undefined symbol')")
     monkeypatch.syspath_prepend(tmp_path)
@@ -116,6 +120,7 @@ def test_gaudi_marks_a_step_after_backward_and_after_the_optimizer():
     assert seen == [1, 0]
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("options", [[], ["--fanout", "3,3", "--model", "sage"]])
 def test_train_on_a_lazy_device(options, node_root):
     options = [*options, "--dataset", "Tolokers", "--root", node_root, "--epochs", "25"]

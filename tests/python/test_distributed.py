@@ -21,6 +21,8 @@ CONTEXT = multiprocessing.get_context("forkserver")
 CONTEXT.set_forkserver_preload(["edgewise.cli.train_store", "torch._dynamo", "pandas", "pytest"])
 QUICK = "--hidden", 16, "--epochs", 3, "--threads", 1, "--output", "run"
 
+pytestmark = pytest.mark.lengthy
+
 
 def _rank(folder, environment, words, fault):
     os.environ.update(environment, MASTER_ADDR="127.0.0.1", GLOO_SOCKET_IFNAME="lo")

@@ -10,6 +10,7 @@ import pytest
 HERE = Path(__file__).parent
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("device", ["cpu", "restricted"])
 def test_every_lesson_learns(device, tmp_path):
     scripts, bounds = [], {}

@@ -68,6 +68,7 @@ def test_hubs_and_empty_rows(isa, reduce, width):
     )
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize(("nodes", "degree", "width"), [(60_000, 14, 144), (100_000, 3, 100)])
 def test_features_larger_than_the_cache(nodes, degree, width):
     edge_index = random_edges(nodes, nodes, nodes * degree)

@@ -83,6 +83,7 @@ def test_threads_strides_and_index_width_change_nothing(name, inputs):
     assert all(copy.equal(value.to(copy.dtype)) for copy, value in zip(copies, inputs, strict=True))
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("name", CALLS)
 def test_compiles_whole(name, inputs):
     torch._dynamo.reset()
