@@ -6,6 +6,16 @@ target_compile_options(_native PRIVATE ${EDGEWISE_FLAGS})
 target_link_libraries(_native PRIVATE edgewise ${CMAKE_DL_LIBS})
 install(TARGETS _native LIBRARY DESTINATION edgewise COMPONENT python)
 
+# `edgewise run` loads this before torch, so it must not bring in the C++ library.
+if(CMAKE_SYSTEM_NAME STREQUAL Linux)
+  add_library(_tensor_pool MODULE block_pool.cpp tensor_pool.cpp)
+  set_target_properties(_tensor_pool PROPERTIES PREFIX "")
+  target_compile_options(_tensor_pool PRIVATE ${EDGEWISE_FLAGS} -fno-exceptions)
+  target_link_options(_tensor_pool PRIVATE LINKER:--as-needed)
+  target_link_libraries(_tensor_pool PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+  install(TARGETS _tensor_pool LIBRARY DESTINATION edgewise COMPONENT python)
+endif()
+
 if(TARGET edgewise_cuda)
   nanobind_add_module(_cuda NB_STATIC NB_SUPPRESS_WARNINGS cuda.cpp)
   target_compile_options(_cuda PRIVATE ${EDGEWISE_FLAGS})
