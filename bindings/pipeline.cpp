@@ -10,7 +10,14 @@
 namespace edgewise::bindings {
 namespace {
 
-/// A slicer, with the tensors that it reads.
+Column column_of(const Tensor& tensor) {
+  require(tensor.ndim() > 0, "edgewise: a column cannot be a scalar");
+  std::int64_t row_bytes = tensor.dtype().bits * tensor.dtype().lanes / 8;
+  for (std::size_t i = 1; i < tensor.ndim(); ++i) row_bytes *= tensor.shape(i);
+  return {.data = tensor.data(), .rows = tensor.shape(0), .row_bytes = row_bytes};
+}
+
+/// A slicer, with the tensors that it reads. No one else may hold those, or their storages.
 struct Columns {
   std::vector<nb::object> owners;
   std::vector<Tensor> tensors;
@@ -23,12 +30,9 @@ struct Columns {
     for (const auto& [of_edges, type, handle] : given) {
       owners.push_back(nb::borrow(handle));
       const Tensor& tensor = tensors.emplace_back(handle);
-      require(tensor.ndim() > 0, "edgewise: a column cannot be a scalar");
-      std::int64_t row_bytes = tensor.dtype().bits * tensor.dtype().lanes / 8;
-      for (std::size_t i = 1; i < tensor.ndim(); ++i) row_bytes *= tensor.shape(i);
-      columns.push_back({of_edges ? Column::Of::edges : Column::Of::nodes, type, tensor.data(),
-                         tensor.shape(0), row_bytes});
-      // A copy, since the view's shape points into the tensor, which may be reshaped in place.
+      Column& column = columns.emplace_back(column_of(tensor));
+      column.of = of_edges ? Column::Of::edges : Column::Of::nodes;
+      column.type = type;
       shapes.emplace_back();
       for (std::size_t i = 0; i < tensor.ndim(); ++i) shapes.back().push_back(tensor.shape(i));
     }
@@ -53,22 +57,33 @@ std::optional<Input> view_of(const std::optional<Copied>& times) {
 }
 
 struct Sampling {
-  std::function<Sample(Executor&)> run;
+  std::function<Sample(Executor&, EdgeRooms)> run;
 };
 
-Sampling around_nodes(const NeighborSampler& sampler, int type, const Tensor& nodes,
-                      const OptionalTensor& times, std::uint64_t seed, std::uint64_t number) {
-  return {[=, ids = Copied(nodes).bits, when = std::optional<Copied>(times)](Executor& executor) {
-    const Seeds seeds = {type, ids, view_of(when)};
-    return sampler.sample({&seeds, 1}, random_bits(seed, number), executor);
+/// Each list of seeds is a node type, its nodes and their times.
+Sampling around_nodes(const NeighborSampler& sampler,
+                      const std::vector<std::tuple<int, nb::handle, MaybeTensor>>& given,
+                      std::uint64_t seed, std::uint64_t number) {
+  std::vector<std::tuple<int, Copied, std::optional<Copied>>> lists;
+  lists.reserve(given.size());
+  for (const auto& [type, nodes, times] : given) {
+    lists.emplace_back(type, Tensor(nodes), OptionalTensor(times));
+  }
+  return {[=, lists = std::move(lists)](Executor& executor, EdgeRooms rooms) {
+    std::vector<Seeds> seeds;
+    seeds.reserve(lists.size());
+    for (const auto& [type, nodes, times] : lists) {
+      seeds.push_back({type, nodes.bits, view_of(times)});
+    }
+    return sampler.sample(seeds, random_bits(seed, number), executor, rooms);
   }};
 }
 
 Sampling around_links(const LinkSampler& sampler, const Tensor& sources, const Tensor& targets,
                       const OptionalTensor& times, std::uint64_t seed, std::uint64_t number) {
   return {[=, from = Copied(sources).bits, to = Copied(targets).bits,
-           when = std::optional<Copied>(times)](Executor& executor) {
-    return sampler.sample(from, to, view_of(when), random_bits(seed, number), executor);
+           when = std::optional<Copied>(times)](Executor& executor, EdgeRooms rooms) {
+    return sampler.sample(from, to, view_of(when), random_bits(seed, number), executor, rooms);
   }};
 }
 
@@ -118,6 +133,21 @@ nb::tuple exported(Batch batch, const Columns& columns) {
                         batch.slicing_seconds);
 }
 
+std::span<char> bytes_of(const Tensor& room) {
+  require(!room.is_copy(), "edgewise: a room must be contiguous");
+  const std::int64_t bytes = room.size() * room.dtype().bits / 8;
+  advise_huge_pages(room.data(), bytes);
+  return {static_cast<char*>(room.data()), static_cast<std::size_t>(bytes)};
+}
+
+std::vector<std::span<char>> bytes_of(const nb::tuple& rooms) {
+  std::vector<std::span<char>> spans;
+  for (const nb::handle room : rooms) {
+    spans.push_back(room.is_none() ? std::span<char>() : bytes_of(Tensor(room)));
+  }
+  return spans;
+}
+
 /// The ticket comes last, so that its work has stopped before the memory behind it is let go.
 struct Order {
   nb::object columns;
@@ -126,12 +156,12 @@ struct Order {
 };
 
 Order submit(Pipeline& pipeline, const Sampling& sampling, nb::handle columns, nb::tuple rooms) {
-  BatchRequest request = {sampling.run, *nb::cast<const Columns&>(columns).slicer};
-  for (const nb::handle handle : rooms) {
-    const Tensor room(handle);
-    require(!room.is_copy() && room.dtype().bits == 8, "edgewise: a room must be contiguous bytes");
-    request.rooms.emplace_back(static_cast<char*>(room.data()), room.size());
-  }
+  const std::vector<std::span<char>> spans = bytes_of(rooms);
+  const Slicer& slicer = *nb::cast<const Columns&>(columns).slicer;
+  const auto sample = [run = sampling.run, slicer, spans](Executor& executor) {
+    return run(executor, slicer.edge_rooms(spans));
+  };
+  BatchRequest request = {sample, slicer, spans};
   return {nb::borrow(columns), std::move(rooms), pipeline.submit(std::move(request))};
 }
 
@@ -144,12 +174,34 @@ nb::object take_within(Order& order, int milliseconds) {
   return exported(std::move(*batch), nb::cast<const Columns&>(order.columns));
 }
 
-nb::tuple prepare_now(const Sampling& sampling, const Columns& columns) {
+nb::tuple prepare_now(const Sampling& sampling, const Columns& columns, const nb::tuple& rooms) {
+  const std::vector<std::span<char>> spans = bytes_of(rooms);
   Batch batch = [&] {
     TorchExecutor executor;
-    return columns.slicer->slice(sampling.run(executor), {}, executor);
+    return columns.slicer->slice(sampling.run(executor, columns.slicer->edge_rooms(spans)), spans,
+                                 executor);
   }();
   return exported(std::move(batch), columns);
+}
+
+/// For each column, ids and output. The GIL is held from before the tensors are looked at until
+/// every thread has finished with them, so no other Python thread can move their memory.
+void gather_columns(const std::vector<std::tuple<nb::handle, nb::handle, nb::handle>>& given,
+                    Pipeline* helpers) {
+  TorchExecutor own(TorchExecutor::KeepingGil{});
+  const auto gather = [&](Executor& executor) {
+    for (const auto& [values, positions, room] : given) {
+      const Tensor ids(positions);
+      const Tensor rows(values);
+      const Column column = column_of(rows);
+      const std::span<char> out = bytes_of(Tensor(room));
+      require(std::ssize(out) == ids.size() * column.row_bytes, "slice: the output has ",
+              out.size(), " bytes for ", ids.size(), " rows of ", column.row_bytes);
+      gather_rows(column, span_of<std::int64_t>(ids), out.data(), executor);
+    }
+  };
+  if (helpers == nullptr) return gather(own);
+  helpers->with_help(gather, own);
 }
 
 }  // namespace
@@ -159,11 +211,12 @@ void bind_pipeline(nb::module_& module) {
       .def(nb::init<const NeighborSampler&, const std::vector<std::tuple<bool, int, nb::handle>>&,
                     std::string_view>());
   nb::class_<Sampling>(module, "Sampling")
-      .def_static("around_nodes", with_tensors(around_nodes))
+      .def_static("around_nodes", around_nodes)
       .def_static("around_links", with_tensors(around_links))
       .def("prepare_now", prepare_now);
   nb::class_<Order>(module, "Order").def("take_within", take_within);
   nb::class_<Pipeline>(module, "Pipeline").def(nb::init<int, int>()).def("submit", submit);
+  module.def("gather_columns", gather_columns, nb::arg("columns"), nb::arg("helpers").none());
 }
 
 }  // namespace edgewise::bindings

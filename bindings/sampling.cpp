@@ -3,8 +3,7 @@
 
 #include <deque>
 
-#include "torch_executor.h"
-#include "views.h"
+#include "new_tensors.h"
 
 namespace edgewise::bindings {
 namespace {
@@ -44,14 +43,27 @@ void new_graph(SamplingGraph* self, const std::vector<NodeArguments>& given_type
     relations.push_back({from, to, views.ids(sources), views.ids(targets), views.times(times),
                          views.weights(weights)});
   }
-  TorchExecutor executor;
+  TorchExecutor executor(TorchExecutor::KeepingGil{});
   new (self) SamplingGraph(types, relations, executor);
+}
+
+std::int64_t count_edges_into(const SamplingGraph& graph, int relation, const Tensor& targets) {
+  TorchExecutor executor;
+  return graph.count_edges_into(relation, indices(targets), executor);
+}
+
+nb::object list_edges_into(const SamplingGraph& graph, int relation, const Tensor& targets,
+                           std::string_view name) {
+  const auto part = parse<EdgePart, 3>(name, {"source", "target", "id"});
+  return new_tensors<1>([&](const auto& out, Executor& executor) {
+    graph.list_edges_into(relation, indices(targets), part, out[0], executor);
+  })[0];
 }
 
 void new_sampler(NeighborSampler* self, const SamplingGraph& graph,
                  std::vector<std::vector<std::int64_t>> fanouts, bool replace, bool disjoint,
                  bool most_recent, bool labor, std::string_view subgraph, std::vector<int> mirrors,
-                 int spares) {
+                 int spares, bool numbers_by_place) {
   new (self) NeighborSampler(
       graph, {.fanouts = std::move(fanouts),
               .replace = replace,
@@ -60,7 +72,8 @@ void new_sampler(NeighborSampler* self, const SamplingGraph& graph,
               .labor = labor,
               .subgraph = parse<Subgraph, 3>(subgraph, {"directional", "bidirectional", "induced"}),
               .mirrors = std::move(mirrors),
-              .spares = spares});
+              .spares = spares,
+              .numbers_by_place = numbers_by_place});
 }
 
 void new_link_sampler(LinkSampler* self, const NeighborSampler& sampler, int source_type,
@@ -75,7 +88,11 @@ void new_link_sampler(LinkSampler* self, const NeighborSampler& sampler, int sou
 }  // namespace
 
 void bind_sampling(nb::module_& module) {
-  nb::class_<SamplingGraph>(module, "SamplingGraph").def("__init__", new_graph);
+  nb::class_<SamplingGraph>(module, "SamplingGraph")
+      .def("__init__", new_graph)
+      .def("num_edges", &SamplingGraph::num_edges)
+      .def("count_edges_into", with_tensors(count_edges_into))
+      .def("list_edges_into", with_tensors(list_edges_into));
   nb::class_<NeighborSampler>(module, "NeighborSampler").def("__init__", new_sampler);
   nb::class_<LinkSampler>(module, "LinkSampler").def("__init__", new_link_sampler);
 }

@@ -54,11 +54,13 @@ const char* borrow_torch_threads(const char* library, nanobind::handle thread_co
   return openmp_parallel != nullptr ? "openmp" : "own";
 }
 
-TorchExecutor::TorchExecutor()
-    : threads_(get_thread_count ? nanobind::cast<int>(get_thread_count()) : 1),
-      released_(PyEval_SaveThread()) {}
+TorchExecutor::TorchExecutor(KeepingGil)
+    : threads_(get_thread_count ? nanobind::cast<int>(get_thread_count()) : 1) {}
+
+TorchExecutor::TorchExecutor() : TorchExecutor(KeepingGil()) { released_ = PyEval_SaveThread(); }
 
 TorchExecutor::~TorchExecutor() {
+  if (released_ == nullptr) return;
   try {
     PyEval_RestoreThread(released_);
   } catch (...) {

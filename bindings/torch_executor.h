@@ -15,7 +15,11 @@ const char* borrow_torch_threads(const char* library, nanobind::handle thread_co
 /// The executor of one call. It reads torch's thread count, then releases the GIL while it lives.
 class TorchExecutor final : public Executor {
  public:
+  /// For reading tensors that another Python thread might move meanwhile, as a queue's does.
+  struct KeepingGil {};
+
   TorchExecutor();
+  explicit TorchExecutor(KeepingGil);
   ~TorchExecutor() override;
 
   int concurrency() const override { return threads_; }
@@ -23,7 +27,7 @@ class TorchExecutor final : public Executor {
 
  private:
   int threads_;
-  PyThreadState* released_;
+  PyThreadState* released_ = nullptr;
 };
 
 }  // namespace edgewise::bindings

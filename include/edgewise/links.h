@@ -34,7 +34,8 @@ class LinkSampler {
   /// the trees are disjoint. Then each node's tree is the number of the link it belongs to.
   /// In `Sample::link_ends`, each side's negatives follow its positives.
   Sample sample(Indices sources, Indices targets, const std::optional<Input>& times,
-                std::uint64_t random_seed, Executor& executor = default_executor()) const;
+                std::uint64_t random_seed, Executor& executor = default_executor(),
+                EdgeRooms rooms = {}) const;
 
  private:
   struct State;

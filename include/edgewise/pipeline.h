@@ -25,6 +25,10 @@ struct Column {
   std::int64_t row_bytes = 0;
 };
 
+/// Copies the column's rows at `ids` to `out`, after checking that it has them.
+void gather_rows(const Column& column, std::span<const std::int64_t> ids, char* out,
+                 Executor& executor = default_executor());
+
 /// Which graphs to plan for the kernels: none, each relation's whole sample, or one for each layer
 /// of a model that computes only the rows which its next layer needs.
 enum class Planning : std::uint8_t { none, whole, layers };
@@ -48,7 +52,8 @@ struct Batch {
 /// Makes samples into batches. Copies share their memory, and any number of threads may use one.
 class Slicer {
  public:
-  /// The columns' memory must outlive every use.
+  /// Any thread may read the columns at any time, so their memory must stay in place. Rows that may
+  /// change or move are for the consumer to gather, with `Pipeline::with_help`.
   Slicer(const NeighborSampler& sampler, std::vector<Column> columns,
          Planning planning = Planning::none);
 
@@ -56,6 +61,10 @@ class Slicer {
   /// each relation's ends and ids, and each column. What has no room that fits gets a block.
   Batch slice(Sample sample, std::span<const std::span<char>> rooms = {},
               Executor& executor = default_executor()) const;
+
+  /// The part of such `rooms` that a sampler can draw into, so that `slice` need not move the
+  /// edges.
+  EdgeRooms edge_rooms(std::span<const std::span<char>> rooms) const;
 
  private:
   struct State;
@@ -103,6 +112,10 @@ class Pipeline {
 
   /// In a forked child, this and the tickets throw, and can only be destroyed.
   Ticket submit(BatchRequest request);
+
+  /// Calls `work` now. Its executor is the caller with the pipeline's threads, as these come free,
+  /// or `own` if the process leaves them no core. No thread is at the work once this returns.
+  void with_help(const std::function<void(Executor&)>& work, Executor& own = default_executor());
 
  private:
   std::shared_ptr<State> state_;

@@ -10,6 +10,7 @@
 #include "edgewise/array.h"
 #include "edgewise/executor.h"
 #include "edgewise/recycling.h"
+#include "edgewise/result.h"
 
 namespace edgewise {
 
@@ -32,6 +33,8 @@ struct Relation {
   std::optional<std::span<const double>> weights = {};
 };
 
+enum class EdgePart : std::uint8_t { source, target, id };
+
 /// A checked copy of a graph, laid out for sampling. Copies share their storage.
 class SamplingGraph {
  public:
@@ -50,6 +53,14 @@ class SamplingGraph {
   std::int64_t num_edges(int relation) const;
   int source_type(int relation) const;
   int target_type(int relation) const;
+
+  std::int64_t count_edges_into(int relation, Indices targets,
+                                Executor& executor = default_executor()) const;
+
+  /// That part of every edge into each of `targets`. A node's edges come by time and then by id,
+  /// with those of weight 0 last.
+  void list_edges_into(int relation, Indices targets, EdgePart part, const Result& out,
+                       Executor& executor = default_executor()) const;
 
   struct State;
 
@@ -84,6 +95,9 @@ struct SamplingOptions {
   std::int64_t dense_bytes = 64 << 20;
   /// How many samples' memory is kept for reuse.
   int spares = 4;
+  /// Gives each edge its place in `list_edges_into` all the nodes, instead of its id. Only for a
+  /// directional subgraph, where no edge has weight 0.
+  bool numbers_by_place = false;
 };
 
 struct Seeds {
@@ -119,6 +133,10 @@ struct Sample {
   IdList link_ends;
 };
 
+/// A caller's own memory for each relation's ends and then its ids, which saves it a copy. A list
+/// that outgrows its room moves to a block.
+using EdgeRooms = std::span<const std::span<char>>;
+
 /// Draws the edges into the seeds, then those into each node that is new, and so on. Copies share
 /// their memory, and any number of threads may use one sampler at once.
 class NeighborSampler {
@@ -131,7 +149,7 @@ class NeighborSampler {
   /// `seeds` holds each node type at most once. A repeated seed draws its own neighbours; edges
   /// that leave it, unless the trees are disjoint, leave its first copy.
   Sample sample(std::span<const Seeds> seeds, std::uint64_t random_seed,
-                Executor& executor = default_executor()) const;
+                Executor& executor = default_executor(), EdgeRooms rooms = {}) const;
 
  private:
   struct State;

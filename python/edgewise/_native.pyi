@@ -107,6 +107,9 @@ class SamplingGraph:
         node_types: Sequence[tuple[int, Tensor | None]],
         relations: Sequence[tuple[int, int, Tensor, Tensor, Tensor | None, Tensor | None]],
     ) -> None: ...
+    def num_edges(self, relation: int) -> int: ...
+    def count_edges_into(self, relation: int, targets: Tensor) -> int: ...
+    def list_edges_into(self, relation: int, targets: Tensor, part: str) -> Tensor: ...
 
 class NeighborSampler:
     def __init__(
@@ -120,6 +123,7 @@ class NeighborSampler:
         subgraph: str,
         mirrors: list[int],
         spares: int,
+        numbers_by_place: bool,
     ) -> None: ...
 
 class LinkSampler:
@@ -143,9 +147,7 @@ class Sampling:
     @staticmethod
     def around_nodes(
         sampler: NeighborSampler,
-        node_type: int,
-        nodes: Tensor,
-        times: Tensor | None,
+        seeds: Sequence[tuple[int, Tensor, Tensor | None]],
         seed: int,
         number: int,
     ) -> Sampling: ...
@@ -158,14 +160,22 @@ class Sampling:
         seed: int,
         number: int,
     ) -> Sampling: ...
-    def prepare_now(self, columns: Columns) -> tuple[Any, ...]: ...
+    def prepare_now(
+        self, columns: Columns, rooms: tuple[Tensor | None, ...]
+    ) -> tuple[Any, ...]: ...
 
 class Order:
     def take_within(self, milliseconds: int) -> tuple[Any, ...] | None: ...
 
 class Pipeline:
     def __init__(self, most_threads: int, cores: int) -> None: ...
-    def submit(self, sampling: Sampling, columns: Columns, rooms: tuple[Tensor, ...]) -> Order: ...
+    def submit(
+        self, sampling: Sampling, columns: Columns, rooms: tuple[Tensor | None, ...]
+    ) -> Order: ...
+
+def gather_columns(
+    columns: list[tuple[Tensor, Tensor, Tensor]], helpers: Pipeline | None
+) -> None: ...
 
 # These return new tensors of integers, with None for a result that was not asked for.
 

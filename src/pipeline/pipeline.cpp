@@ -32,6 +32,15 @@ double cpu_seconds_of([[maybe_unused]] std::thread& thread) {
   return 0;  // The thread then counts as the consumer's, which errs towards leaving cores alone.
 }
 
+/// A consumer's parallel loop, which threads join before they start on any job.
+struct Loop {
+  Executor::Worker worker;
+  void* context;
+  int most_helpers;
+  int joined = 0;
+  int inside = 0;
+};
+
 }  // namespace
 
 struct Pipeline::Job {
@@ -61,17 +70,19 @@ struct Pipeline::Job {
   bool is_awaited = false;
 };
 
-struct Pipeline::State {
-  State(int most_threads, int cores) : most_threads(most_threads), gauge(cores) {}
+struct Pipeline::State final : Executor {
+  State(int most_threads, int cores) : most_threads(most_threads), cores(cores), gauge(cores) {}
 
   const pid_t process = getpid();
   const int most_threads;
+  const int cores;
   ThreadPool serial{1};
 
   std::mutex mutex;  // Guards everything below.
   std::condition_variable has_work;
   std::condition_variable has_finished;
   std::deque<Job*> queue;
+  Loop* loop = nullptr;
   std::vector<std::thread> threads;
   CoreGauge gauge;
   int running = 0;
@@ -86,10 +97,12 @@ struct Pipeline::State {
     return std::unique_lock(mutex);
   }
 
-  /// How many more threads may start on a job now.
+  int places_in_loop() const { return loop != nullptr ? loop->most_helpers - loop->joined : 0; }
+
+  /// How many more threads may start on a job, or join the loop, now.
   int openings() const {
     const int allowed = std::min(most_threads, gauge.idle_cores() + waiting);
-    return std::min(allowed - running, static_cast<int>(queue.size()));
+    return std::min(allowed - running, static_cast<int>(queue.size()) + places_in_loop());
   }
 
   Moment now() {
@@ -102,7 +115,7 @@ struct Pipeline::State {
     const int wanted = openings();
     try {
       while (std::ssize(threads) < running + wanted) threads.emplace_back(&State::work, this);
-    } catch (const std::system_error&) {
+    } catch (const std::exception&) {
       if (threads.empty()) return;  // The system has no more, so consumers prepare their own.
     }
     for (int i = 0; i < wanted; ++i) has_work.notify_one();
@@ -119,12 +132,39 @@ struct Pipeline::State {
       has_work.wait(lock, [&] { return is_stopping || openings() > 0; });
       if (is_stopping) return;
       ++running;
-      run(*queue.front(), serial, lock);
+      if (places_in_loop() > 0) {
+        help(*loop, lock);
+      } else {
+        prepare(*queue.front(), serial, lock);
+      }
       --running;
     }
   }
 
-  void run(Job& job, Executor& executor, std::unique_lock<std::mutex>& lock) {
+  void help(Loop& joined, std::unique_lock<std::mutex>& lock) {
+    const int thread = ++joined.joined;
+    ++joined.inside;
+    lock.unlock();
+    joined.worker(joined.context, thread);
+    lock.lock();
+    if (--joined.inside == 0) has_finished.notify_all();
+  }
+
+  int concurrency() const override { return std::min(most_threads + 1, cores); }
+
+  void run(int wanted, Worker worker, void* context) override {
+    Loop own = {worker, context, wanted - 1};
+    std::unique_lock lock(mutex);
+    if (loop == nullptr) loop = &own;  // Otherwise another consumer has the help.
+    rouse();
+    lock.unlock();
+    worker(context, 0);
+    lock.lock();
+    if (loop == &own) loop = nullptr;
+    has_finished.wait(lock, [&] { return own.inside == 0; });
+  }
+
+  void prepare(Job& job, Executor& executor, std::unique_lock<std::mutex>& lock) {
     std::erase(queue, &job);
     job.stage = Job::Stage::running;
     lock.unlock();
@@ -185,6 +225,18 @@ Pipeline::Ticket Pipeline::submit(BatchRequest request) {
   return ticket;
 }
 
+void Pipeline::with_help(const std::function<void(Executor&)>& work, Executor& own) {
+  State& state = *state_;
+  auto lock = state.lock();
+  // Were this work to count as the consumer's, its threads would seem to leave no core idle.
+  if (state.tickets > 0) state.gauge.consumer_returns(state.now());
+  Executor& executor = state.gauge.idle_cores() > 0 ? state : own;
+  lock.unlock();
+  work(executor);
+  lock.lock();
+  if (state.tickets > 0) state.gauge.consumer_leaves(state.now());
+}
+
 Pipeline::Ticket::Ticket(std::shared_ptr<State> state, std::unique_ptr<Job> job)
     : state_(std::move(state)), job_(std::move(job)) {}
 
@@ -214,7 +266,7 @@ std::optional<Batch> Pipeline::Ticket::take_within(std::chrono::milliseconds pat
   state.gauge.consumer_returns(state.now());
   state.rouse();
   if (job.stage == Job::Stage::queued && (state.gauge.idle_cores() == 0 || state.threads.empty())) {
-    state.run(job, executor, lock);
+    state.prepare(job, executor, lock);
   }
   if (job.stage != Job::Stage::done) state.await(job, patience, lock);
   if (job.stage != Job::Stage::done) return std::nullopt;

@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "edgewise/pipeline.h"
+#include "graph/index_scan.h"
 #include "ops/copy_rows.h"
 #include "runtime/message.h"
 #include "runtime/parallel.h"
@@ -25,7 +26,7 @@ class Rooms {
 
   void move_in(IdList& list) {
     std::optional<Block> room = next(8 * list.size);
-    if (!room) return;
+    if (!room || room->data() == list.block.data()) return;
     std::memcpy(room->data(), list.data(), 8 * list.size);
     list.block = std::move(*room);
   }
@@ -34,12 +35,13 @@ class Rooms {
   std::span<const std::span<char>> rooms_;
 };
 
-void gather_rows(const Column& column, const IdList& ids, char* out, Executor& executor) {
+void copy_rows_at(const Column& column, std::span<const std::int64_t> ids, char* out,
+                  Executor& executor) {
   const std::int64_t bytes = column.row_bytes;
   if (bytes == 0) return;
   const auto* rows = static_cast<const char*>(column.data);
-  const bool outgrows_cache = ids.size * bytes > last_level_cache_bytes() / 2;
-  parallel_for(executor, ids.size, grain_for(4 + bytes / 8), [&](auto begin, auto end) {
+  const bool outgrows_cache = std::ssize(ids) * bytes > last_level_cache_bytes() / 2;
+  parallel_for(executor, std::ssize(ids), grain_for(4 + bytes / 8), [&](auto begin, auto end) {
     const std::int64_t* first = ids.data() + begin;
     const auto row = [=](std::int64_t i) { return rows + first[i] * bytes; };
     if (outgrows_cache) return stream_rows(end - begin, bytes, row, out + begin * bytes);
@@ -73,6 +75,12 @@ void plan_relation(const SamplingGraph& graph, int relation, Planning planning, 
 
 }  // namespace
 
+void gather_rows(const Column& column, std::span<const std::int64_t> ids, char* out,
+                 Executor& executor) {
+  check_bounds("slice", "ids", {ids.data(), std::ssize(ids)}, column.rows, executor);
+  copy_rows_at(column, ids, out, executor);
+}
+
 struct Slicer::State {
   SamplingGraph graph;
   std::vector<Column> columns;
@@ -103,6 +111,11 @@ Slicer::Slicer(const NeighborSampler& sampler, std::vector<Column> columns, Plan
   state_ = std::make_shared<State>(std::move(state));
 }
 
+EdgeRooms Slicer::edge_rooms(std::span<const std::span<char>> rooms) const {
+  const auto node_types = static_cast<std::size_t>(state_->graph.num_node_types());
+  return rooms.subspan(std::min(2 * node_types, rooms.size()));
+}
+
 Batch Slicer::slice(Sample sample, std::span<const std::span<char>> given_rooms,
                     Executor& executor) const {
   const SamplingGraph& graph = state_->graph;
@@ -131,7 +144,7 @@ Batch Slicer::slice(Sample sample, std::span<const std::span<char>> given_rooms,
     std::optional<Block> room = rooms.next(ids.size * column.row_bytes);
     batch.columns.push_back(room ? std::move(*room)
                                  : state_->memory[i].take(ids.size, column.row_bytes));
-    gather_rows(column, ids, batch.columns.back().data(), executor);
+    copy_rows_at(column, ids.span(), batch.columns.back().data(), executor);
   }
   batch.slicing_seconds =
       std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();

@@ -38,9 +38,13 @@ Growth::Growth(const SamplingGraph::State& graph, const SamplingOptions& options
   sample_.edges.resize(graph.relations.size());
 }
 
-Sample Growth::grow(std::span<const Seeds> seeds, std::uint64_t random_seed) && {
+Sample Growth::grow(std::span<const Seeds> seeds, std::uint64_t random_seed, EdgeRooms rooms) && {
   const auto types = static_cast<int>(graph_.node_types.size());
   const auto relations = static_cast<int>(graph_.relations.size());
+  for (std::size_t i = 0; i < std::min(rooms.size() / 2, sample_.edges.size()); ++i) {
+    sample_.edges[i].ends.block = Block(rooms[2 * i]);
+    sample_.edges[i].ids.block = Block(rooms[2 * i + 1]);
+  }
   plant(seeds);
   for (std::int64_t hop = 0; hop < hops_; ++hop) {
     for (int i = 0; i < relations; ++i) draw(i, hop, random_bits(random_seed, hop));

@@ -42,7 +42,7 @@ class Growth {
   Growth(const SamplingGraph::State& graph, const SamplingOptions& options,
          const SampleMemory& memory, Workspace& workspace, Executor& executor);
 
-  Sample grow(std::span<const Seeds> seeds, std::uint64_t random_seed) &&;
+  Sample grow(std::span<const Seeds> seeds, std::uint64_t random_seed, EdgeRooms rooms) &&;
 
  private:
   void plant(std::span<const Seeds> seeds);

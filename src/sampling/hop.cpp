@@ -59,9 +59,10 @@ void draw_range(const Hop& hop, const Arcs<Id> arcs, const RowSpan* spans,
       }
     }
     const std::int64_t last = offsets[node];
+    const bool by_place = hop.options.numbers_by_place;
     for (std::int64_t i = first; i < last; ++i) {
       sources[i] = arcs.source(ids[i]);
-      ids[i] = arcs.number(ids[i]);
+      if (!by_place) ids[i] = arcs.number(ids[i]);
     }
   }
 }

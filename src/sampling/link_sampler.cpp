@@ -85,7 +85,7 @@ LinkSampler::LinkSampler(NeighborSampler sampler, int source_type, int target_ty
 }
 
 Sample LinkSampler::sample(Indices sources, Indices targets, const std::optional<Input>& times,
-                           std::uint64_t random_seed, Executor& executor) const {
+                           std::uint64_t random_seed, Executor& executor, EdgeRooms rooms) const {
   const auto& [sampler, types, amount, memory, pools] = *state_;
   const std::int64_t count = sources.size();
   require(targets.size() == count, "sample: there are ", count, " sources, but ", targets.size(),
@@ -124,7 +124,7 @@ Sample LinkSampler::sample(Indices sources, Indices targets, const std::optional
     seeds.back().times = Input(seed_times[i].data(), times->dtype, std::ssize(links), 1);
   }
 
-  Sample sample = sampler.sample(seeds, random_bits(random_seed, 2), executor);
+  Sample sample = sampler.sample(seeds, random_bits(random_seed, 2), executor, rooms);
   for (const SampledNodes& nodes : sample.nodes) {
     std::int64_t* trees = nodes.trees.data();
     for (std::int64_t i = 0; i < nodes.trees.size; ++i) trees[i] = link_of_tree[trees[i]];

@@ -21,6 +21,9 @@ void check_fanouts(const SamplingGraph::State& graph, const SamplingOptions& opt
       require(fanout <= kMostLabels, "sample: a fan-out is ", fanout, ", but with replacement it ",
               "must be at most ", kMostLabels);
     }
+    require(!options.numbers_by_place ||
+                (options.subgraph == Subgraph::directional && !graph.relations[i].weightless),
+            "sample: only a directional subgraph, with no weight 0, can be numbered by place");
     const Rows& rows = graph.relations[i].drawable;
     require(!(options.most_recent && rows.has_times && rows.has_weights),
             "sample: edges cannot be drawn by weight, and also be the most recent ones");
@@ -105,13 +108,13 @@ const SamplingGraph& NeighborSampler::graph() const { return state_->graph; }
 const SamplingOptions& NeighborSampler::options() const { return state_->options; }
 
 Sample NeighborSampler::sample(std::span<const Seeds> seeds, std::uint64_t random_seed,
-                               Executor& executor) const {
+                               Executor& executor, EdgeRooms rooms) const {
   const SamplingGraph::State& graph = state_->graph.state();
   check_seeds(graph, seeds);
   std::unique_ptr<Workspace> workspace = state_->workspaces.take();
   if (!workspace) workspace = new_workspace(graph, state_->options);
-  Sample sample =
-      Growth(graph, state_->options, state_->memory, *workspace, executor).grow(seeds, random_seed);
+  Sample sample = Growth(graph, state_->options, state_->memory, *workspace, executor)
+                      .grow(seeds, random_seed, rooms);
   state_->workspaces.put(std::move(workspace));
   return sample;
 }

@@ -180,6 +180,33 @@ Buffer<std::uint64_t> number_lots(const Rows& rows, std::int64_t num_sources, Ex
   return lots;
 }
 
+/// Where each target's edges start in a list of them all, and where that ends.
+std::vector<std::int64_t> starts_of(const StoredRelation& relation, Indices targets,
+                                    Executor& executor) {
+  check_bounds("sample", "targets", targets, relation.drawable.offsets.size() - 1, executor);
+  std::vector<std::int64_t> starts(targets.size() + 1);
+  for (std::int64_t i = 0; i < targets.size(); ++i) {
+    const auto length = [node = targets[i]](const Rows& rows) {
+      return rows.offsets[node + 1] - rows.offsets[node];
+    };
+    starts[i + 1] = starts[i] + length(relation.drawable) +
+                    (relation.weightless ? length(*relation.weightless) : 0);
+  }
+  return starts;
+}
+
+std::int64_t* list_row(const Rows& rows, std::int64_t node, EdgePart part, std::int64_t* out) {
+  const std::int64_t begin = rows.offsets[node];
+  const std::int64_t end = rows.offsets[node + 1];
+  if (part == EdgePart::target) return std::fill_n(out, end - begin, node);
+  rows.visit_arcs([&](const auto arcs) {
+    for (std::int64_t i = begin; i < end; ++i) {
+      *out++ = part == EdgePart::source ? arcs.source(i) : arcs.number(i);
+    }
+  });
+  return out;
+}
+
 }  // namespace
 
 const Buffer<std::uint64_t>& StoredRelation::lots(std::int64_t num_sources,
@@ -236,6 +263,25 @@ int SamplingGraph::source_type(int relation) const {
 
 int SamplingGraph::target_type(int relation) const {
   return state_->relations.at(relation).target_type;
+}
+
+std::int64_t SamplingGraph::count_edges_into(int relation, Indices targets,
+                                             Executor& executor) const {
+  return starts_of(state_->relations.at(relation), targets, executor).back();
+}
+
+void SamplingGraph::list_edges_into(int relation, Indices targets, EdgePart part, const Result& out,
+                                    Executor& executor) const {
+  const StoredRelation& stored = state_->relations.at(relation);
+  const std::vector<std::int64_t> starts = starts_of(stored, targets, executor);
+  std::int64_t* list = out.allocate(starts.back());
+  const std::int64_t grain = row_grain(targets.size(), starts.back());
+  parallel_for(executor, targets.size(), grain, [&](std::int64_t begin, std::int64_t end) {
+    for (std::int64_t i = begin; i < end; ++i) {
+      std::int64_t* next = list_row(stored.drawable, targets[i], part, list + starts[i]);
+      if (stored.weightless) list_row(*stored.weightless, targets[i], part, next);
+    }
+  });
 }
 
 }  // namespace edgewise

@@ -1,5 +1,6 @@
 #include <deque>
 #include <future>
+#include <latch>
 #include <numeric>
 #include <set>
 #include <thread>
@@ -148,7 +149,74 @@ TEST_F(PipelineTest, ConsumersShareAPipelineAndDropTicketsAtWill) {
   }
 }
 
+TEST_F(PipelineTest, EdgesAreDrawnStraightIntoTheRoomsThatFit) {
+  std::vector<char> ends(16 * 2000);
+  std::vector<char> too_small(8 * 300);  // for the second hop
+  const std::vector<std::span<char>> rooms = {{}, {}, ends, too_small};
+  const Index nodes = random_index(40, kNodes, 1);
+  const Seeds seeds = {0, nodes};
+  Sample sample = sampler.sample({&seeds, 1}, 1, default_executor(), slicer.edge_rooms(rooms));
+  EXPECT_EQ(sample.edges[0].ends.block.data(), ends.data());
+  EXPECT_NE(sample.edges[0].ids.block.data(), too_small.data());
+  check(slicer.slice(std::move(sample), rooms), 1);
+}
+
+TEST_F(PipelineTest, ConsumersGatherWithHelpWhileBatchesArePrepared) {
+  const Index ids = random_index(20'000, kNodes, 1);
+  const auto consume = [&](Pipeline& pipeline) {
+    for (std::int32_t step = 0; step < 10; ++step) {
+      Pipeline::Ticket ticket = pipeline.submit(request(step));
+      std::vector<std::int32_t> column(features);  // It is gone as soon as the help is over.
+      std::vector<std::int32_t> rows(ids.size() * kWidth, -1);
+      pipeline.with_help([&](Executor& executor) {
+        gather_rows({.data = column.data(), .rows = kNodes, .row_bytes = 4 * kWidth}, ids,
+                    reinterpret_cast<char*>(rows.data()), executor);
+      });
+      column = std::vector<std::int32_t>();
+      for (std::size_t i = 0; i < ids.size(); ++i) ASSERT_EQ(rows[i * kWidth], ids[i] * kWidth);
+      check(ticket.take(), step);
+    }
+  };
+  for (const int threads : {0, 3}) {
+    Pipeline pipeline(threads, 8);
+    const std::jthread other(consume, std::ref(pipeline));
+    consume(pipeline);
+  }
+}
+
+TEST(PipelineHelp, AnIdleThreadJoinsTheLoop) {
+  std::latch both(2);
+  Pipeline(1, 2).with_help([&](Executor& executor) {
+    executor.run(
+        2, [](void* latch, int) { static_cast<std::latch*>(latch)->arrive_and_wait(); }, &both);
+  });
+  EXPECT_TRUE(both.try_wait());
+}
+
+TEST_F(PipelineTest, AGraphListsTheEdgesIntoNodes) {
+  const Index targets = {7, 0, 7, kNodes - 1};
+  std::array<Index, 3> expected;
+  const auto& relation = lists.relations[0];
+  for (const std::int64_t node : targets) {
+    for (std::int64_t edge = 0; edge < std::ssize(relation.targets); ++edge) {
+      if (relation.targets[edge] != node) continue;
+      expected[0].push_back(relation.sources[edge]);
+      expected[1].push_back(node);
+      expected[2].push_back(edge);
+    }
+  }
+  for (const EdgePart part : {EdgePart::source, EdgePart::target, EdgePart::id}) {
+    Index listed;
+    sampler.graph().list_edges_into(0, targets, part, listed);
+    EXPECT_EQ(listed, expected[static_cast<int>(part)]);
+  }
+  EXPECT_EQ(sampler.graph().count_edges_into(0, targets), std::ssize(expected[0]));
+  EXPECT_THROW(sampler.graph().count_edges_into(0, Index{kNodes}), std::out_of_range);
+}
+
 TEST_F(PipelineTest, AShortColumnIsRefused) {
+  EXPECT_THROW(gather_rows({.data = features.data(), .rows = 5, .row_bytes = 4}, Index{5}, nullptr),
+               std::out_of_range);
   EXPECT_THROW(Slicer(sampler, {{Column::Of::nodes, 0, features.data(), kNodes - 1, 4}}),
                std::invalid_argument);
   EXPECT_THROW(Slicer(sampler, {{Column::Of::edges, 1, features.data(), kNodes, 4}}),

@@ -133,6 +133,7 @@ def output_of(steps):
 
 
 @on_linux
+@pytest.mark.lengthy
 def test_memory_is_flat_over_ten_thousand_batches():
     # In a new process, since a used heap can absorb a leak, or grow by a huge page without one.
     steps = """
@@ -152,6 +153,7 @@ def test_memory_is_flat_over_ten_thousand_batches():
     assert sizes[-1] - sizes[1] < 2 << 20  # One batch is over 0.5 MB.
 
 
+@pytest.mark.lengthy
 def test_forks_interrupts_and_exit():
     steps = """
         torch.manual_seed(0)

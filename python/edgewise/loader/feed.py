@@ -2,23 +2,25 @@
 
 import os
 from collections import deque
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import islice
+from collections.abc import Callable
+from contextlib import suppress
 from time import perf_counter
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from edgewise import _native
-from edgewise.loader.layout import Layout
+from edgewise.loader.buffers import Buffers, Room
+from edgewise.loader.indices import indices_of
+from edgewise.loader.layout import Ahead, Slicing, assemble, can_assemble
 from edgewise.loader.prepared import Prepared
-from edgewise.loader.sampler import Sampler
-from edgewise.loader.seeds import describe_seeds, draw_seed, index_batches, metadata_of
+from edgewise.loader.sampler import Engine, Sampler
+from edgewise.loader.seeds import are_same_seeds, describe_seeds, draw_seed, metadata_of
 from edgewise.loader.stats import LoaderStats
-from edgewise.loader.transfer import Rooms
 
+# Beside the queue's: the batch in use, the one before it, and one on its way to a device.
+BATCHES_HELD = 3
 _MOST_DEFAULT_THREADS = 8
 _DEFAULT_PREFETCH_FACTOR = 2
 # Python handles a signal such as Ctrl-C only between two waits.
@@ -46,9 +48,8 @@ class Machinery:
     """What a loader keeps between epochs. A copy or a pickle of it starts afresh."""
 
     def __init__(self) -> None:
-        self._pipeline: tuple[Any, _native.Pipeline] | None = None
-        self._layout: Layout | None = None
-        self.rooms = Rooms()
+        self._pipeline: tuple[tuple[int, int], _native.Pipeline] | None = None
+        self._buffers: tuple[tuple[int, bool], Buffers] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Machinery, ()
@@ -59,108 +60,165 @@ class Machinery:
             self._pipeline = key, _native.Pipeline(key[1], _own_cores())
         return self._pipeline[1]
 
-    def layout(self, data: Any, sampler: Sampler, planning: str) -> Layout:
-        if self._layout is None or not self._layout.holds_for(data, sampler, planning):
-            self._layout = Layout(data, sampler, planning)
-        return self._layout
+    def buffers(self, spares: int, pins: bool) -> Buffers:
+        if self._buffers is None or self._buffers[0] != (spares, pins):
+            self._buffers = (spares, pins), Buffers(spares, pins)
+        return self._buffers[1]
 
 
-@dataclass
-class _Pending:
-    inputs: Any = None
-    number: int = 0
-    order: _native.Order | None = None
-    rooms: tuple[Tensor, ...] = ()
-    error: Exception | None = None
+class Settings(NamedTuple):
+    planning: str
+    pins: bool
+    # Whether the user has asked for values to be prepared ahead.
+    is_willing: bool
+    # These two are asked for each batch, since a program may change the loader at any time.
+    own_sampler: Callable[[], Sampler | None]
+    can_slice: Callable[[], bool]
+
+
+class _Means(NamedTuple):
+    """A guess holds only for as long as these stay the same."""
+
+    pipeline: _native.Pipeline
+    engine: Engine
+    ahead: Ahead
+
+
+class _Guess(NamedTuple):
+    number: int
+    inputs: Any
+    means: _Means
+    rooms: list[Room | None]
+    order: _native.Order
+
+
+def _memory_of(rooms: list[Room | None]) -> tuple[Tensor | None, ...]:
+    return tuple(None if room is None else room.whole() for room in rooms)
 
 
 class Feed:
-    """Without `planning`, the pipeline only samples; the loader's `filter_fn` does the rest."""
+    """Threads sample around the seeds that later batches are likely to have.
+
+    When a batch is asked for, its seeds and the sampler are looked at anew, and a guess that no
+    longer holds is dropped. The draws depend on the batch's number alone, so that changes nothing.
+    """
 
     def __init__(
-        self, loader: Any, sampler: Sampler, planning: str | None, pins: bool, stats: LoaderStats
+        self, loader: Any, machinery: Machinery, settings: Settings, stats: LoaderStats
     ) -> None:
-        self._loader, self._sampler, self._planning, self._stats = loader, sampler, planning, stats
-        self._machinery: Machinery = loader._machinery
-        self._pins = pins and planning is not None
-        self._negatives = getattr(loader, "neg_sampling", None)
+        self._loader, self._machinery = loader, machinery
+        self._settings, self._stats = settings, stats
         self._seed = draw_seed(loader.generator)
-        self._indices: Iterator[tuple[int, Any]] = enumerate(index_batches(loader))
+        asked, foreseen = indices_of(loader)
+        self._asked, self._foreseen = enumerate(asked), enumerate(foreseen)
+        self._interrupted: list[tuple[int, Tensor]] = []
         self._depth = queue_depth(loader.num_workers, loader.prefetch_factor)
-        self._pending: deque[_Pending] = deque()
-        self._setting = self._current_setting()
-        self._top_up()
+        self._buffers = machinery.buffers(self._depth + BATCHES_HELD, settings.pins)
+        self._guesses: deque[_Guess] = deque()
+        self._ahead: Ahead | None = None
+        if (sampler := settings.own_sampler()) is not None:
+            self._top_up(sampler, self._means(sampler), 0)
 
-    def _current_setting(self) -> tuple[Any, ...]:
-        """Whatever makes batches that were prepared ahead wrong, if it changes."""
-        pipeline = self._machinery.pipeline(self._loader.num_workers)
-        if self._planning is None:
-            return pipeline, self._sampler.no_columns, None, None
-        layout = self._machinery.layout(self._loader.data, self._sampler, self._planning)
-        return pipeline, layout.columns, layout, layout.versions()
+    @property
+    def _negatives(self) -> Any:
+        return getattr(self._loader, "neg_sampling", None)
 
-    def _submit(self, pending: _Pending) -> None:
-        pipeline, columns, *_ = self._setting
-        sampling = self._sampler.sampling(
-            pending.inputs, self._negatives, self._seed, pending.number
-        )
-        pending.rooms = self._machinery.rooms.for_batch() if self._pins else ()
-        pending.order = pipeline.submit(sampling, columns, pending.rooms)
+    def _slices(self, sampler: Sampler) -> bool:
+        return self._settings.can_slice() and can_assemble(self._loader.data, sampler.topology)
 
-    def _top_up(self) -> None:
-        try:
-            for number, index in islice(self._indices, self._depth - len(self._pending)):
-                pending = _Pending(self._loader.input_data[index], number)
-                self._submit(pending)
-                self._pending.append(pending)
-        except Exception as error:  # It is raised in its batch's turn.
-            self._pending.append(_Pending(error=error))
+    def _means(self, sampler: Sampler) -> _Means:
+        loader, settings = self._loader, self._settings
+        engine = sampler.engine(loader.input_data, self._negatives)
+        if self._ahead is None or self._ahead.sampler is not sampler.native:
+            planning = settings.planning if self._slices(sampler) else None
+            self._ahead = Ahead(loader.data, sampler, planning, settings.is_willing)
+        return _Means(self._machinery.pipeline(loader.num_workers), engine, self._ahead)
 
-    def _wait_for(self, order: _native.Order) -> Prepared:
+    def _rooms(self, sampler: Sampler, means: _Means) -> list[Room | None]:
+        stores = len(sampler.topology.node_types) + len(sampler.topology.edge_types)
+        return [self._buffers.reserve(place) for place in range(2 * stores + len(means.ahead))]
+
+    def _guess(self, sampler: Sampler, means: _Means, inputs: Any, number: int) -> _Guess:
+        sampling = sampler.sampling(means.engine, inputs, self._seed, number)
+        rooms = self._rooms(sampler, means)
+        order = means.pipeline.submit(sampling, means.ahead.columns, _memory_of(rooms))
+        return _Guess(number, inputs, means, rooms, order)
+
+    def _top_up(self, sampler: Sampler, means: _Means, first: int) -> None:
+        while len(self._guesses) < self._depth and (coming := next(self._foreseen, None)):
+            number, index = coming
+            if number >= first and isinstance(index, Tensor):
+                with suppress(Exception):  # It is raised again in its batch's turn.
+                    inputs = self._loader.input_data[index]
+                    self._guesses.append(self._guess(sampler, means, inputs, number))
+
+    def _guess_for(
+        self, sampler: Sampler, means: _Means, inputs: Any, number: int
+    ) -> _Guess | None:
+        guesses = self._guesses
+        while guesses and guesses[0].number < number:
+            guesses.popleft()
+        if guesses and guesses[0].means != means:
+            outdated = [(guess.inputs, guess.number) for guess in guesses]
+            guesses.clear()
+            with suppress(Exception):  # as in `_top_up`
+                guesses.extend(self._guess(sampler, means, *each) for each in outdated)
+        guess = guesses.popleft() if guesses and guesses[0].number == number else None
+        return guess if guess and are_same_seeds(guess.inputs, inputs) else None
+
+    def _wait_for(self, order: _native.Order) -> tuple[Any, ...]:
         timeout, start = self._loader.timeout, perf_counter()
         while (result := order.take_within(_WAIT_MILLISECONDS)) is None:
             if 0 < timeout < perf_counter() - start:
                 raise RuntimeError(f"the loader timed out after {timeout} seconds")
-        return Prepared.of(result)
+        return result
 
-    def _take_first(self) -> tuple[Any, Prepared]:
-        first = self._pending.popleft()
-        if first.error is not None:
-            raise first.error
-        assert first.order is not None
-        try:
-            prepared = self._wait_for(first.order)
-        except KeyboardInterrupt:  # A notebook may go on with this iterator.
-            self._submit(first)
-            self._pending.appendleft(first)
-            raise
-        if self._pins:
-            self._machinery.rooms.claim(prepared.tensors, first.rooms)
-        return first.inputs, prepared
+    def _sample(self, sampler: Sampler, inputs: Any, number: int) -> tuple[Prepared, Slicing]:
+        while True:
+            means = self._means(sampler)
+            guess = self._guess_for(sampler, means, inputs, number)
+            if guess is None:
+                rooms = self._rooms(sampler, means)
+                sampling = sampler.sampling(means.engine, inputs, self._seed, number)
+                result = sampling.prepare_now(means.ahead.columns, _memory_of(rooms))
+            else:
+                rooms, result = guess.rooms, self._wait_for(guess.order)
+            prepared = Prepared.of(result)
+            if sampler.confirms(prepared, self._negatives):
+                break
+        self._top_up(sampler, means, number + 1)
+        for place, (made, room) in enumerate(zip(prepared.tensors, [*rooms, None], strict=True)):
+            prepared.tensors[place] = self._buffers.claim(place, made, room)
+        return prepared, Slicing(means.ahead, self._buffers, guess and means.pipeline)
+
+    def _batch(self, number: int, index: Tensor) -> Any:
+        loader, sampler = self._loader, self._settings.own_sampler()
+        if sampler is None:
+            self._guesses.clear()
+            out = loader.collate_fn(index.tolist())
+            return out if loader.filter_per_worker else loader.filter_fn(out)
+        inputs, negatives = loader.input_data[index], self._negatives
+        prepared, slicing = self._sample(sampler, inputs, number)
+        self._stats.sampling += prepared.sampling_seconds
+        start, slices = perf_counter(), self._slices(sampler)
+        metadata = metadata_of(inputs, negatives, prepared.link_ends)
+        if slices:
+            batch = assemble(loader.data, sampler, prepared, slicing)
+            describe_seeds(batch, inputs, negatives, metadata)
+        else:
+            batch = loader.filter_fn(sampler.output(prepared, metadata))
+        self._stats.slicing += prepared.slicing_seconds + perf_counter() - start
+        return loader.transform(batch) if slices and loader.transform is not None else batch
 
     def __iter__(self) -> "Feed":
         return self
 
     def __next__(self) -> Any:
-        if not self._pending:
-            self._top_up()
-        if not self._pending:
-            raise StopIteration
-        setting = self._current_setting()
-        if setting != self._setting:
-            self._setting = setting
-            for pending in self._pending:
-                if pending.error is None:
-                    self._submit(pending)
-        inputs, prepared = self._take_first()
-        self._top_up()
-        self._stats.sampling += prepared.sampling_seconds
-        start, layout, loader = perf_counter(), setting[2], self._loader
-        metadata = metadata_of(inputs, self._negatives, prepared.link_ends)
-        if layout is None:
-            batch = loader.filter_fn(self._sampler.output(prepared, metadata))
-        else:
-            batch = layout.assemble(prepared)
-            describe_seeds(batch, inputs, self._negatives, metadata)
-        self._stats.slicing += prepared.slicing_seconds + perf_counter() - start
-        return batch if layout is None or loader.transform is None else loader.transform(batch)
+        number, index = self._interrupted.pop() if self._interrupted else next(self._asked)
+        if isinstance(index, Exception):
+            raise index
+        try:
+            return self._batch(number, index)
+        except KeyboardInterrupt:  # A notebook may go on with this iterator.
+            self._interrupted.append((number, index))
+            raise

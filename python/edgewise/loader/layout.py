@@ -1,19 +1,24 @@
-"""Which attributes of the data a batch holds rows of, and putting a batch together from them."""
+"""Putting a batch together from a sample, and from what the data holds at that moment."""
 
 import copy
 from typing import Any, NamedTuple
 
 import numpy
-import torch
 from torch import Tensor
+from torch_geometric.data import Data, HeteroData
+from torch_geometric.data.storage import AttrType
 from torch_geometric.loader.utils import index_select
 
 from edgewise import _native
+from edgewise.loader.buffers import Buffers
+from edgewise.loader.ownership import assign, settled
 from edgewise.loader.prepared import Prepared
 from edgewise.loader.sampler import Sampler
+from edgewise.loader.topology import Topology
 from edgewise.ops import plans
 from edgewise.ops.checks import VALUE_DTYPES, version_of
-from edgewise.store.store import read_only
+from edgewise.ops.routing import is_eager_cpu
+from edgewise.store.store import read_only, stored_array_at
 
 
 class _Attribute(NamedTuple):
@@ -23,22 +28,45 @@ class _Attribute(NamedTuple):
     dim: int
 
 
-def _as_column(value: Any, dim: int) -> Tensor | None:
-    """The value as rows that the C++ threads can copy, if it is that plain."""
+def can_assemble(data: Any, topology: Topology) -> bool:
+    """Whether the data has the types that are sampled, and its edges in `edge_index`."""
+    if not topology.is_hetero:
+        return isinstance(data, Data) and "adj_t" not in data._store._mapping
+    return (
+        isinstance(data, HeteroData)
+        and data.metadata() == (topology.node_types, topology.edge_types)
+        and not any("adj_t" in store._mapping for store in data.edge_stores)
+    )
+
+
+def _attributes(data: Any, topology: Topology) -> list[_Attribute]:
+    """Those with a row for each node, or for each edge."""
+    data, types = settled(data, topology.edge_names), len(topology.node_types)
+    found = []
+    for number, store in enumerate(topology.stores_of(data)):
+        has_rows = store.is_node_attr if number < types else store.is_edge_attr
+        for name, value in store._mapping.items():
+            if name not in ("num_nodes", "edge_index") and has_rows(name):
+                found.append(_Attribute(number, name, value, data.__cat_dim__(name, value, store)))
+    return found
+
+
+def _as_column(attribute: _Attribute) -> Tensor | None:
+    """The value as rows that the core can copy, if it is that plain."""
+    value = attribute.value
     if isinstance(value, numpy.ndarray) and value.flags.c_contiguous and value.dtype.isnative:
-        if value.dtype.kind not in "biuf":
+        if value.dtype.kind not in "biuf" or value.itemsize > 8:
             return None
         value = read_only(value)
     is_plain = (
-        type(value) is Tensor
-        and value.is_cpu
-        and value.layout == torch.strided
+        isinstance(value, Tensor)
+        and not value.requires_grad
+        and is_eager_cpu(value)
         and value.dtype in VALUE_DTYPES
-        and dim % value.ndim == 0
+        and attribute.dim % value.ndim == 0
         and value.is_contiguous()
-        and not (value.requires_grad or value.is_neg())
     )
-    return value.detach() if is_plain else None
+    return value if is_plain else None
 
 
 def _rows_of(attribute: _Attribute, ids: Tensor) -> Any:
@@ -50,85 +78,115 @@ def _rows_of(attribute: _Attribute, ids: Tensor) -> Any:
     return index_select(value, ids.to(getattr(value, "device", "cpu")), attribute.dim)
 
 
-def _identity(value: Any) -> Any:
-    if type(value) is Tensor and value.layout == torch.strided:
-        return id(value), value.data_ptr(), value.shape, value.requires_grad
-    return id(value)
+def _signature(attribute: _Attribute, column: Tensor) -> tuple[Any, ...]:
+    version = version_of(column) if isinstance(attribute.value, Tensor) else None
+    return attribute.store, attribute.name, column.data_ptr(), column.shape, column.dtype, version
 
 
-def _contents(stores: list[Any]) -> list[Any]:
-    return [(name, _identity(value)) for store in stores for name, value in store._mapping.items()]
+class Ahead:
+    """The columns that threads slice before a batch is asked for.
 
+    A tensor's memory can be freed under them, by `share_memory_` or `resize_`. So these are only
+    a store's mapped arrays: those that cannot change, and the others if the user `is_willing`.
+    """
 
-class Layout:
-    """It holds for as long as the data has the same attributes."""
-
-    def __init__(self, data: Any, sampler: Sampler, planning: str) -> None:
-        self._data, self._sampler, self._planning = data, sampler, planning
-        self._native_sampler = sampler.native
-        stores = sampler.topology.stores_of(data)
-        self._contents = _contents(stores)
-        self._values = [list(store.values()) for store in stores]  # so that their ids stay theirs
-        self._types = types = len(sampler.topology.node_types)
-        self._has_ids = [True] * types + sampler.has_edge_ids()
-        self._sliced: list[_Attribute] = []
-        self._others: list[_Attribute] = []
+    def __init__(self, data: Any, sampler: Sampler, planning: str | None, is_willing: bool) -> None:
+        self.sampler, topology = sampler.native, sampler.topology
+        self._signatures: list[tuple[Any, ...]] = []
         columns = []
-        for number, store in enumerate(stores):
-            has_rows = store.is_node_attr if number < types else store.is_edge_attr
-            for name, value in store.items():
-                if name in ("num_nodes", "edge_index") or not has_rows(name):
-                    continue
-                dim = data.__cat_dim__(name, value, store)
-                column = _as_column(value, dim) if self._has_ids[number] else None
-                if column is None:
-                    self._others.append(_Attribute(number, name, value, dim))
-                else:
-                    self._sliced.append(_Attribute(number, name, column, dim))
-                    columns.append((number >= types, number - types * (number >= types), column))
-        self.columns = _native.Columns(sampler.native, columns, planning)
+        is_of_use = planning is not None and not topology.is_hetero
+        for attribute in _attributes(data, topology) if is_of_use else ():
+            column = _as_column(attribute)
+            array = None if column is None else stored_array_at(column.data_ptr())
+            if column is None or array is None or (array.flags.writeable and not is_willing):
+                continue
+            own = read_only(array)
+            rows = topology.native.num_edges(0) if attribute.store else topology.counts[0]
+            if (own.shape, own.dtype) == (column.shape, column.dtype) and len(own) >= rows:
+                self._signatures.append(_signature(attribute, column))
+                columns.append((attribute.store > 0, 0, own))
+        self.columns = _native.Columns(self.sampler, columns, planning or "none")
 
-    def holds_for(self, data: Any, sampler: Sampler, planning: str) -> bool:
-        return (
-            data is self._data
-            and sampler.native is self._native_sampler
-            and planning == self._planning
-            and _contents(sampler.topology.stores_of(data)) == self._contents
+    def __len__(self) -> int:
+        return len(self._signatures)
+
+    def rows_of(self, attribute: _Attribute, column: Tensor, prepared: Prepared) -> Tensor | None:
+        """None if it was not sliced ahead, or has been replaced or written since."""
+        if (
+            not self._signatures
+            or (wanted := _signature(attribute, column)) not in self._signatures
+        ):
+            return None
+        return prepared.columns[self._signatures.index(wanted)]
+
+
+class Slicing(NamedTuple):
+    ahead: Ahead
+    buffers: Buffers
+    helpers: _native.Pipeline | None  # Without them, torch's threads do it.
+
+
+def _rows(
+    attributes: list[_Attribute],
+    ids: list[Tensor | None],
+    prepared: Prepared,
+    slicing: Slicing,
+) -> list[Any]:
+    """Each attribute's rows, or None for one whose edges have no ids."""
+    found, gathers = [], []
+    for attribute in attributes:
+        own_ids = ids[attribute.store]
+        if own_ids is None:
+            rows = None
+        elif (column := _as_column(attribute)) is None:
+            rows = _rows_of(attribute, own_ids)
+        elif (rows := slicing.ahead.rows_of(attribute, column, prepared)) is None:
+            shape = own_ids.shape[0], *column.shape[1:]
+            rows = slicing.buffers.empty(attribute[:2], shape, column.dtype)
+            gathers.append((column, own_ids, rows))
+        found.append(rows)
+    _native.gather_columns(gathers, slicing.helpers)
+    return found
+
+
+def _put(values: dict[str, Any], name: str, value: Any) -> None:
+    """As a store does, without the time that it spends on a cache which a new copy lacks."""
+    if value is None:
+        values.pop(name, None)
+    else:
+        values[name] = value
+
+
+def assemble(data: Any, sampler: Sampler, prepared: Prepared, slicing: Slicing) -> Any:
+    topology, is_directional = sampler.topology, sampler.is_directional
+    nodes = [prepared.nodes(number) for number in range(len(topology.node_types))]
+    edges = [prepared.edges(number) for number in range(len(topology.edge_types))]
+    ids: list[Tensor | None] = [own for own, _ in nodes]
+    ids += [
+        own if has else None for (_, own), has in zip(edges, sampler.has_edge_ids(), strict=True)
+    ]
+    batch, attributes = copy.copy(data), _attributes(data, topology)
+    stores = [store._mapping for store in topology.stores_of(batch)]
+    for attribute, rows in zip(attributes, _rows(attributes, ids, prepared, slicing), strict=True):
+        _put(stores[attribute.store], attribute.name, rows)
+    for store, (own_ids, trees), counts in zip(stores, nodes, prepared.nodes_per_hop, strict=False):
+        if "num_nodes" in store:
+            store["num_nodes"] = own_ids.shape[0]
+        store.setdefault("n_id", own_ids)
+        if sampler.disjoint or not topology.is_hetero:
+            _put(store, "batch", trees if sampler.disjoint else None)
+        _put(store, "num_sampled_nodes", counts if is_directional else None)
+    for relation, (edge_index, _) in enumerate(edges):
+        store = stores[len(nodes) + relation]
+        if "edge_index" in store:
+            store["edge_index"] = edge_index.to(store["edge_index"].device)
+        _put(store, "e_id", store.get("e_id", ids[len(nodes) + relation]))
+        _put(
+            store, "num_sampled_edges", prepared.edges_per_hop[relation] if is_directional else None
         )
-
-    def versions(self) -> list[int]:
-        """These change when torch writes into a column."""
-        return [version_of(attribute.value) for attribute in self._sliced]
-
-    def assemble(self, prepared: Prepared) -> Any:
-        batch = copy.copy(self._data)
-        stores, types = self._sampler.topology.stores_of(batch), self._types
-        is_directional, has_trees = self._sampler.is_directional, self._sampler.has_trees
-        for attribute, rows in zip(self._sliced, prepared.columns, strict=True):
-            stores[attribute.store][attribute.name] = rows
-        ids = []
-        for number, store in enumerate(stores[:types]):
-            nodes, trees = prepared.nodes(number)
-            ids.append(nodes)
-            if "num_nodes" in store:
-                store["num_nodes"] = nodes.shape[0]
-            if "n_id" not in store:
-                store["n_id"] = nodes
-            if has_trees or not self._sampler.topology.is_hetero:
-                store["batch"] = trees if has_trees else None
-            store["num_sampled_nodes"] = prepared.nodes_per_hop[number] if is_directional else None
-        for number, store in enumerate(stores[types:]):
-            edge_index, edges = prepared.edges(number)
-            ids.append(edges)
-            if "edge_index" in store:
-                store["edge_index"] = edge_index.to(store["edge_index"].device)
-            if "e_id" not in store and self._has_ids[types + number]:
-                store["e_id"] = edges
-            store["num_sampled_edges"] = prepared.edges_per_hop[number] if is_directional else None
-        for attribute in self._others:
-            number = attribute.store
-            value = _rows_of(attribute, ids[number]) if self._has_ids[number] else None
-            stores[number][attribute.name] = value
-        for relation, plan in prepared.plans:
-            plans.adopt(prepared.edges(relation)[0], plan)
-        return batch
+    if not topology.is_hetero and nodes[0][0].shape == edges[0][1].shape:
+        assign(batch, [each.name for each in attributes if each.store] + ["e_id"], AttrType.EDGE)
+        assign(batch, [each.name for each in attributes if not each.store], AttrType.NODE)
+    for relation, plan in prepared.plans:
+        plans.adopt(edges[relation][0], plan)
+    return batch

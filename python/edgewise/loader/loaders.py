@@ -1,39 +1,133 @@
 """PyG's two neighbour loaders, with their sampling and iteration replaced."""
 
+import copy
 import dataclasses
 import inspect
-from collections.abc import Iterator
-from functools import partial
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
 from time import perf_counter
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch_geometric import loader as stock
+from torch_geometric.sampler import NeighborSampler
 
 from edgewise.loader import transfer
-from edgewise.loader.feed import Feed, Machinery, queue_depth
+from edgewise.loader.feed import BATCHES_HELD, Feed, Machinery, Settings, queue_depth
+from edgewise.loader.originals import SLICING, is_pygs
+from edgewise.loader.ownership import settled
 from edgewise.loader.padding import Padding
 from edgewise.loader.sampler import Sampler
 from edgewise.loader.seeds import check_inputs
 from edgewise.loader.stats import LoaderStats
 from edgewise.loader.topology import is_readable
 
-# Beside the queue's: the batch in use, the one before it, and one on its way to a device.
-_BATCHES_HELD = 3
+_Function = TypeVar("_Function", bound=Callable[..., None])
+_Device = torch.device | str | None
+
+
+@dataclasses.dataclass
+class _Additions:
+    """All that a loader holds beyond PyG's, under one name, which a subclass will not want."""
+
+    device: torch.device | None = None
+    padding: Padding | None = None
+    stats: LoaderStats = dataclasses.field(default_factory=LoaderStats)
+    machinery: Machinery = dataclasses.field(default_factory=Machinery)
+
+
+def _sampler_of(loader: Any) -> Any:
+    return loader.node_sampler if isinstance(loader, stock.NodeLoader) else loader.link_sampler
+
+
+def _own_sampler(loader: Any) -> Sampler | None:
+    """The sampler, if the core does all that the loader's `collate_fn` would."""
+    sampler, collate = _sampler_of(loader), loader.collate_fn
+    is_own = (
+        isinstance(sampler, Sampler)
+        and is_pygs(collate)
+        and getattr(collate, "__self__", None) is loader
+        and sampler.is_native(getattr(loader, "neg_sampling", None))
+    )
+    return sampler if is_own else None
+
+
+def _can_slice(loader: Any) -> bool:
+    return (
+        getattr(loader.filter_fn, "__func__", None) is _Pipelined.filter_fn
+        and is_pygs(super(_Pipelined, loader).filter_fn)  # type: ignore[misc]
+        and SLICING.are_pygs()
+        and not loader.transform_sampler_output
+    )
+
+
+def _runs_on_threads(loader: Any) -> bool:
+    return (
+        _own_sampler(loader) is not None
+        and is_pygs(super(_Pipelined, loader)._get_iterator)  # type: ignore[misc]
+        and not (loader.num_workers and loader.worker_init_fn)  # That needs a process to set up.
+    )
+
+
+def _settled_data(loader: Any) -> Any:
+    sampler = _sampler_of(loader)
+    names = sampler.topology.edge_names if isinstance(sampler, Sampler) else ()
+    return settled(loader.data, names)
 
 
 class _Epoch:
-    def __init__(self, loader: "_Pipelined") -> None:
-        self._loader, self._start = loader, perf_counter()
-        self._stats = loader._stats = LoaderStats()
-        self._batches = loader._batches(self._stats)
+    """Anything else that is asked of it is asked of the iterator within, which may be torch's."""
+
+    def __init__(self, loader: Any) -> None:
+        self._loader = loader
+        self._source: Any = None
+        self._reset(loader)
+
+    def _new_source(self, pins: bool) -> Any:
+        loader, own = self._loader, self._loader._edgewise
+        if isinstance(sampler := _sampler_of(loader), Sampler):
+            sampler.start_epoch()
+        if self._source is not None and not isinstance(self._source, Feed):
+            self._source._reset(loader)
+            return self._source
+        if not _runs_on_threads(loader):
+            if isinstance(sampler, Sampler):
+                sampler.edge_permutation  # noqa: B018  Workers must share it, not each make one.
+            return super(_Pipelined, loader)._get_iterator()  # type: ignore[misc]
+        stays_here = not (pins or own.padding) and (own.device is None or own.device.type == "cpu")
+        settings = Settings(
+            planning=loader._planning if stays_here else "none",
+            pins=pins,
+            is_willing=loader.num_workers > 0 or own.device is not None,
+            own_sampler=partial(_own_sampler, loader),
+            can_slice=partial(_can_slice, loader),
+        )
+        return Feed(loader, own.machinery, settings, self._stats)
+
+    def _reset(self, loader: Any, first_iter: bool = False) -> None:
+        """torch calls this for each further epoch of persistent workers."""
+        own, self._start = loader._edgewise, perf_counter()
+        self._stats = own.stats = LoaderStats()
+        wants_pins = loader.pin_memory or transfer.streams_of(own.device) is not None
+        pins = wants_pins and transfer.can_pin()
+        batches = self._source = self._new_source(pins)
+        if own.padding is not None:
+            batches = map(lambda batch: own.padding(_settled_data(loader), batch), batches)  # noqa: C417
+        if pins or own.device:
+            batches = transfer.Transfer(batches, own.device, pins, self._stats)
+        self._batches: Iterator[Any] = batches
         self._stats.waiting = self._stats.elapsed = perf_counter() - self._start
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(vars(self).get("_source"), name)
 
     def __iter__(self) -> "_Epoch":
         return self
 
     def __len__(self) -> int:
-        return len(self._loader)  # type: ignore[arg-type]
+        return len(self._loader)
 
     def __next__(self) -> Any:
         asked = perf_counter()
@@ -47,70 +141,100 @@ class _Epoch:
         return batch
 
 
+def _set_up(
+    loader: Any,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    device: _Device,
+    labor: bool,
+    pad: bool,
+) -> None:
+    kind = loader._stock
+    bound = inspect.signature(kind.__init__).bind(loader, *args, **kwargs)
+    bound.apply_defaults()
+    options = bound.arguments
+    pygs_sampler = sys.modules[kind.__module__].NeighborSampler
+    is_replaceable = (
+        options["neighbor_sampler"] is None
+        and pygs_sampler is NeighborSampler
+        and is_pygs(NeighborSampler.__init__)
+    )
+    if is_replaceable and is_readable(options["data"]):
+        if not options["directed"]:
+            warnings.warn("'directed' is deprecated: use subgraph_type='induced'", stacklevel=3)
+        depth = queue_depth(kwargs.get("num_workers", 0), kwargs.get("prefetch_factor"))
+        options["neighbor_sampler"] = Sampler(options["data"], options, labor, depth + BATCHES_HELD)
+    elif labor:
+        raise ValueError(
+            "labor needs a Data or HeteroData with edge_index, and no neighbor_sampler"
+        )
+    loader._edgewise = _Additions(
+        None if device is None else torch.device(device), Padding() if pad else None
+    )
+    with torch.device("cpu"):
+        super(_Pipelined, loader).__init__(*bound.args[1:], **bound.kwargs)
+    if isinstance(options["neighbor_sampler"], Sampler):
+        check_inputs(loader, options)
+
+
+def _with_arguments_of(kind: type) -> Callable[[_Function], _Function]:
+    """Lightning, for one, reads a loader's signature to make another like it."""
+
+    def signed(function: _Function) -> _Function:
+        *named, rest = inspect.signature(kind.__init__).parameters.values()  # type: ignore[misc]
+        own = inspect.signature(function).parameters.values()
+        added = [each for each in own if each.kind is each.KEYWORD_ONLY]
+        function.__signature__ = inspect.Signature([*named, *added, rest])  # type: ignore[attr-defined]
+        return function
+
+    return signed
+
+
 class _Pipelined:
     _stock: Any  # PyG's class
     _planning = "whole"
 
-    def __init__(
-        self: Any,
-        data: Any,
-        num_neighbors: Any,
-        *args: Any,
-        device: torch.device | str | None = None,
-        labor: bool = False,
-        pad: bool = False,
-        **kwargs: Any,
-    ) -> None:
-        bound = inspect.signature(self._stock.__init__).bind(
-            self, data, num_neighbors, *args, **kwargs
-        )
-        bound.apply_defaults()
-        options = bound.arguments
-        if options["neighbor_sampler"] is None and is_readable(data):
-            depth = queue_depth(kwargs.get("num_workers", 0), kwargs.get("prefetch_factor"))
-            options["neighbor_sampler"] = Sampler(data, options, labor, depth + _BATCHES_HELD)
-        elif labor:
-            raise ValueError(
-                "labor needs a Data or HeteroData with edge_index, and no neighbor_sampler"
-            )
-        self._device = None if device is None else torch.device(device)
-        self._machinery, self._stats = Machinery(), LoaderStats()
-        self._padding = Padding() if pad else None
-        super().__init__(*bound.args[1:], **bound.kwargs)
-        if isinstance(options["neighbor_sampler"], Sampler):
-            check_inputs(self, options)
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        """`super(NeighborLoader, self)` in a subclass leads here, and means what follows PyG's."""
+        super(self._stock, self).__init__(*args, **kwargs)
+
+    @cached_property
+    def _edgewise(self) -> _Additions:
+        return _Additions()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_edgewise" not in state and isinstance(state.get("_machinery"), Machinery):
+            # Version 0.1 pickled these side by side.
+            parts = [state.pop(name) for name in ("_device", "_padding", "_stats", "_machinery")]
+            state["_edgewise"] = _Additions(*parts)
+        vars(self).update(state)
 
     def stats(self) -> LoaderStats:
         """Where the time of the latest epoch has gone so far."""
-        return dataclasses.replace(self._stats)
+        return dataclasses.replace(self._edgewise.stats)
 
-    def _is_stock(self, method: str) -> bool:
-        return getattr(getattr(self, method), "__func__", None) is getattr(self._stock, method)
+    def __call__(self: Any, index: Any) -> Any:
+        if isinstance(index, list) and is_pygs(
+            self.collate_fn
+        ):  # PyG would use the default device.
+            index = torch.tensor(index, dtype=torch.int64, device="cpu")
+        return super().__call__(index)  # type: ignore[misc]
 
-    def _batches(self: Any, stats: LoaderStats) -> Iterator[Any]:
-        device, data = self._device, self.data
-        wants_pins = self.pin_memory or transfer.streams_of(device) is not None
-        pins = wants_pins and transfer.can_pin()
-        sampler = vars(self).get("node_sampler") or self.link_sampler
-        # A transform may rely on what `worker_init_fn` has done to its process.
-        needs_workers = self.num_workers and self.worker_init_fn and self.transform
-        if not isinstance(sampler, Sampler) or not self._is_stock("collate_fn") or needs_workers:
-            batches = super().__iter__()  # type: ignore[misc]
-        else:
-            slices = (
-                self._is_stock("filter_fn")
-                and self.transform_sampler_output is None
-                and not any("adj_t" in store for store in data.edge_stores)
-            )
-            stays_here = not (pins or self._padding) and (device is None or device.type == "cpu")
-            planning = self._planning if stays_here else "none"
-            batches = Feed(self, sampler, planning if slices else None, pins, stats)
-        if self._padding is not None:
-            batches = map(partial(self._padding, data), batches)
-        return transfer.Transfer(batches, device, pins, stats) if pins or device else batches
+    def filter_fn(self: Any, out: Any) -> Any:
+        loader, data = self, _settled_data(self)
+        if data is not self.data:
+            loader = copy.copy(self)
+            loader.data = data
+        return super(_Pipelined, loader).filter_fn(out)  # type: ignore[misc]
 
-    def __iter__(self) -> Iterator[Any]:
+    def _get_iterator(self) -> Iterator[Any]:
         return _Epoch(self)
+
+    def __iter__(self: Any) -> Iterator[Any]:
+        batches: Iterator[Any] = super().__iter__()  # type: ignore[misc]
+        if _runs_on_threads(self):
+            self._iterator = None  # The threads persist without it.
+        return batches
 
 
 class NeighborLoader(_Pipelined, stock.NeighborLoader):  # type: ignore[misc]
@@ -127,6 +251,17 @@ class NeighborLoader(_Pipelined, stock.NeighborLoader):  # type: ignore[misc]
     __module__ = "edgewise"
     _stock = stock.NeighborLoader
 
+    @_with_arguments_of(_stock)
+    def __init__(
+        self,
+        *args: Any,
+        device: _Device = None,
+        labor: bool = False,
+        pad: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        _set_up(self, args, kwargs, device, labor, pad)
+
 
 class LinkNeighborLoader(_Pipelined, stock.LinkNeighborLoader):  # type: ignore[misc]
     """Mini-batches of links with the sampled neighbours of their ends.
@@ -137,3 +272,14 @@ class LinkNeighborLoader(_Pipelined, stock.LinkNeighborLoader):  # type: ignore[
 
     __module__ = "edgewise"
     _stock = stock.LinkNeighborLoader
+
+    @_with_arguments_of(_stock)
+    def __init__(
+        self,
+        *args: Any,
+        device: _Device = None,
+        labor: bool = False,
+        pad: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        _set_up(self, args, kwargs, device, labor, pad)

@@ -43,7 +43,7 @@ class Padding:
             count = self._size_for(("nodes", store._key), real + 1)
             names = [name for name in source.keys() if source.is_node_attr(name)]  # noqa: SIM118
             _extend(data, source, store, list({*names, "n_id", "batch"}), count)
-            store.num_nodes, store.pad_node_mask = count, torch.arange(count) < real
+            store.num_nodes, store.pad_node_mask = count, torch.arange(count, device="cpu") < real
             last_nodes[store._key] = count - 1
         for source, store in zip(data.edge_stores, batch.edge_stores, strict=True):
             real = store.edge_index.shape[1]
@@ -54,5 +54,5 @@ class Padding:
             ends = [[last_nodes[store._key and store._key[end]]] for end in (0, 2)]
             dummies = store.edge_index.new_tensor(ends).expand(2, count - real)
             store.edge_index = torch.cat([store.edge_index, dummies], 1)
-            store.pad_edge_mask = torch.arange(count) < real
+            store.pad_edge_mask = torch.arange(count, device="cpu") < real
         return batch

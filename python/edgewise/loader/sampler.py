@@ -1,22 +1,36 @@
 """The C++ samplers behind the interface of PyG's."""
 
 import warnings
+from collections.abc import Mapping
 from functools import cached_property
+from operator import attrgetter
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch_geometric.sampler import BaseSampler, HeteroSamplerOutput, NumNeighbors, SamplerOutput
+from torch_geometric.sampler import (
+    HeteroSamplerOutput,
+    NeighborSampler,
+    NumNeighbors,
+    SamplerOutput,
+)
 from torch_geometric.sampler.base import SubgraphType
 
 from edgewise import _native
+from edgewise.loader import csc
+from edgewise.loader.originals import SAMPLING, is_pygs
 from edgewise.loader.prepared import Prepared
 from edgewise.loader.seeds import draw_seed, metadata_of
 from edgewise.loader.topology import Topology, as_numbers
-from edgewise.ops.checks import as_choice, as_index, as_integer, version_of
+from edgewise.loader.watched import Watched
+from edgewise.ops.checks import as_choice, as_index, as_integer
 
-_NATIVE = "native", "no_columns", "_link_sampler"
+Engine = _native.NeighborSampler | _native.LinkSampler
+
+_NARROW_INTEGERS = torch.uint8, torch.int8, torch.int16
 _LARGEST_FANOUT = 2**62
+_STEPS = frozenset(["sample_from_nodes", "sample_from_edges", "_sample"])
+_steps_of = attrgetter(*_STEPS)
 
 
 def _fanouts(num_neighbors: Any, topology: Topology) -> list[list[int]]:
@@ -36,18 +50,37 @@ def _fanouts(num_neighbors: Any, topology: Topology) -> list[list[int]]:
 
 
 def _ids(name: str, values: Tensor) -> Tensor:
-    return as_index("sample", name, values, 1).long() if values.numel() else values.long()
+    if values.dtype in _NARROW_INTEGERS or not values.numel():
+        values = values.long()
+    if values.ndim > 1 and values.numel() == len(values):  # as `mask.nonzero()` gives them
+        values = values.reshape(-1)
+    return as_index("sample", name, values, 1).long()
 
 
-class Sampler(BaseSampler):  # type: ignore[misc]
-    """`options` are a loader's arguments. Setting one as an attribute holds from the next batch."""
+def _times(values: Tensor | None) -> Tensor | None:
+    return None if values is None else as_numbers("the input's time", values)
 
-    def __init__(self, data: Any, options: dict[str, Any], labor: bool, spares: int) -> None:
-        self.topology = Topology(data, options["time_attr"], options["weight_attr"])
+
+class Sampler(NeighborSampler):  # type: ignore[misc]
+    """`options` are a loader's arguments. Setting one as an attribute holds from the next batch.
+
+    It has the attributes of PyG's class. Once a program changes the graph through those, or
+    replaces a step of the sampling, PyG's own code runs on them.
+    """
+
+    # These hide the base's properties.
+    num_neighbors: Any = None
+    disjoint = False
+
+    keep_orig_edges = False
+    sample_direction = "forward"
+
+    def __init__(self, data: Any, options: Mapping[str, Any], labor: bool, spares: int) -> None:
+        self.topology = Topology(data, options)
         self.num_neighbors = options["num_neighbors"]
         self.subgraph_type: Any = options["subgraph_type"] if options["directed"] else "induced"
         self.replace = options["replace"]
-        self.disjoint = options["disjoint"] or self.is_temporal
+        self.disjoint = options["disjoint"]
         self.temporal_strategy = options["temporal_strategy"]
         self.labor, self.spares = labor, spares
         self.native  # noqa: B018  Bad options are refused now, not at the first batch.
@@ -55,24 +88,32 @@ class Sampler(BaseSampler):  # type: ignore[misc]
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "num_neighbors" and not isinstance(value, NumNeighbors):
             value = NumNeighbors(value)
+        elif name == "disjoint":
+            value = value or self.is_temporal
         self.__dict__[name] = SubgraphType(value) if name == "subgraph_type" else value
-        for stale in _NATIVE:
-            self.__dict__.pop(stale, None)
+        self.__dict__.pop("_engines", None)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in csc.ATTRIBUTES or not self._csc.has(name):
+            raise AttributeError(f"'NeighborSampler' object has no attribute {name!r}")
+        return self._csc.show(name)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in self.__dict__.items() if name not in _NATIVE}
+        return {name: value for name, value in self.__dict__.items() if name != "_engines"}
+
+    @cached_property
+    def _csc(self) -> csc.Csc:
+        return csc.Csc(self.topology)
 
     @property
     def is_temporal(self) -> bool:
+        if any(vars(self).get(name) is not None for name in ("node_time", "edge_time")):
+            return True
         return self.topology.has_node_times or self.topology.has_edge_times
 
     @property
     def is_directional(self) -> bool:
         return bool(self.subgraph_type == SubgraphType.directional)
-
-    @property
-    def has_trees(self) -> bool:
-        return bool(self.disjoint or self.is_temporal)
 
     def has_edge_ids(self) -> list[bool]:
         """By relation. As in PyG, one that has received another's edges has none."""
@@ -80,9 +121,34 @@ class Sampler(BaseSampler):  # type: ignore[misc]
             return [mirror < 0 for mirror in self.topology.mirrors()]
         return [True] * len(self.topology.edge_types)
 
-    @cached_property
-    def native(self) -> _native.NeighborSampler:
-        topology, subgraph = self.topology, self.subgraph_type.value
+    def _is_edited(self, thoroughly: bool = False) -> bool:
+        return not csc.ATTRIBUTES.isdisjoint(vars(self)) or self._csc.is_edited(thoroughly)
+
+    def is_native(self, negatives: Any) -> bool:
+        """Whether the core does all that `sample_from_nodes` or `sample_from_edges` would."""
+        return (
+            _STEPS.isdisjoint(vars(self))
+            and _steps_of(type(self)) == _OWN_STEPS
+            and SAMPLING.are_pygs()
+            and (negatives is None or is_pygs(negatives.sample))
+            and not self.keep_orig_edges
+            and not self._is_edited()
+        )
+
+    def start_epoch(self) -> None:
+        if not self._is_edited(thoroughly=True):
+            self.topology.catch_up(thoroughly=True)
+
+    def _kept_engines(self) -> dict[Any, Any]:
+        graph, engines = self.__dict__.get("_engines", (None, {}))
+        if graph is not self.topology.native:
+            graph, engines = self.__dict__["_engines"] = self.topology.native, {}
+        return engines
+
+    def _engine_for(self, subgraph: str, by_place: bool = False) -> _native.NeighborSampler:
+        topology, engines = self.topology, self._kept_engines()
+        if (subgraph, by_place) in engines:
+            return engines[subgraph, by_place]
         strategy = as_choice(
             "sample", "temporal_strategy", self.temporal_strategy, ("uniform", "last")
         )
@@ -92,18 +158,19 @@ class Sampler(BaseSampler):  # type: ignore[misc]
                 warnings.warn(
                     f"{edge_type} has no reverse edge type, so it stays directed", stacklevel=2
                 )
-        return _native.NeighborSampler(
+        engines[subgraph, by_place] = _native.NeighborSampler(
             topology.native,
             _fanouts(self.num_neighbors, topology),
-            *(bool(self.replace), self.has_trees, strategy == "last", bool(self.labor)),
-            *(subgraph, mirrors, self.spares),
+            *(bool(self.replace), bool(self.disjoint), strategy == "last", bool(self.labor)),
+            *(subgraph, mirrors, self.spares, by_place),
         )
+        return engines[subgraph, by_place]
 
-    @cached_property
-    def no_columns(self) -> _native.Columns:
-        return _native.Columns(self.native, [], "none")
+    @property
+    def native(self) -> _native.NeighborSampler:
+        return self._engine_for(self.subgraph_type.value)
 
-    def _link_sampler_for(self, edge_type: Any, negatives: Any) -> _native.LinkSampler:
+    def _link_engine(self, edge_type: Any, negatives: Any) -> _native.LinkSampler:
         """It sorts the nodes by time and sums their weights, so the last one is kept."""
         mode, amount = (
             ("none", 0) if negatives is None else (negatives.mode.value, negatives.amount)
@@ -111,33 +178,54 @@ class Sampler(BaseSampler):  # type: ignore[misc]
         # Older versions of PyG have one weight for both ends.
         shared = getattr(negatives, "weight", None)
         weights = [getattr(negatives, name, shared) for name in ("src_weight", "dst_weight")]
-        key = edge_type, mode, amount, [(id(w), w is not None and version_of(w)) for w in weights]
-        kept = self.__dict__.get("_link_sampler")
-        if kept is None or kept[0] != key:
+        key, engines = (edge_type, mode, amount, *map(id, weights)), self._kept_engines()
+        kept = engines.get("links")
+        if kept is None or kept[0] != key or any(each.differs() for each in kept[2]):
             exact = [None if w is None else as_numbers("weight", w, torch.float64) for w in weights]
             ends = self.topology.end_types(edge_type)
-            sampler = _native.LinkSampler(self.native, *ends, mode, float(amount), *exact)
-            kept = self.__dict__["_link_sampler"] = key, sampler, weights
+            engine = _native.LinkSampler(self.native, *ends, mode, float(amount), *exact)
+            kept = engines["links"] = key, engine, [Watched(w) for w in weights if w is not None]
         return kept[1]
 
-    def sampling(self, inputs: Any, negatives: Any, seed: int, number: int) -> _native.Sampling:
-        """The work of sampling around a NodeSamplerInput or an EdgeSamplerInput."""
-        times = None if inputs.time is None else as_numbers("the input's time", inputs.time)
+    def engine(self, inputs: Any, negatives: Any) -> Engine:
+        """What samples around such inputs now. It is a new one whenever the draws would differ."""
+        self.topology.catch_up()
         if hasattr(inputs, "node"):
-            node_type, nodes = self.topology.number_of(inputs.input_type), inputs.node
-            return _native.Sampling.around_nodes(
-                self.native, node_type, _ids("input_nodes", nodes), times, seed, number
-            )
-        sources, targets = (_ids("edge_label_index", end) for end in (inputs.row, inputs.col))
-        sampler = self._link_sampler_for(inputs.input_type, negatives)
-        return _native.Sampling.around_links(sampler, sources, targets, times, seed, number)
+            return self.native
+        return self._link_engine(inputs.input_type, negatives)
 
-    def output(self, prepared: Prepared, metadata: tuple[Any, ...]) -> Any:
-        topology = self.topology
+    def sampling(self, engine: Engine, inputs: Any, seed: int, number: int) -> _native.Sampling:
+        """The work of sampling around a NodeSamplerInput or an EdgeSamplerInput."""
+        if isinstance(engine, _native.NeighborSampler):
+            seeds = self._seeds(inputs.input_type, inputs.node, inputs.time)
+            return _native.Sampling.around_nodes(engine, [seeds], seed, number)
+        ends = [_ids("edge_label_index", end) for end in (inputs.row, inputs.col)]
+        return _native.Sampling.around_links(
+            engine, ends[0], ends[1], _times(inputs.time), seed, number
+        )
+
+    def _seeds(
+        self, node_type: str | None, nodes: Tensor, times: Tensor | None
+    ) -> tuple[int, Tensor, Tensor | None]:
+        return self.topology.number_of(node_type), _ids("input_nodes", nodes), _times(times)
+
+    def confirms(self, prepared: Prepared, negatives: Any) -> bool:
+        """If not, times or weights have been written, and the sample must be drawn again."""
+        is_induced = self.subgraph_type == SubgraphType.induced
+        return self.topology.confirms(prepared, is_induced, negatives is not None)
+
+    def output(self, prepared: Prepared, metadata: Any) -> Any:
+        return self._output(prepared, metadata, self.subgraph_type.value, by_place=False)
+
+    def _output(self, prepared: Prepared, metadata: Any, subgraph: str, by_place: bool) -> Any:
+        """As in PyG, it names each edge by its place in `edge_permutation`."""
+        topology, has_hops = self.topology, subgraph == "directional"
         nodes = [prepared.nodes(i) for i in range(len(topology.node_types))]
         edges = [prepared.edges(i) for i in range(len(topology.edge_types))]
-        ids = [
-            ids if has else None for (_, ids), has in zip(edges, self.has_edge_ids(), strict=True)
+        has_ids = self.has_edge_ids() if subgraph == "bidirectional" else [True] * len(edges)
+        places = [
+            (ids if by_place else self._csc.places_of(i, ids)) if has_ids[i] else None
+            for i, (_, ids) in enumerate(edges)
         ]
 
         def keyed(keys: list[Any], values: list[Any], is_given: bool = True) -> Any:
@@ -148,19 +236,53 @@ class Sampler(BaseSampler):  # type: ignore[misc]
         node_types, edge_types = topology.node_types, topology.edge_types
         return (HeteroSamplerOutput if topology.is_hetero else SamplerOutput)(
             node=keyed(node_types, [pair[0] for pair in nodes]),
-            batch=keyed(node_types, [pair[1] for pair in nodes], self.has_trees),
+            batch=keyed(node_types, [pair[1] for pair in nodes], self.disjoint),
             row=keyed(edge_types, [pair[0][0] for pair in edges]),
             col=keyed(edge_types, [pair[0][1] for pair in edges]),
-            edge=keyed(edge_types, ids),
-            num_sampled_nodes=keyed(node_types, prepared.nodes_per_hop, self.is_directional),
-            num_sampled_edges=keyed(edge_types, prepared.edges_per_hop, self.is_directional),
+            edge=keyed(edge_types, places),
+            num_sampled_nodes=keyed(node_types, prepared.nodes_per_hop, has_hops),
+            num_sampled_edges=keyed(edge_types, prepared.edges_per_hop, has_hops),
             metadata=metadata,
         )
 
-    def sample_from_edges(self, index: Any, neg_sampling: Any = None) -> Any:
-        sampling = self.sampling(index, neg_sampling, draw_seed(), 0)
-        prepared = Prepared.of(sampling.prepare_now(self.no_columns))
-        return self.output(prepared, metadata_of(index, neg_sampling, prepared.link_ends))
+    def _drawn(self, sampling: _native.Sampling) -> Prepared:
+        return Prepared.of(sampling.prepare_now(_native.Columns(self.native, [], "none"), ()))
 
-    def sample_from_nodes(self, index: Any) -> Any:
-        return self.sample_from_edges(index)
+    def _around(self, nodes: dict[Any, Tensor], times: dict[Any, Any], subgraph: str) -> Any:
+        seed, seeds = draw_seed(), [self._seeds(k, ids, times.get(k)) for k, ids in nodes.items()]
+        while True:
+            self.topology.catch_up()
+            by_place = subgraph == "directional" and self._csc.has_cores_order()
+            engine = self._engine_for(subgraph, by_place)
+            prepared = self._drawn(_native.Sampling.around_nodes(engine, seeds, seed, 0))
+            if self.confirms(prepared, None):
+                return self._output(prepared, None, subgraph, by_place)
+
+    def sample_from_nodes(self, inputs: Any) -> Any:
+        if not self.is_native(None):
+            return super().sample_from_nodes(inputs)
+        kind = inputs.input_type
+        out = self._around({kind: inputs.node}, {kind: inputs.time}, self.subgraph_type.value)
+        out.metadata = inputs.input_id, inputs.time
+        return out
+
+    def sample_from_edges(self, inputs: Any, neg_sampling: Any = None) -> Any:
+        if not self.is_native(neg_sampling):
+            return super().sample_from_edges(inputs, neg_sampling)
+        seed = draw_seed()
+        while True:
+            engine = self.engine(inputs, neg_sampling)
+            prepared = self._drawn(self.sampling(engine, inputs, seed, 0))
+            if self.confirms(prepared, neg_sampling):
+                return self.output(prepared, metadata_of(inputs, neg_sampling, prepared.link_ends))
+
+    def _sample(self, seed: Any, seed_time: Any = None, **options: Any) -> Any:
+        if self._is_edited() or not is_pygs(NeighborSampler._sample):
+            return super()._sample(seed, seed_time, **options)
+        subgraph = "induced" if self.subgraph_type == SubgraphType.induced else "directional"
+        if isinstance(seed, dict):
+            return self._around(seed, seed_time or {}, subgraph)
+        return self._around({None: seed}, {None: seed_time}, subgraph)
+
+
+_OWN_STEPS = _steps_of(Sampler)

@@ -1,17 +1,16 @@
 """The seeds of each batch, and what the batch says about them."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils.data import BatchSampler, RandomSampler, SequentialSampler
 
 from edgewise.ops.checks import as_edge_index
 
 
 def draw_seed(generator: torch.Generator | None = None) -> int:
-    return int(torch.empty((), dtype=torch.int64, device="cpu").random_(generator=generator))
+    device = "cpu" if generator is None else generator.device
+    return int(torch.empty((), dtype=torch.int64, device=device).random_(generator=generator))
 
 
 def check_inputs(loader: Any, options: dict[str, Any]) -> None:
@@ -32,31 +31,20 @@ def check_inputs(loader: Any, options: dict[str, Any]) -> None:
         as_edge_index("sample", given)
     elif given.dtype == torch.bool:
         topology = loader.node_sampler.topology
-        nodes = topology.nodes[topology.number_of(loader.input_data.input_type)][0]
+        nodes = topology.counts[topology.number_of(loader.input_data.input_type)]
         if given.numel() != nodes or len(given) != nodes:
             raise ValueError(
                 f"sample: input_nodes is a mask of {list(given.shape)}, but needs {nodes} entries"
             )
 
 
-def _whole_order(sampler: Any) -> Tensor | None:
-    """What torch's own samplers would give, without a Python integer for each item."""
-    if type(sampler) is SequentialSampler:
-        return torch.arange(len(sampler), device="cpu")
-    if type(sampler) is RandomSampler and not sampler.replacement and sampler._num_samples is None:
-        generator = sampler.generator or torch.Generator().manual_seed(draw_seed())
-        return torch.randperm(len(sampler), generator=generator, device="cpu")
-    return None
-
-
-def index_batches(loader: Any) -> Iterable[Any]:
-    """Positions among a DataLoader's inputs, for each batch of one epoch."""
-    batches = loader._index_sampler
-    order = _whole_order(batches.sampler) if type(batches) is BatchSampler else None
-    if order is None:
-        return batches
-    size = batches.batch_size
-    return (order[number * size : (number + 1) * size].clone() for number in range(len(batches)))
+def are_same_seeds(first: Any, second: Any) -> bool:
+    """Whether two inputs of a sampler lead to the same sample."""
+    for name in ("node", "time") if hasattr(first, "node") else ("row", "col", "time"):
+        a, b = getattr(first, name), getattr(second, name)
+        if a is not b and (a is None or b is None or a.dtype != b.dtype or not a.equal(b)):
+            return False
+    return bool(first.input_type == second.input_type)
 
 
 def metadata_of(inputs: Any, negatives: Any, link_ends: Tensor) -> tuple[Any, ...]:
@@ -85,7 +73,7 @@ def describe_seeds(batch: Any, inputs: Any, negatives: Any, metadata: tuple[Any,
     own = store()
     own.input_id = metadata[0]
     if hasattr(inputs, "node"):
-        own.seed_time, own.batch_size = metadata[1], len(metadata[0])
+        own.seed_time, own.batch_size = metadata[1], metadata[0].shape[0]
     elif negatives is None or negatives.is_binary():
         own.edge_label_index, own.edge_label, own.edge_label_time = metadata[1:]
     else:

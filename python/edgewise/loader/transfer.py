@@ -37,30 +37,6 @@ def streams_of(device: torch.device | None) -> Any:
     )
 
 
-class Rooms:
-    """Pinned memory for the C++ threads to write into, sized after the batches so far.
-
-    It comes from torch's allocator, which alone knows when a copy out of it has finished.
-    """
-
-    def __init__(self) -> None:
-        self._sizes: list[int] = []
-
-    def for_batch(self) -> tuple[Tensor, ...]:
-        return tuple(new_pinned(size) for size in self._sizes)
-
-    def claim(self, tensors: list[Tensor], rooms: tuple[Tensor, ...]) -> None:
-        """Makes each tensor that lies in its room a view of it."""
-        self._sizes += [0] * (len(tensors) - len(self._sizes))
-        del self._sizes[len(tensors) :]
-        for i, tensor in enumerate(tensors):
-            size = tensor.nbytes
-            if size > self._sizes[i]:
-                self._sizes[i] = (size + size // 8 + 63) // 64 * 64
-            if i < len(rooms) and size and tensor.data_ptr() == rooms[i].data_ptr():
-                tensors[i] = rooms[i][:size].view(tensor.dtype).view(tensor.shape)
-
-
 def _map_tensors(function: Callable[[Any], Any], batch: Any) -> Any:
     """A transform may have made the batch into any structure."""
 

@@ -3,6 +3,7 @@
 import mmap
 import sys
 import warnings
+import weakref
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -23,6 +24,7 @@ TRAIN, VALIDATION, TEST, UNUSED = 0, 1, 2, -1
 _NO_RESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000 if sys.platform == "linux" else 0)
 # Where each `edge_index` that a store gave out lies on disk. A copy of one has no such place.
 _PLACES = WeakIdKeyDictionary()
+_ARRAYS_BY_ADDRESS: weakref.WeakValueDictionary[int, Array] = weakref.WeakValueDictionary()
 
 
 def read_only(array: Array) -> Tensor:
@@ -35,7 +37,18 @@ def read_only(array: Array) -> Tensor:
 def _copy_on_write(mapped: Mapped) -> Tensor:
     pages = mmap.mmap(mapped.file.fileno(), 0, flags=mmap.MAP_PRIVATE | _NO_RESERVE)
     array = np.frombuffer(pages, mapped.array.dtype, offset=mapped.offset)
-    return torch.from_numpy(array.reshape(mapped.array.shape))
+    return torch.from_numpy(_listed(array.reshape(mapped.array.shape)))
+
+
+def _listed(array: Array) -> Array:
+    _ARRAYS_BY_ADDRESS[array.ctypes.data] = array
+    return array
+
+
+def stored_array_at(address: int) -> Array | None:
+    """The array of a store that starts there. Holding it keeps those pages mapped, whatever
+    becomes of the tensors that show them. Unless it is writeable, they never change."""
+    return _ARRAYS_BY_ADDRESS.get(address)
 
 
 def mapped_graph(edge_index: Any, nodes: int) -> _native.SamplingGraph | None:
@@ -81,7 +94,7 @@ class Store:
     def __init__(self, path: str | PathLike[str], *, verify: bool = True) -> None:
         self.path = Path(path)
         self._manifest, self._mapped = folder.read(self.path, KIND, verify)
-        self._arrays = {name: mapped.array for name, mapped in self._mapped.items()}
+        self._arrays = {name: _listed(mapped.array) for name, mapped in self._mapped.items()}
         self._check_shapes()
 
     def _check_shapes(self) -> None:
