@@ -58,6 +58,7 @@ if "torch_sparse" not in sys.argv:  # Stock PyG needs this much under torch 2.16
 questions = []
 torch._C._cuda_getDeviceCount = lambda: questions.append("CUDA") or 0
 random.seed(0), numpy.random.seed(0), torch.manual_seed(0)
+warnings.filterwarnings("error", ".*torch.cluster")
 import torch_geometric
 for name in sys.argv[1:]:
     __import__(name)

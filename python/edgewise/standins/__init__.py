@@ -72,6 +72,17 @@ def _pytest_hidden() -> Iterator[None]:
             os.environ["PYTEST_CURRENT_TEST"] = test
 
 
+@contextmanager
+def _without_advice_to_uninstall() -> Iterator[None]:
+    """PyG 2.8 warns if it finds torch_cluster. The filter goes again, and any added later stay."""
+    warnings.filterwarnings("ignore", "'torch-cluster' is no longer necessary", DeprecationWarning)
+    own = warnings.filters[0]
+    try:
+        yield
+    finally:
+        warnings.filters.remove(own)  # type: ignore[attr-defined]
+
+
 def switch_on(*, quietly: bool = False) -> None:
     if _Finder in sys.meta_path:  # type: ignore[comparison-overlap]
         return
@@ -79,4 +90,5 @@ def switch_on(*, quietly: bool = False) -> None:
         _warn_if_late()
         announce_shadowed()
     sys.meta_path.insert(0, _Finder)
-    imports.surround("torch_geometric.typing", _pytest_hidden)
+    for surrounding in (_pytest_hidden, _without_advice_to_uninstall):
+        imports.surround("torch_geometric.typing", surrounding)
