@@ -152,8 +152,10 @@ def test_importing_lets_pyg_import_and_a_later_install_reaches_what_came_before_
         ew.install()
         layer(x, edges)
         assert ew.report(layer).layers[0].fused_calls == 1
-        softmax = renamed(x, torch.tensor([0, 0])).grad_fn.next_functions[0][0]
-        assert softmax.name() == "SoftmaxBackward"
+        step = renamed(x, torch.tensor([0, 0])).grad_fn
+        while step.name() == "CloneBackward0":
+            step = step.next_functions[0][0]
+        assert step.name() == "SoftmaxBackward"
         from torch_geometric.data import Data
         from torch_geometric.loader import LinkNeighborLoader
         assert (Renamed, LinkNeighborLoader) == (ew.NeighborLoader, ew.LinkNeighborLoader)
