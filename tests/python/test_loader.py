@@ -297,7 +297,6 @@ def test_graphs_without_edges_or_seeds():
         (IndexError, "is -1", {}, {"input_nodes": [-1]}),
         (TypeError, "input_nodes is torch.float32", {}, {"input_nodes": torch.ones(2)}),
         (ValueError, "input_nodes has 2 dim", {}, {"input_nodes": torch.ones(2, 2).long()}),
-        (ValueError, "60 entries", {}, {"input_nodes": torch.ones(59).bool()}),
         (IndexError, r"edge_index\[0\]", {"edge_index": torch.tensor([[60], [0]])}, {}),
         (MemoryError, "cannot allocate", {"num_nodes": 10**12}, {}),
         (MemoryError, "cannot allocate", {}, {"num_neighbors": [10**15], "replace": True}),

@@ -4,8 +4,10 @@ import copy
 import inspect
 import os
 import pickle
+import warnings
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 import torch_geometric
@@ -194,6 +196,39 @@ def test_the_original_edges_can_be_kept():
 def test_forms_of_seeds(seeds):
     (batch,) = ew.NeighborLoader(one_type(), [2], seeds, batch_size=2)
     assert (batch.n_id[:2].tolist(), batch.batch_size) == ([4, 9], 2)
+
+
+def test_lengths_that_pyg_lets_pass_are_warned_of():
+    data = one_type(time=torch.arange(60))
+    with pytest.warns(UserWarning, match=r"mask of \[59\], but should be \[60\]"):
+        assert len(ew.NeighborLoader(data, [2], torch.ones(59).bool())) == 59
+    with pytest.warns(UserWarning, match="input_time has 60 rows, but there are 2"):
+        loader = ew.NeighborLoader(data, [2], [0, 1], data.time, time_attr="time")
+    assert [batch.seed_time.item() for batch in loader] == [0, 1]
+
+
+@pytest.mark.parametrize("kind", LOADERS)
+def test_the_tensors_of_a_batch_that_is_called_for_can_grow(kind):
+    batch = kind(one_type(), [2], disjoint=True, is_sorted=True)([3, 4])
+    for value in filter(torch.is_tensor, batch.to_dict().values()):
+        assert len(value.resize_(5000)) == 5000
+
+
+def test_reading_an_array_leaves_the_warning_filters_alone():
+    data = one_type(rows=np.ones((60, 2)))
+    data.rows.flags.writeable = False
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("default")
+        for batch in ew.NeighborLoader(data, [2], batch_size=20):
+            warnings.warn("once", stacklevel=1)
+            assert batch.rows.all()
+    assert [str(each.message) for each in caught] == ["once"]
+
+
+def test_an_epoch_can_be_shut_down():
+    batches = iter(ew.NeighborLoader(one_type(), [2], num_workers=1))
+    batches._shutdown_workers()
+    assert list(batches) == []
 
 
 def mark_worker(number):

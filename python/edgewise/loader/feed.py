@@ -210,6 +210,11 @@ class Feed:
         self._stats.slicing += prepared.slicing_seconds + perf_counter() - start
         return loader.transform(batch) if slices and loader.transform is not None else batch
 
+    def _shutdown_workers(self) -> None:
+        """Programs call torch's method of this name to end an epoch early."""
+        self._asked = enumerate(())
+        self._guesses.clear()
+
     def __iter__(self) -> "Feed":
         return self
 

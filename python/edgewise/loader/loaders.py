@@ -11,8 +11,10 @@ from time import perf_counter
 from typing import Any, TypeVar
 
 import torch
+from torch import Tensor
+from torch.utils._pytree import tree_map_only
 from torch_geometric import loader as stock
-from torch_geometric.sampler import NeighborSampler
+from torch_geometric.sampler import HeteroSamplerOutput, NeighborSampler, SamplerOutput
 
 from edgewise.loader import transfer
 from edgewise.loader.feed import BATCHES_HELD, Feed, Machinery, Settings, queue_depth
@@ -23,6 +25,7 @@ from edgewise.loader.sampler import Sampler
 from edgewise.loader.seeds import check_inputs
 from edgewise.loader.stats import LoaderStats
 from edgewise.loader.topology import is_readable
+from edgewise.ops.routing import has_plain_memory
 
 _Function = TypeVar("_Function", bound=Callable[..., None])
 _Device = torch.device | str | None
@@ -75,6 +78,11 @@ def _settled_data(loader: Any) -> Any:
     sampler = _sampler_of(loader)
     names = sampler.topology.edge_names if isinstance(sampler, Sampler) else ()
     return settled(loader.data, names)
+
+
+def _resizable(tensor: Tensor) -> Tensor:
+    is_fixed = has_plain_memory(tensor) and not tensor.untyped_storage().resizable()
+    return tensor.clone() if is_fixed else tensor
 
 
 class _Epoch:
@@ -221,6 +229,10 @@ class _Pipelined:
         return super().__call__(index)  # type: ignore[misc]
 
     def filter_fn(self: Any, out: Any) -> Any:
+        is_sample = isinstance(out, (SamplerOutput, HeteroSamplerOutput))
+        if is_sample and isinstance(_sampler_of(self), Sampler):
+            for name in ("node", "edge", "batch", "metadata"):  # A batch gets these as they are.
+                setattr(out, name, tree_map_only(Tensor, _resizable, getattr(out, name)))
         loader, data = self, _settled_data(self)
         if data is not self.data:
             loader = copy.copy(self)

@@ -1,5 +1,6 @@
 """The seeds of each batch, and what the batch says about them."""
 
+import warnings
 from typing import Any
 
 import torch
@@ -14,13 +15,15 @@ def draw_seed(generator: torch.Generator | None = None) -> int:
 
 
 def check_inputs(loader: Any, options: dict[str, Any]) -> None:
-    """PyG takes a short mask, or times and labels that are not one for each input, in silence."""
+    """PyG is silent about lengths that do not match. What it can run with is only warned of."""
     count = len(loader.dataset)
     for name in ("input_time", "edge_label", "edge_label_time"):
-        if options.get(name) is not None and len(options[name]) != count:
-            raise ValueError(
-                f"sample: {name} has {len(options[name])} rows, but there are {count} inputs"
-            )
+        rows = count if options.get(name) is None else len(options[name])
+        text = f"sample: {name} has {rows} rows, but there are {count} inputs"
+        if rows < count:
+            raise ValueError(text)
+        if rows > count:
+            warnings.warn(f"{text}; the first rows are used", stacklevel=4)
     given = options.get("input_nodes", options.get("edge_label_index"))
     given = (
         given[-1] if loader.input_data.input_type and isinstance(given, (tuple, list)) else given
@@ -32,10 +35,9 @@ def check_inputs(loader: Any, options: dict[str, Any]) -> None:
     elif given.dtype == torch.bool:
         topology = loader.node_sampler.topology
         nodes = topology.counts[topology.number_of(loader.input_data.input_type)]
-        if given.numel() != nodes or len(given) != nodes:
-            raise ValueError(
-                f"sample: input_nodes is a mask of {list(given.shape)}, but needs {nodes} entries"
-            )
+        if given.shape != (nodes,):
+            text = f"sample: input_nodes is a mask of {list(given.shape)}, but should be [{nodes}]"
+            warnings.warn(text, stacklevel=4)
 
 
 def are_same_seeds(first: Any, second: Any) -> bool:

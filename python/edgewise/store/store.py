@@ -2,11 +2,11 @@
 
 import mmap
 import sys
-import warnings
 import weakref
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -29,9 +29,9 @@ _ARRAYS_BY_ADDRESS: weakref.WeakValueDictionary[int, Array] = weakref.WeakValueD
 
 def read_only(array: Array) -> Tensor:
     """For our own use: a write into it would crash."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        return torch.from_numpy(array)
+    # Shown as writeable, since silencing torch's warning would make every other one repeat.
+    interface = array.__array_interface__ | {"data": (array.ctypes.data, False)}
+    return torch.from_numpy(np.asarray(SimpleNamespace(__array_interface__=interface, base=array)))
 
 
 def _copy_on_write(mapped: Mapped) -> Tensor:
