@@ -1,6 +1,8 @@
 // A pass of its own keeps many misses in flight, and serves every column tile that follows.
 #include "ops/edge_weights.h"
 
+#include <algorithm>
+
 #include "ops/accumulators.h"
 
 namespace edgewise {
@@ -35,11 +37,47 @@ void pick_weights(const Input& weight, Indices ids, std::int64_t begin, std::int
   });
 }
 
+/// Writes each edge's target scale. Rows are short, so a loop over each would mispredict its end;
+/// instead a row writes a whole run, and the next row overwrites the excess.
+template <typename A>
+void spread_target_scale(const Walk& walk, const A* scale, std::int64_t begin, std::int64_t end,
+                         A* out) {
+  constexpr std::int64_t kRun = 32;
+  const std::int64_t* offsets = walk.offsets.data();
+  std::int64_t row = std::ranges::upper_bound(walk.offsets, begin) - walk.offsets.begin() - 1;
+  for (std::int64_t edge = begin; edge < end; ++row) {
+    const A value = scale[walk.targets ? walk.targets[row] : row];
+    const std::int64_t stop = std::min(offsets[row + 1], end);
+    if (stop - edge <= kRun && edge + kRun <= end) {
+      std::fill_n(out + edge, kRun, value);
+    } else {
+      std::fill(out + edge, out + stop, value);
+    }
+    edge = stop;
+  }
+}
+
+/// Writes the product of each edge's scales.
+template <typename A>
+void pick_scales(const Walk& walk, const NodeScales& scales, std::int64_t begin, std::int64_t end,
+                 A* out) {
+  const A* scale = static_cast<const A*>(scales.source.value_or(Input()).data);
+  const bool has_target = scales.target.has_value();
+  if (has_target)
+    spread_target_scale(walk, static_cast<const A*>(scales.target->data), begin, end, out);
+  walk.sources.visit([&](const auto* source) {
+    for (std::int64_t edge = begin; edge < end; ++edge) {
+      out[edge] = has_target ? out[edge] * scale[source[edge]] : scale[source[edge]];
+    }
+  });
+}
+
 }  // namespace
 
 SortedWeights sort_weights(const Graph& graph, const Walk& walk, const std::optional<Input>& weight,
-                           const std::optional<Input>& source_scale, std::int64_t width,
-                           Storage& storage, Executor& executor) {
+                           const NodeScales& scales, std::int64_t width, Storage& storage,
+                           Executor& executor) {
+  const std::optional<Input>& source_scale = scales.source;
   const std::int64_t edges = graph.num_edges();
   if ((!weight && !source_scale) || edges == 0) return {};
   const DType dtype = accumulator_of(weight ? weight->dtype : source_scale->dtype);
@@ -51,19 +89,18 @@ SortedWeights sort_weights(const Graph& graph, const Walk& walk, const std::opti
   Storage widened_storage;
   const Input values = weight ? widened(*weight, widened_storage, executor) : Input();
   storage = Storage(edges * heads, size_of(dtype));
+  const Storage factor_storage =
+      weight && source_scale ? Storage(edges, size_of(dtype)) : Storage();
   with_accumulator(dtype, [&]<typename A>(A) {
     A* out = reinterpret_cast<A*>(storage.data());
+    A* factors = weight ? reinterpret_cast<A*>(factor_storage.data()) : out;
     parallel_for(executor, edges, grain_for(2 * heads), [&](std::int64_t begin, std::int64_t end) {
       if (weight) pick_weights(values, ids, begin, end, out);
-      if (!source_scale) return;
-      const A* scale = static_cast<const A*>(source_scale->data);
-      walk.sources.visit([&](const auto* source) {
-        for (A* head = out; head < out + heads * edges; head += edges) {
-          for (std::int64_t edge = begin; edge < end; ++edge) {
-            head[edge] = weight ? head[edge] * scale[source[edge]] : scale[source[edge]];
-          }
-        }
-      });
+      if (source_scale) pick_scales(walk, scales, begin, end, factors);
+      if (!weight || !source_scale) return;
+      for (A* head = out; head < out + heads * edges; head += edges) {
+        for (std::int64_t edge = begin; edge < end; ++edge) head[edge] *= factors[edge];
+      }
     });
   });
   return {storage.data(), dtype, edges, width / heads};

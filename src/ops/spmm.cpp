@@ -90,18 +90,24 @@ void spmm(const Graph& graph, Input x, Reduce reduce, Output out, const SpmmOpti
 
   const RowOrder order = choose_order(graph, x, options.weight.has_value(), executor);
   const Walk walk = Walk::of(graph, graph.num_edges() > 0 ? order : RowOrder::by_id, executor);
+  // A sum that has had only one of two scales could overflow, so then both go into the weights.
+  const bool folds_target =
+      options.scales.source && (reduce == Reduce::sum || reduce == Reduce::mean);
+  const NodeScales per_edge = {options.scales.source,
+                               folds_target ? options.scales.target : std::nullopt};
+  const Input per_row = folds_target ? Input() : options.scales.target.value_or(Input());
   const RowReduction job = {
       .offsets = walk.offsets,
       .reduce = reduce,
       .out = out,
-      .epilogue = {options.scales.target.value_or(Input()), options.self_scale.value_or(Input()), x,
+      .epilogue = {per_row, options.self_scale.value_or(Input()), x,
                    options.addend.value_or(Input()), options.bias.value_or(Input())},
       .out_rows = walk.targets};
   const bool weight_per_column = options.weight && options.weight->width == x.width && x.width > 1;
   Storage storage;
   const SortedWeights weights =
-      sort_weights(graph, walk, weight_per_column ? std::nullopt : options.weight,
-                   options.scales.source, x.width, storage, executor);
+      sort_weights(graph, walk, weight_per_column ? std::nullopt : options.weight, per_edge,
+                   x.width, storage, executor);
   if (graph.num_edges() == 0) {
     // With no messages to read, `out` serves as their matrix: `x` may have no memory at all.
     reduce_rows(job, RowMessages({out.data, out.dtype, out.rows, out.width}, {}), executor);

@@ -66,7 +66,7 @@ void spmm_extreme_backward(const Graph& graph, Input grad, Input x, std::optiona
     const Walk walk = Walk::of(sorted, RowOrder::by_id, executor);
     return {x,
             result,
-            sort_weights(sorted, walk, weight, std::nullopt, x.width, weight_storage, executor),
+            sort_weights(sorted, walk, weight, {}, x.width, weight_storage, executor),
             by_result,
             walk.offsets,
             walk.sources};
