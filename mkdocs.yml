@@ -12,6 +12,7 @@ nav:
   - Starting:
       - install.md
       - migrating.md
+      - running.md
       - tutorials.md
       - examples.md
       - results.md

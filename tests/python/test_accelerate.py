@@ -44,13 +44,13 @@ each_layer = pytest.mark.parametrize("make", LAYERS)
 @pytest.fixture
 def stock_calls(monkeypatch):
     """The aggregation modules that ran, which they do only in PyG's own `propagate`."""
-    calls, call = [], Aggregation.__call__
+    calls, call = [], torch.nn.Module._call_impl
 
     def recording(self, *args, **kwargs):
-        calls.append(self)
+        calls.extend([self] * isinstance(self, Aggregation))
         return call(self, *args, **kwargs)
 
-    monkeypatch.setattr(Aggregation, "__call__", recording)
+    monkeypatch.setattr(torch.nn.Module, "_call_impl", recording)
     return calls
 
 
@@ -150,6 +150,7 @@ def test_edge_masks_apply_and_then_fusion_resumes(stock_calls, make):
     assert not stock_calls
 
 
+@pytest.mark.lengthy
 def test_a_pickle_works_in_a_new_process(tmp_path):
     stock, fused = twins(GCNConv(5, 3))
     inputs, mask = (torch.randn(10, 5), awkward_edges()), torch.randn(35)
@@ -225,6 +226,7 @@ def test_autocast_and_half_precision(make, outputs):
 
 
 @each_layer
+@pytest.mark.lengthy
 def test_compile_export_and_func(make):
     torch.compiler.reset()
     stock, fused = twins(make(5, 3))

@@ -197,6 +197,7 @@ def test_report():
         ew.report("gcn")
 
 
+@pytest.mark.lengthy
 def test_a_whole_model_compiles_as_one_graph():
     torch.compiler.reset()
     stock, fused = twins(nn.GAT(5, 4, 2, v2=True).double())
@@ -205,6 +206,7 @@ def test_a_whole_model_compiles_as_one_graph():
         assert_same(stock, compiled, leaf(10, 5), awkward_edges())
 
 
+@pytest.mark.lengthy
 def test_the_backend_fuses_a_layer_without_a_rule():
     class Weighted(nn.MessagePassing):
         def forward(self, x, edge_index, weight):
@@ -221,6 +223,7 @@ def test_the_backend_fuses_a_layer_without_a_rule():
     assert "edgewise::sddmm" in {event.name for event in profile.events()}
 
 
+@pytest.mark.lengthy
 def test_distributed_data_parallel(tmp_path):
     result = run_python(
         """

@@ -351,6 +351,7 @@ def test_autocast_and_half_precision(case):
     assert_fused(fused)
 
 
+@pytest.mark.lengthy
 def test_compile_func_and_second_derivatives(case):
     stock, fused, given = case
     torch.compiler.reset()

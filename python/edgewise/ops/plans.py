@@ -84,6 +84,8 @@ def _bytes_of(plan: _native.Plan) -> int:
     def size_of(value: Any) -> int:
         if isinstance(value, (list, tuple)):
             return sum(map(size_of, value))
+        if isinstance(value, _native.Plan):
+            return _bytes_of(value)
         return value.nbytes if isinstance(value, Tensor) else 0
 
     return plan.bytes + size_of(list(vars(plan).get("derived", {}).values()))
@@ -159,15 +161,26 @@ def planned_rows(ptr: Tensor, sources: Tensor, count: int) -> Tensor:
     return _keep(key, entry).edges
 
 
+def kept_with(
+    plan: _native.Plan, name: Hashable, compute: Callable[[], Derived], variant: object = None
+) -> Derived:
+    """`compute()`, kept with the plan. Names must be few; each keeps its last variant only."""
+    kept: dict[Hashable, tuple[object, Derived]] = vars(plan).setdefault("derived", {})
+    found = kept.get(name)
+    if found is None or found[0] != variant:
+        found = kept[name] = variant, outside_inference_mode(compute)
+        _evict()
+    return found[1]
+
+
 def derived(
-    edges: Tensor, sources: int, targets: int, name: Hashable, compute: Callable[[], Derived]
+    edges: Tensor,
+    sources: int,
+    targets: int,
+    name: Hashable,
+    compute: Callable[[], Derived],
+    variant: object = None,
 ) -> Derived:
     """`compute()`, which depends on the edges alone, kept with their plan if they have one."""
     plan = _plans.get(_key(edges, sources, targets)) if is_eager_cpu(edges) else None
-    if plan is None:
-        return compute()
-    kept: dict[Any, Any] = vars(plan).setdefault("derived", {})
-    if name not in kept:
-        kept[name] = outside_inference_mode(compute)
-        _evict()
-    return kept[name]
+    return compute() if plan is None else kept_with(plan, name, compute, variant)

@@ -1,19 +1,28 @@
 """A weighted adjacency matrix as an operator, and GCN's normalisation on the caller's own edges.
 
 PyG builds a new `edge_index` with self-loops on every call, which would need a new plan each time.
-Here each node's loop is a term of its own.
+Here the graph's own loops are left out, and each node's one loop is a term of its own.
 """
 
-from typing import Any
+from types import ModuleType
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch_geometric.nn.conv.gcn_conv import gcn_norm
+from torch_geometric.nn import MessagePassing
 
 from edgewise.ops.checks import accumulator_dtype, cast, promoted
-from edgewise.ops.primitives import edges as primitives
 from edgewise.ops.primitives import groups
-from edgewise.pyg.propagation import NO_SCALES, Propagation, Scales, plan_propagation
+from edgewise.ops.primitives.edges import count_incoming
+from edgewise.ops.routing import is_eager_cpu
+from edgewise.pyg.propagation import (
+    NO_SCALES,
+    Propagation,
+    Scales,
+    learns,
+    plan_propagation,
+    plus,
+)
 
 
 class Adjacency:
@@ -32,26 +41,32 @@ class Adjacency:
     ) -> None:
         self.propagate, self.weight, self.dtype = propagate, weight, dtype
         self.scales, self.loop_weight = scales, loop_weight
+        self._skips_loops = scales[2] is not None or loop_weight is not None
 
     def times(
         self, x: Tensor, addend: Tensor | None = None, bias: Tensor | None = None, factor: float = 1
     ) -> Tensor:
         """factor * (A @ x) + addend + bias"""
+        if not self.propagate.is_linear:
+            # The product also parts the result from the one that the backward pass reads.
+            return plus(factor * self.propagate(x, self.weight), addend, bias)
+        if (addend is not None or bias is not None) and not self.propagate.takes(x, addend, bias):
+            return plus(self.times(x, factor=factor), addend, bias)
         dtype = x.dtype if self.dtype is None else torch.promote_types(x.dtype, self.dtype)
         dtype = promoted(dtype, (addend, bias))
         x, scales = cast(x, dtype), self.scales
-        if factor != 1 and not self.propagate.is_linear:
-            terms = (term for term in (addend, bias) if term is not None)
-            return sum(terms, factor * self.propagate(x, self.weight))
         if factor != 1 or scales[0] is not None:
             scales = self._scales_for(x, factor)
         if self.loop_weight is not None:
-            loops = (factor * self.loop_weight).unsqueeze(-1) * x
-            addend = loops if addend is None else addend + loops
-        return cast(self.propagate(x, self.weight, scales=scales, addend=addend, bias=bias), dtype)
+            x = self.propagate.to_keep(x) if learns(self.loop_weight) else x
+            addend = plus((factor * self.loop_weight).unsqueeze(-1) * x, addend)
+        out = self.propagate(
+            x, self.weight, scales=scales, addend=addend, bias=bias, skips_loops=self._skips_loops
+        )
+        return cast(out, dtype)
 
     def _scales_for(self, x: Tensor, factor: float) -> Scales:
-        dtype = accumulator_dtype(x.dtype)
+        dtype = accumulator_dtype(promoted(x.dtype, (self.weight,)))
         source, target, own = (None if s is None else cast(s, dtype) for s in self.scales)
         if factor == 1:
             return source, target, own
@@ -60,22 +75,23 @@ class Adjacency:
         return source, factor * target, None if own is None else factor * own
 
 
+def explicit(propagate: Propagation, weight: Tensor | None) -> Adjacency:
+    return Adjacency(propagate, weight, None if weight is None else weight.dtype)
+
+
 def _inverse_root(degrees: Tensor) -> Tensor:
     is_zero = degrees == 0
     return torch.where(is_zero, 0, torch.where(is_zero, 1, degrees).rsqrt())
 
 
-def _unweighted_scales(graph: Any, adds_loops: bool, dtype: torch.dtype) -> Scales:
-    counts = primitives.count_incoming(*graph)
-    degrees, loops = counts[0], counts[1]  # Unpacking fails on the lazy device.
+def _unweighted_scales(propagate: Propagation, adds_loops: bool, dtype: torch.dtype) -> Scales:
+    counts = count_incoming(*propagate.graph)
     if not adds_loops:
-        scale = _inverse_root(degrees.to(dtype))
+        scale = _inverse_root(counts[0].to(dtype))
         return scale, scale, None
-    # A node's own loops stay among the edges; this term makes up their difference from one.
-    missing = 1 - loops
-    degrees = (degrees + missing).to(dtype)
+    degrees = (counts[0] - counts[1] + 1).to(dtype)
     scale = degrees.rsqrt()
-    return scale, scale, missing / degrees
+    return scale, scale, degrees.reciprocal()
 
 
 def _weighted(propagate: Propagation, given: Tensor, loop_fill: float | None) -> Adjacency:
@@ -89,51 +105,71 @@ def _weighted(propagate: Propagation, given: Tensor, loop_fill: float | None) ->
         weight = torch.where(is_loop, 0, weight)
     degrees = groups.reduce(weight, edges[0 if reverse else 1], False, 0, nodes, "sum")
     scale = _inverse_root(degrees if loop_weight is None else degrees + loop_weight)
-    weight = weight * primitives.sddmm(*propagate.graph, scale, scale, "dot", 1, None, None)
+    # One scale at a time: the product of two can overflow where the weights are tiny.
+    for end in range(2):
+        weight = weight * groups.gather(scale, edges[end], False, 0, propagate.num_edges)
     loop_weight = None if loop_weight is None else loop_weight * scale * scale
     return Adjacency(propagate, weight, given.dtype, loop_weight=loop_weight)
 
 
-def explicit(propagate: Propagation, weight: Tensor | None) -> Adjacency:
-    return Adjacency(propagate, weight, None if weight is None else weight.dtype)
+class Normalization(NamedTuple):
+    """How a layer asks for D^-1/2 (A + I) D^-1/2."""
+
+    home: ModuleType  # the layer's, whose `gcn_norm` is the one that the guard has seen
+    adds_loops: bool
+    is_improved: bool = False
+    has_cache: bool = False  # whether the layer minds `cached` and `_cached_edge_index`
+    is_explicit: bool = False  # whether every term must be among the weights, in PyG's order
+
+
+def _as_pyg_normalizes(
+    layer: MessagePassing,
+    propagate: Propagation,
+    x: Tensor,
+    weight: Tensor | None,
+    how: Normalization,
+) -> tuple[Tensor, Tensor]:
+    # On the host, because PyG removes loops with a boolean mask.
+    edges = propagate.graph[0].to("cpu", torch.int64, copy=True)
+    given = None if weight is None else weight.cpu()
+    options = how.is_improved, how.adds_loops, layer.flow, x.dtype
+    edges, normalized = how.home.gcn_norm(edges, given, x.shape[-2], *options)
+    return edges.to(x.device), normalized.to(x.device)
 
 
 def adjacency_of(
-    layer: Any, x: Any, edge_index: Any, weight: Any, *, loops: bool, is_explicit: bool = False
+    layer: MessagePassing,
+    x: Tensor,
+    edge_index: Tensor,
+    weight: Tensor | None,
+    how: Normalization | None,
 ) -> Adjacency:
-    """A, or D^-1/2 (A + I) D^-1/2 if the layer normalises, minding its `cached` and `improved`.
-
-    With `is_explicit`, every term is among the weights, in PyG's order.
-    """
-    normalizes, improved = getattr(layer, "normalize", True), getattr(layer, "improved", False)
-    cache = getattr(layer, "_cached_edge_index", None) if normalizes else None
+    cache = layer._cached_edge_index if how is not None and how.has_cache else None
     if cache is not None and isinstance(edge_index, Tensor):
-        edge_index, weight = cache
+        edge_index, weight, how = cache[0], cache[1], None
     propagate = plan_propagation(layer, x, x, edge_index, weight)
-    if not normalizes or cache is not None:
+    if how is None:
         return explicit(propagate, weight)
+    loops, caches = bool(how.adds_loops), how.has_cache and layer.cached
+    if caches or how.is_explicit or propagate.reduce != "sum":
 
-    caches = getattr(layer, "cached", False) and hasattr(layer, "_cached_edge_index")
-    # PyG's versions disagree on what `improved` means without weights.
-    if caches or is_explicit or propagate.reduce != "sum" or (improved and weight is None):
-
-        def normalize() -> Any:
-            # On the host, because PyG removes loops with a boolean mask.
-            edges = propagate.graph[0].to("cpu", torch.int64, copy=True)
-            given = None if weight is None else weight.cpu()
-            parts = gcn_norm(edges, given, x.shape[-2], improved, loops, layer.flow, x.dtype)
-            return parts[0].to(x.device), parts[1].to(x.device)
+        def normalize() -> tuple[Tensor, Tensor]:
+            return _as_pyg_normalizes(layer, propagate, x, weight, how)
 
         is_shared = weight is None and not caches
-        key = "gcn_norm", improved, loops, x.dtype
+        key = "gcn_norm", loops, x.dtype
         normalized = propagate.derived(key, normalize) if is_shared else normalize()
         if caches:
             layer._cached_edge_index = normalized
         return explicit(propagate.along(normalized[0]), normalized[1])
     if weight is not None:
-        return _weighted(propagate, weight, (2.0 if improved else 1.0) if loops else None)
+        return _weighted(propagate, weight, (2.0 if how.is_improved else 1.0) if loops else None)
+    # Without weights, PyG ignores `improved`.
+    if not (is_eager_cpu(x) or (x.is_cpu and torch.compiler.is_compiling())):
+        # Only the CPU kernel applies both scales before it adds, and so never overflows early.
+        return _weighted(propagate, x.new_ones(propagate.num_edges), 1.0 if loops else None)
     exact = accumulator_dtype(x.dtype)
     scales = propagate.derived(
-        ("gcn", loops, exact), lambda: _unweighted_scales(propagate.graph, loops, exact)
+        ("gcn", loops, exact), lambda: _unweighted_scales(propagate, loops, exact)
     )
     return Adjacency(propagate, None, x.dtype, scales)

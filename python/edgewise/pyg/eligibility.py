@@ -1,88 +1,75 @@
 """Whether anything could tell a fused layer from the stock one."""
 
-from typing import Any
+from functools import lru_cache
 
 import torch
-from torch import Tensor
 from torch.compiler import is_compiling
-from torch_geometric.nn import MessagePassing, aggr
+from torch_geometric.nn import MessagePassing
 
-from edgewise.ops.routing import FLOAT_DTYPES
+from edgewise.devices.routes import constant_when_compiled
+from edgewise.pyg.fingerprints import is_generated
+from edgewise.pyg.guards import (
+    Binding,
+    Guard,
+    methods_of,
+    recompile_if_a_helper_is_replaced,
+    recompile_if_replaced,
+)
+from edgewise.pyg.refusal import Unfused, require
+from edgewise.pyg.sublayers import objection_to_aggregation
 
-_REDUCTIONS = {
-    aggr.SumAggregation: "sum",
-    aggr.MeanAggregation: "mean",
-    aggr.MinAggregation: "min",
-    aggr.MaxAggregation: "max",
-}
-_SUMMARIES = {**_REDUCTIONS, aggr.VarAggregation: "var", aggr.StdAggregation: "std"}
-_STEPS = ("message", "aggregate", "update", "edge_update", "propagate", "edge_updater", "__norm__")
-
-
-class Unfused(Exception):
-    """Leaves a call to PyG, to serve or to refuse in its own words. Raise it before any effect."""
-
-
-def require(condition: bool, reason: str) -> None:
-    if not condition:
-        raise Unfused(reason)
+# For each class that has a rule, our hook on its `forward`, and the steps which that may call.
+_hooks: dict[type, object] = {}
+_steps: dict[type, tuple[str, ...]] = {}
 
 
-def has_hooks(module: Any) -> bool:
-    return bool(
-        module._forward_hooks
-        or module._forward_pre_hooks
-        or module._backward_hooks
-        or module._backward_pre_hooks
-    )
+def watch(stock: type, hook: object) -> None:
+    _hooks[stock] = hook
+    _steps[stock] = tuple(name for name in methods_of(stock) if name != "forward")
 
 
-def is_dense_float(value: Any) -> bool:
-    return (
-        isinstance(value, Tensor) and value.layout == torch.strided and value.dtype in FLOAT_DTYPES
-    )
+def hooked_class_of(layer: MessagePassing) -> type | None:
+    """The class whose rule a call of the layer reaches first, if it reaches one directly."""
+    forward = getattr(layer.forward, "__func__", None)
+    return next((stock for stock, hook in _hooks.items() if hook is forward), None)
 
 
-def is_generated(method: Any) -> bool:
-    """Whether PyG wrote this `propagate` or `edge_updater` from its template."""
-    return str(method.__module__).endswith(("_propagate", "_edge_updater"))
+@lru_cache(maxsize=256)
+def layer_guard(kind: type, stock: type, is_interpreted: bool) -> Guard:
+    """`is_interpreted` is for a layer that runs PyG's general `propagate`, not its class's."""
+    roots = [Binding(f"{stock.__name__}.forward", _hooks[stock], "__wrapped__", True)]
+    if is_interpreted:
+        roots.append(Binding(f"{stock.__name__}.propagate", MessagePassing, "propagate", True))
+    return Guard(*roots, kind=kind, stock=stock)
 
 
-def reduction_of(aggregation: Any) -> str | None:
-    return _REDUCTIONS.get(type(aggregation))
+def _objection_to_code(kind: type, stock: type, is_interpreted: bool) -> str:
+    return layer_guard(kind, stock, is_interpreted).objection()
 
 
-def summaries_of(multi: Any) -> list[str] | None:
-    """The reductions of a MultiAggregation, if one pass gives them all."""
-    if type(multi) is not aggr.MultiAggregation or len(multi.aggrs) < 2:
-        return None
-    for part in multi.aggrs:
-        is_semi = getattr(getattr(part, "var_aggr", part), "semi_grad", False)
-        if type(part) not in _SUMMARIES or has_hooks(part) or is_semi:
-            return None
-    return [_SUMMARIES[type(part)] for part in multi.aggrs]
+constant_when_compiled(_objection_to_code)
 
 
-def _check_steps(namespace: Any) -> None:
-    for step in _STEPS:
-        # PyG itself rebinds `propagate`, in each subclass and when explain mode ends.
-        if step in namespace and not (
-            is_generated(namespace[step])
-            or getattr(namespace[step], "__func__", None) is MessagePassing.propagate
-        ):
-            raise Unfused(f"its `{step}` has been replaced")
+def _check_code(layer: MessagePassing, stock: type) -> None:
+    is_interpreted = False
+    for step in _steps[stock]:
+        if step in layer.__dict__:
+            # PyG itself binds `propagate` on a layer that is decomposed, or has been explained.
+            own = layer.__dict__[step]
+            is_bound = step == "propagate" and getattr(own, "__self__", None) is layer
+            is_interpreted = is_bound and own.__func__ is MessagePassing.propagate
+            if not (is_interpreted or (is_bound and is_generated(own.__func__))):
+                raise Unfused(f"its `{step}` has been replaced")
+    if is_compiling():
+        recompile_if_replaced(layer, _steps[stock])
+        recompile_if_a_helper_is_replaced()
+    objection = _objection_to_code(type(layer), stock, is_interpreted)
+    require(not objection, objection)
 
 
-@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
-def _has_own_steps(stock: Any) -> bool:
-    for step in stock.message, stock.aggregate, stock.update, stock.edge_update:
-        if not step.__module__.startswith("torch_geometric"):
-            return False
-    return True
-
-
-def check_layer(layer: Any, stock: type) -> None:
+def check_layer(layer: MessagePassing, stock: type) -> None:
     """Refuses a layer, of the class `stock` or a subclass, for what holds whatever its input."""
+    _check_code(layer, stock)  # First, as an unknown release may lack the attributes below.
     require(not layer._explain, "explain mode is on")
     if is_compiling():
         require(not torch.onnx.is_in_onnx_export(), "it is being exported to ONNX")
@@ -103,13 +90,5 @@ def check_layer(layer: Any, stock: type) -> None:
         ),
         "it has hooks inside `propagate`",
     )
-    _check_steps(layer.__dict__)
-    require(_has_own_steps(stock), "a step has been replaced on PyG's class")
-    if type(layer) is not stock:
-        for kind in type(layer).__mro__:
-            if kind not in stock.__mro__:
-                _check_steps(kind.__dict__)
-    aggregation = layer.aggr_module
-    if reduction_of(aggregation) is None and summaries_of(aggregation) is None:
-        raise Unfused(f"{type(aggregation).__name__} has no fused form")
-    require(not has_hooks(aggregation), "its aggregation has hooks")
+    objection = objection_to_aggregation(layer.aggr_module)
+    require(not objection, objection)

@@ -8,27 +8,24 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from torch import Tensor
-from torch.compiler import is_compiling
 
 from edgewise.ops import scatter as scattering
 from edgewise.ops.multi import multi_scatter
 from edgewise.ops.routing import FLOAT_DTYPES, has_plain_memory, is_eager_cpu, is_intercepted
 from edgewise.ops.softmax import softmax as fused_softmax
-from edgewise.pyg import scope
-from edgewise.pyg.eligibility import summaries_of
+from edgewise.pyg.sublayers import summaries_of, takes_one_pass
 
 _REDUCTIONS = ("sum", "add", "mean", "min", "max", "amin", "amax", "mul")
 _LEAST_VARIANCE = 1e-5
 
 
 def _is_eager_elsewhere(src: Any) -> bool:
-    return not is_compiling() and isinstance(src, Tensor) and not (src.is_cpu or is_intercepted())
+    return isinstance(src, Tensor) and not (src.is_cpu or is_intercepted())
 
 
 def _applies(src: Any, groups: Any) -> bool:
     return (
-        scope.is_active()
-        and (is_eager_cpu(src) or _is_eager_elsewhere(src))
+        (is_eager_cpu(src) or _is_eager_elsewhere(src))
         and src.dtype in FLOAT_DTYPES
         and isinstance(groups, Tensor)
         and groups.ndim == 1
@@ -63,9 +60,7 @@ def softmax(
 ) -> Any:
     if not _applies(src, index if ptr is None else ptr):
         return None
-    out = _unless_refused(fused_softmax, src, index, ptr, num_nodes, dim)
-    # Our backward pass reads the result, which PyG's callers are free to change in place.
-    return out.clone() if out is not None and out.requires_grad else out
+    return _unless_refused(fused_softmax, src, index, ptr, num_nodes, dim)
 
 
 def combine_summaries(
@@ -86,9 +81,9 @@ def combine_summaries(
 def multi_aggregate(
     multi: Any, x: Any, index: Any = None, ptr: Any = None, dim_size: Any = None, dim: Any = -2
 ) -> Any:
-    names = summaries_of(multi) if _applies(x, index) else None
-    if names is None:
+    if not (_applies(x, index) and takes_one_pass(multi)):
         return None
+    names = summaries_of(multi)
     options = {"dim": dim, "dim_size": dim_size, "correction": 0}
     return combine_summaries(
         multi, names, lambda wanted: _unless_refused(multi_scatter, x, index, wanted, **options)

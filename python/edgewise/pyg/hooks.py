@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator
+from types import SimpleNamespace
 from typing import Any
 from weakref import WeakSet
 
@@ -9,12 +10,15 @@ import torch
 from torch.compiler import is_compiling
 from torch_geometric import nn, utils
 
-from edgewise.pyg import functions, records, restore_mark, scope, sparse_input
+from edgewise.pyg import eligibility, functions, records, restore_mark, scope, sparse_input
 from edgewise.pyg.corrections import correct_pyg
-from edgewise.pyg.eligibility import Unfused, check_layer
+from edgewise.pyg.eligibility import check_layer
+from edgewise.pyg.guards import Binding, Guard
 from edgewise.pyg.patching import preceded, rebind, surround_calls
+from edgewise.pyg.refusal import Unfused
 from edgewise.pyg.rules import RULES
 
+Hook = Callable[..., object]
 _NO_RULE = "it has no fused form; its own code runs on Edgewise's gather, scatter and softmax"
 
 
@@ -54,18 +58,37 @@ def _call_layer(layer: Any, call: Callable[..., Any], args: Any, kwargs: Any) ->
     return out
 
 
+FUNCTION_GUARDS: list[Guard] = []
+
+
+def _guarded(stock: Hook, attempt: Hook, key: str, kind: type = object) -> Hook:
+    """Puts `attempt` before a function, or a method of `kind`, for as long as its code is known."""
+    root = Binding(key, SimpleNamespace(stock=stock), "stock", kind is not object)
+    guard = Guard(root, kind=kind, stock=kind)
+    FUNCTION_GUARDS.append(guard)
+
+    def if_known(*args: object, **kwargs: object) -> object:
+        return attempt(*args, **kwargs) if scope.is_active() and not guard.objection() else None
+
+    return preceded(stock, if_known)
+
+
+def _hook_method(kind: type, name: str, attempt: Hook) -> None:
+    if hasattr(kind, name):
+        key = f"{kind.__name__}.{name}"
+        setattr(kind, name, _guarded(getattr(kind, name), attempt, key, kind))
+
+
 for _kind, _rule in RULES.items():
     _kind.forward = preceded(_kind.forward, _attempt(_kind, _rule))
+    eligibility.watch(_kind, _kind.forward)
 surround_calls(nn.MessagePassing, _call_layer)
-nn.MultiAggregation.forward = preceded(nn.MultiAggregation.forward, functions.multi_aggregate)
-if hasattr(nn.MessagePassing, "_index_select_safe"):
-    nn.MessagePassing._index_select_safe = preceded(
-        nn.MessagePassing._index_select_safe, functions.gather
-    )
+_hook_method(nn.MultiAggregation, "forward", functions.multi_aggregate)
+_hook_method(nn.MessagePassing, "_index_select_safe", functions.gather)
 _REPLACEMENTS = {
-    id(utils.scatter): preceded(utils.scatter, functions.scatter),
-    id(utils.softmax): preceded(utils.softmax, functions.softmax),
-    id(utils.spmm): preceded(utils.spmm, sparse_input.spmm),
+    id(utils.scatter): _guarded(utils.scatter, functions.scatter, "utils.scatter"),
+    id(utils.softmax): _guarded(utils.softmax, functions.softmax, "utils.softmax"),
+    id(utils.spmm): _guarded(utils.spmm, sparse_input.spmm, "utils.spmm"),
 }
 for _name in [name for name in sys.modules if name.partition(".")[0] == "torch_geometric"]:
     rebind(sys.modules[_name], _REPLACEMENTS)
@@ -125,9 +148,9 @@ def mark_modules(model: torch.nn.Module) -> None:
 def _expected_outcome(layer: Any) -> str:
     if not scope.covers(layer):
         return "it has not been accelerated"
-    kind = next((kind for kind in RULES if kind.forward is type(layer).forward), None)
+    kind = eligibility.hooked_class_of(layer)
     if kind is None:
-        return _NO_RULE
+        return "its `forward` has been replaced" if type(layer) in RULES else _NO_RULE
     try:
         check_layer(layer, kind)
     except Unfused as refusal:

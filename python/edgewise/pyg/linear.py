@@ -1,17 +1,21 @@
-"""A sum or mean commutes with a linear map, so the two can run in the cheaper order."""
+"""A sum or mean commutes with a linear map, so the two can run in the cheaper order.
 
-from typing import Any
+That holds for finite numbers only: a product can overflow that the sum would have cancelled, and
+a NaN in a row that no edge reads would reach the weights' gradient. So the map goes first only
+where its result can be checked, and PyG's order is taken if that is not finite.
+"""
+
+import math
 
 import torch
 from torch import Tensor
 from torch.nn import functional
-from torch.nn.modules import module as module_hooks
 from torch_geometric.nn import Linear
 
 from edgewise.ops.checks import autocast_dtype, cast
 from edgewise.ops.routing import is_eager_cpu
-from edgewise.pyg.eligibility import has_hooks
-from edgewise.pyg.propagation import Propagation
+from edgewise.pyg.propagation import Propagation, learns
+from edgewise.pyg.sublayers import applied, is_plain
 
 # How many multiply-adds of a dense product cost as much as one feature of one message.
 _MESSAGE_COST = 12
@@ -19,76 +23,106 @@ _MESSAGE_COST = 12
 _MAX_PROJECTED_INPUTS = 16
 
 
-def is_plain(linear: Any) -> bool:
-    """Whether calling the module does nothing but apply its weight and bias."""
+def is_finite(tensor: Tensor) -> bool:
+    return math.isfinite(tensor.detach().sum())
+
+
+def may_go_first(weight: Tensor, x: Tensor, propagate: Propagation) -> bool:
+    # float16 is so narrow that the backward pass could overflow, and that cannot be checked now.
     return (
-        type(linear) is Linear
-        and not has_hooks(linear)  # A lazy layer has one until its first call.
-        and "forward" not in linear.__dict__
-        and not module_hooks._global_forward_hooks
-        and not module_hooks._global_forward_pre_hooks
+        propagate.is_linear and is_eager_cpu(x) and autocast_dtype(weight.dtype, x) != torch.float16
     )
 
 
-def is_cheaper_first(linear: Any, x: Tensor, propagate: Propagation) -> bool:
-    """Whether to apply a plain `linear` before propagating. Ties do, as they save a pass."""
-    if not propagate.is_linear:
-        return False
-    outputs, inputs = linear.weight.shape
-    x_learns = torch.is_grad_enabled() and x.requires_grad
-    weight_learns = torch.is_grad_enabled() and linear.weight.requires_grad
+def is_cheaper_first(weight: Tensor, x: Tensor, propagate: Propagation, copies_x: bool) -> bool:
+    """Whether to multiply by `weight` before propagating. Ties do, as they save a pass."""
+    outputs, inputs = weight.shape
+    x_learns, weight_learns = learns(x), learns(weight)
     saved_features = inputs * (2 if x_learns else 1) - outputs * (
         2 if x_learns or weight_learns else 1
     )
-    if torch.compiler.is_compiling():
-        return saved_features >= 0  # A test of sizes would tie the compiled code to them.
+    saved = saved_features * propagate.num_edges - (x.shape[-2] * inputs if copies_x else 0)
     products = 1 + x_learns + weight_learns
     extra_products = (x.shape[-2] - propagate.num_receivers) * inputs * outputs * products
-    return saved_features * propagate.num_edges * _MESSAGE_COST >= extra_products
+    return saved * _MESSAGE_COST >= extra_products
 
 
-def edge_operands(linear: Any, attr: Tensor) -> tuple[Tensor, Tensor | None, Tensor | None]:
+def sent_first(
+    linear: Linear, x: Tensor, propagate: Propagation, is_kept: bool = False
+) -> Tensor | None:
+    """x times a plain `linear`'s matrix, if that should go first.
+
+    `is_kept` says that PyG's backward pass would read x too, so that no program overwrites it.
+    """
+    weight = linear.weight
+    copies_x = learns(weight) and not is_kept
+    if not (
+        may_go_first(weight, x, propagate) and is_cheaper_first(weight, x, propagate, copies_x)
+    ):
+        return None
+    sent = functional.linear(propagate.to_keep(x) if copies_x else x, weight)
+    return sent if is_finite(sent) else None
+
+
+def edge_operands(
+    linear: Linear, attr: Tensor, *, takes_bias: bool = False
+) -> tuple[Tensor, Tensor | None, Tensor | None]:
     """`linear(attr)` for a kernel: features, any projection still to apply, and any bias to add."""
-    if not is_plain(linear) or attr.shape[1] > min(_MAX_PROJECTED_INPUTS, linear.out_channels - 1):
-        return linear(attr), None, None
-    dtype = autocast_dtype(linear.weight.dtype, attr)
-    return cast(attr, dtype), cast(linear.weight, dtype).t(), linear.bias
-
-
-def _can_accumulate(out: Tensor, linear: Any, x: Tensor) -> bool:
-    """Whether `linear(x)` can be added within its product, which saves two passes over `out`."""
-    return (
+    is_projected = (
         is_plain(linear)
-        and linear.bias is None
+        and (takes_bias or linear.bias is None)
+        and attr.shape[1] == linear.weight.shape[1]
+        and attr.shape[1] <= min(_MAX_PROJECTED_INPUTS, linear.weight.shape[0] - 1)
+    )
+    if not is_projected:
+        return applied(linear, attr), None, None
+    weight = linear.weight
+    dtype = autocast_dtype(weight.dtype, attr)
+    # The kernel keeps both, where PyG keeps each only for the other's gradient.
+    attr = attr.to(dtype, copy=torch.is_grad_enabled() and not weight.requires_grad)
+    return attr, cast(weight, dtype).t().clone(memory_format=torch.contiguous_format), linear.bias
+
+
+def _can_accumulate(out: Tensor, linear: Linear, x: Tensor) -> bool:
+    """Whether a plain `linear(x)` can be added within its product, which saves two passes."""
+    return (
+        linear.bias is None
         and is_eager_cpu(out)
         and out.ndim == x.ndim == 2
-        and out.shape[0] == x.shape[0]
+        and out.shape == (x.shape[0], linear.weight.shape[0])
         and out.dtype == x.dtype == linear.weight.dtype
     )
 
 
 def neighbours_and_root(
     propagate: Propagation,
-    linear: Any,
+    linear: Linear,
     x: Tensor,
     weight: Tensor | None,
-    root_linear: Any,
+    root_linear: Linear | None,
     root: Tensor | None,
 ) -> Tensor:
     """linear(propagate(x, weight)) + root_linear(root)"""
+    if root is None or root_linear is None:
+        has_plain_root = is_kept = False
+    else:
+        has_plain_root = is_plain(root_linear)
+        is_kept = has_plain_root and learns(root_linear.weight) and (root is x or root._base is x)
+    if is_kept:
+        propagate.borrowed = propagate.borrowed[1:]
     is_rewritable = is_plain(linear) and (weight is None or weight.dtype == x.dtype)
-    if is_rewritable and is_cheaper_first(linear, x, propagate):
-        sent = functional.linear(x, linear.weight)
+    sent = sent_first(linear, x, propagate, is_kept) if is_rewritable else None
+    if sent is not None:
         # Under autocast, everything takes the product's dtype, as it would afterwards.
         return propagate(
             sent,
             None if weight is None else cast(weight, sent.dtype),
-            addend=None if root is None else root_linear(root),
+            addend=None if root is None or root_linear is None else root_linear(root),
             bias=None if linear.bias is None else cast(linear.bias, sent.dtype),
         )
     out = linear(propagate(x, weight))
-    if root is None:
+    if root is None or root_linear is None:
         return out
-    if is_rewritable and _can_accumulate(out, root_linear, root):
+    if is_rewritable and has_plain_root and _can_accumulate(out, root_linear, root):
         return out.addmm_(root, root_linear.weight.t())
     return out + root_linear(root)

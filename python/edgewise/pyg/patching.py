@@ -5,6 +5,8 @@ from collections.abc import Callable
 from types import FunctionType, ModuleType
 from typing import Any
 
+_BEHIND = "_edgewise_behind"  # (our wrapper, what it wraps), as others copy its attributes
+
 
 def _own_copy(wrapper: Any, name: str, namespace: dict[str, Any]) -> Any:
     # torch.compile keeps a few compilations for each code object, so wrappers must not share one.
@@ -14,13 +16,24 @@ def _own_copy(wrapper: Any, name: str, namespace: dict[str, Any]) -> Any:
 
 def preceded(stock: Any, attempt: Callable[..., Any]) -> Any:
     """`stock`, but run only if `attempt` gives None for the same arguments."""
+    if not isinstance(stock, FunctionType):  # The program has put something of its own there.
+        return stock
 
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         out = attempt(*args, **kwargs)
         return stock(*args, **kwargs) if out is None else out
 
     # TorchScript compiles the source behind `__wrapped__`, but looks its names up in our globals.
-    return functools.update_wrapper(_own_copy(wrapper, stock.__name__, stock.__globals__), stock)
+    hooked = _own_copy(wrapper, stock.__name__, stock.__globals__)
+    vars(functools.update_wrapper(hooked, stock))[_BEHIND] = hooked, stock
+    return hooked
+
+
+def stock_of(value: object) -> object:
+    """What stands behind our own wrappers, and behind no one else's."""
+    while isinstance(value, FunctionType) and vars(value).get(_BEHIND, [None])[0] is value:
+        value = vars(value)[_BEHIND][1]
+    return value
 
 
 def surround_calls(kind: type, around: Callable[..., Any]) -> None:
@@ -32,7 +45,9 @@ def surround_calls(kind: type, around: Callable[..., Any]) -> None:
         call = super(kind, self).__call__ if own is None else own.__get__(self)  # type: ignore[arg-type]
         return around(self, call, args, kwargs)
 
-    kind.__call__ = _own_copy(wrapper, "__call__", globals())  # type: ignore[method-assign]
+    hooked = _own_copy(wrapper, "__call__", globals())
+    vars(hooked)[_BEHIND] = hooked, kind.__call__
+    kind.__call__ = hooked  # type: ignore[method-assign]
 
 
 def rebind(module: Any, replacements: dict[int, Any]) -> None:

@@ -2,21 +2,24 @@
 
 from typing import Any
 
+import torch
 from torch import Tensor
 from torch_geometric import nn
 
 from edgewise.ops import plans
 from edgewise.ops.routing import is_eager_cpu
-from edgewise.pyg import scope
-from edgewise.pyg.propagation import pair
+from edgewise.pyg.propagation import multiplies_alike, pair
 
 _IGNORING_VALUES = (nn.SAGEConv, nn.GINConv)
+_NORMALIZING = (nn.GCNConv, nn.GCN2Conv, nn.LGConv, nn.APPNP, nn.SGConv, nn.TAGConv)
 # Others read a matrix's values as edge types, or take no matrix.
 _TAKING_MATRICES = (
     *_IGNORING_VALUES,
     *(nn.GraphConv, nn.GatedGraphConv, nn.GATConv, nn.GATv2Conv, nn.TransformerConv),
-    *(nn.GCNConv, nn.GCN2Conv, nn.LGConv, nn.APPNP, nn.SGConv, nn.TAGConv),
+    *_NORMALIZING,
 )
+# With any of these, PyG treats a matrix otherwise than its edges.
+_OPTIONS_FOR_MATRICES = ("cached", "_cached_adj_t", "_cached_edge_index", "improved", "edge_dim")
 
 
 def _is_ours(value: Any) -> bool:
@@ -25,7 +28,7 @@ def _is_ours(value: Any) -> bool:
 
 def spmm(src: Any, other: Any, reduce: Any = "sum") -> Any:
     """In front of PyG's, which would hand most products to torch.sparse."""
-    if not (_is_ours(src) and scope.is_active() and is_eager_cpu(other) and other.ndim >= 2):
+    if not (_is_ours(src) and is_eager_cpu(other) and other.ndim >= 2):
         return None
     return src.matmul(other, reduce) if reduce in ("sum", "add", "mean", "min", "max") else None
 
@@ -41,7 +44,11 @@ def with_plain_edges(layer: Any, kind: type, args: Any, kwargs: Any) -> Any:
         and (kind in _IGNORING_VALUES or not matrix.has_value())
         and all(option is None for option in (*args[at + 1 :], *kwargs.values()))
         and layer.flow == "source_to_target"
-        and not any(getattr(layer, option, False) for option in ("cached", "improved", "edge_dim"))
+        and not any(getattr(layer, option, False) for option in _OPTIONS_FOR_MATRICES)
+        and not (kind is nn.APPNP and layer.dropout > 0 and layer.training)
+        and multiplies_alike(layer)
+        # Weights on edges promote the features, and those in a matrix do not.
+        and not (kind in _NORMALIZING and torch.is_autocast_enabled("cpu"))
         and all(isinstance(rows, Tensor) and rows.ndim >= 2 for rows in (x, root))
         and matrix.sparse_sizes() == (root.shape[-2], x.shape[-2])
         and is_eager_cpu(matrix.storage.col())

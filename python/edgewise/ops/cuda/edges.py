@@ -85,6 +85,11 @@ def rectified_scores(*args: Any) -> Tensor:
     return out
 
 
+def _read_products(slopes: Tensor, rows: Tensor) -> Tensor:
+    """A row that no edge reads has the slope 0, and may hold NaN."""
+    return torch.where(slopes == 0, 0, slopes * rows).sum(0)
+
+
 def rectified_scores_backward(*args: Any) -> tuple[Tensor, Tensor, Tensor]:
     key, query, vector, slope, grad = args[4:]
     senders, receivers = _ends(*args[:4])
@@ -105,5 +110,5 @@ def rectified_scores_backward(*args: Any) -> tuple[Tensor, Tensor, Tensor]:
     at_keys = slopes(senders, receivers, key, query)
     at_queries = slopes(receivers, senders, query, key)
     # leaky_relu(z) is z times its slope, so the vector's gradient needs no pass over the edges.
-    grad_vector = (at_keys * key).sum(0) + (at_queries * query).sum(0)
+    grad_vector = _read_products(at_keys, key) + _read_products(at_queries, query)
     return at_keys * vector, at_queries * vector, grad_vector.view(vector.shape)

@@ -121,30 +121,35 @@ def summarize(
     return receivers.sum(sent), receivers.sum(centred * centred), *extremes, *ties
 
 
+def _learns(operand: Tensor | None) -> bool:
+    return operand is not None and operand.requires_grad
+
+
 def pull_back(
     forward: Callable[..., Sequence[Tensor]],
     inputs: Sequence[Any],
     grads: Sequence[Tensor | None],
 ) -> tuple[Tensor, ...]:
-    """The gradients of `forward(*inputs)`, themselves differentiable; empty for a None."""
+    """The gradients of `forward(*inputs)`, themselves differentiable.
+
+    That of a None is empty, and that of an input which needs none is 0.
+    """
     keeps_graph = torch.is_grad_enabled()
     with torch.enable_grad():
         # Views keep apart the roles of a tensor that is passed twice.
-        leaves = [
-            x if x is None else x.view_as(x) if x.requires_grad else x.detach().requires_grad_()
-            for x in inputs
-        ]
-        pairs = [pair for pair in zip(forward(*leaves), grads, strict=False) if pair[1] is not None]
+        leaves = [x.view_as(x) if _learns(x) else x for x in inputs]
+        results = zip(forward(*leaves), grads, strict=False)
+        pairs = [(out, grad) for out, grad in results if grad is not None and out.requires_grad]
         found = iter(
             torch.autograd.grad(
                 [output for output, _ in pairs],
-                [x for x in leaves if x is not None],
+                [x for x in leaves if _learns(x)],
                 [grad for _, grad in pairs],  # type: ignore[misc]
                 create_graph=keeps_graph,
                 allow_unused=True,
             )
         )
-    gradients = [(x, None if x is None else next(found)) for x in leaves]
+    gradients = [(x, next(found) if _learns(x) else None) for x in leaves]
     return tuple(
         inputs[0].new_empty(0) if x is None else torch.zeros_like(x) if grad is None else grad
         for x, grad in gradients

@@ -23,6 +23,10 @@ from edgewise.runtime import new_output
 
 EDGES = "Tensor edges, SymInt sources, SymInt targets, bool reverse"
 _SCALES = "Tensor? source_scale, Tensor? target_scale"
+SPMM_SCHEMA = (
+    f"({EDGES}, Tensor x, Tensor? weight, str reduce, {_SCALES}, "
+    "Tensor? self_scale, Tensor? addend, Tensor? bias) -> Tensor"
+)
 _NO_EDGE_GRADIENTS = (None,) * 4
 _NO_EXTRAS = (None,) * 5
 
@@ -81,7 +85,7 @@ def _spmm(
     return out
 
 
-def _save_spmm(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+def save_spmm(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     edges, *ctx.graph, x, weight, ctx.reduce = inputs[:7]
     is_linear = ctx.reduce in ("sum", "mean")
     keeps_x = not is_linear or (weight is not None and weight.requires_grad)
@@ -103,7 +107,10 @@ def _extreme_gradients(
     return cast(grad_x, dtype), cast(grad_weight, dtype) if for_weight else None
 
 
-def _spmm_derivative(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+def spmm_derivative(
+    ctx: Any, grad: Tensor, without_loops: Callable[..., Tensor] | None = None
+) -> tuple[Tensor | None, ...]:
+    """`without_loops` is the op that was called, if that left the self-loops out."""
     edges, x, weight, result, source_scale, target_scale, self_scale = ctx.saved_tensors
     sources, targets, reverse = ctx.graph
     graph = edges, sources, targets, reverse
@@ -118,9 +125,13 @@ def _spmm_derivative(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
             target_scale = inverse if target_scale is None else inverse * target_scale
         if needs[4]:
             scales = target_scale, source_scale, self_scale
-            grad_x = spmm(*graph[:3], not reverse, grad, weight, "sum", *scales, None, None)
+            backwards = *graph[:3], not reverse
+            grad_x = (without_loops or spmm)(*backwards, grad, weight, "sum", *scales, None, None)
         if needs[5]:
             grad_weight = sddmm(*graph, x, grad, "dot", weight.ndim, source_scale, target_scale)
+            if without_loops is not None:
+                is_loop = along(edges[0] == edges[1], 0, weight.ndim)
+                grad_weight = torch.where(is_loop, 0, grad_weight)
     if needs[11]:
         grad_bias = grad.sum(0)
     grad_addend = grad if needs[10] else None
@@ -131,17 +142,16 @@ def _spmm_derivative(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
 # `weight` matches the first feature dimensions of x. Only sum and mean take the last five terms.
 spmm = Primitive(
     "spmm",
-    f"({EDGES}, Tensor x, Tensor? weight, str reduce, {_SCALES}, "
-    "Tensor? self_scale, Tensor? addend, Tensor? bias) -> Tensor",
+    SPMM_SCHEMA,
     native=_spmm,
     allocate=allocate_received,
     portable=portable.spmm,
     cuda=(cuda.spmm, cuda.can_pass),
     on_device=_if_large(
-        with_derivative("spmm", chunked.spmm, _save_spmm, _spmm_derivative), portable.spmm
+        with_derivative("spmm", chunked.spmm, save_spmm, spmm_derivative), portable.spmm
     ),
-    save=_save_spmm,
-    backward=_spmm_derivative,
+    save=save_spmm,
+    backward=spmm_derivative,
 )
 
 

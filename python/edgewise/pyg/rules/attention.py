@@ -1,24 +1,25 @@
 """Attention layers."""
 
-import inspect
+from types import ModuleType
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch_geometric.nn import GATConv
-from torch_geometric.utils import add_self_loops, remove_self_loops
+from torch_geometric import EdgeIndex
+from torch_geometric.nn import GATConv, conv
 
 from edgewise.ops.attention import attend
-from edgewise.ops.checks import accumulator_dtype, cast
+from edgewise.ops.checks import accumulator_dtype, autocast_dtype, cast
 from edgewise.ops.primitives.head_scores import head_scores
-from edgewise.pyg.eligibility import is_generated, require
-from edgewise.pyg.linear import edge_operands, is_plain
+from edgewise.pyg.fingerprints import is_generated
+from edgewise.pyg.linear import edge_operands
 from edgewise.pyg.propagation import Propagation, check_edge_features, pair, plan_propagation
+from edgewise.pyg.refusal import require
+from edgewise.pyg.sublayers import applied, is_plain
 
-# Older versions of both GAT layers return their weights when asked with False, too.
-_FALSE_ASKS_FOR_WEIGHTS = "isinstance(return_attention_weights" in inspect.getsource(
-    GATConv.forward
-)
+# Older versions of both GAT layers have no residual, and return their weights for False too.
+_GAT_NAMES = getattr(getattr(GATConv.forward, "__code__", None), "co_names", ())
+_FALSE_ASKS_FOR_WEIGHTS, _HAS_RESIDUAL = "bool" in _GAT_NAMES, "res" in _GAT_NAMES
 
 
 def _gat_returns_weights(asked: Any) -> bool:
@@ -29,14 +30,32 @@ def _as_matrix(attr: Any) -> Any:
     return attr.view(-1, 1) if isinstance(attr, Tensor) and attr.ndim == 1 else attr
 
 
+def _check_scoring(layer: Any, *vectors: Tensor) -> None:
+    require(isinstance(layer.negative_slope, (int, float)), "its `negative_slope` is not a number")
+    for vector in vectors:
+        require(
+            isinstance(vector, Tensor) and vector.shape == (1, layer.heads, layer.out_channels),
+            "its attention vectors are not one for each head",
+        )
+
+
 def _plan(
-    layer: Any, x: Any, root: Any, edge_index: Any, attr: Any, size: Any = None
+    layer: Any, x: Any, root: Any, edge_index: Any, attr: Any, size: Any = None, is_gat: bool = True
 ) -> Propagation:
+    is_sized_by_edges = isinstance(edge_index, EdgeIndex) and (root is None or size is not None)
+    require(not is_sized_by_edges, "both it and its EdgeIndex say how many nodes there are")
     propagate = plan_propagation(layer, x, root, edge_index, size=size)
-    require(propagate.reduce == "sum" and x.ndim == 2, "it is not a sum over one graph")
+    is_sum = propagate.reduce == "sum" and x.ndim == 2 and layer.node_dim == 0
+    require(is_sum, "it is not a sum over one graph")
+    require(
+        isinstance(layer.dropout, (int, float)) and 0 <= layer.dropout <= 1,
+        "its `dropout` is not a plain chance",
+    )
     require(layer.decomposed_layers == 1, "it is decomposed")
     # Without its generated code, PyG swaps the roles within a pair when messages flow back.
-    require(not propagate.graph[3] or is_generated(layer.propagate), "it flows back")
+    if propagate.graph[3]:
+        for step in (layer.propagate, layer.edge_updater) if is_gat else (layer.propagate,):
+            require(is_generated(step.__func__), "it flows back")
     if attr is not None:
         check_edge_features(attr, propagate)
     return propagate
@@ -53,10 +72,14 @@ def _with_loops_unmasked(propagate: Propagation, count: int) -> Propagation:
     return Propagation(propagate.layer, torch.stack(ends[::-1] if reverse else ends), *sizes)
 
 
-def _loop_features_unmasked(layer: Any, propagate: Propagation, attr: Tensor, count: int) -> Tensor:
+def _loop_features_unmasked(
+    home: ModuleType, layer: Any, propagate: Propagation, attr: Tensor, count: int
+) -> Tensor:
     edges, spare = propagate.graph[0], max(propagate.graph[1:3])
     diverted = torch.where(edges[0] == edges[1], spare, edges).long()
-    return add_self_loops(diverted, attr, layer.fill_value, spare + 1)[1][: len(attr) + count]
+    # A tensor of fill values may have a row for each loop, and takes nothing from the edges.
+    nodes = spare + 1 if isinstance(layer.fill_value, str) else count
+    return home.add_self_loops(diverted, attr, layer.fill_value, nodes)[1][: len(attr) + count]
 
 
 def _attend(
@@ -73,24 +96,28 @@ def _attend(
 
 
 def _with_loops(
-    layer: Any, propagate: Propagation, edge_index: Any, attr: Any, shows_edges: bool
+    home: ModuleType, layer: Any, propagate: Propagation, edge_index: Any, attr: Any, shows: bool
 ) -> tuple[Propagation, Any, Any]:
-    """Replaces the graph's own loops with one for each node that is on both sides."""
+    """Replaces the graph's own loops with one for each node that is on both sides.
+
+    `home` is the module whose helpers the guard has seen. `shows` says that the edges are returned.
+    """
     if not layer.add_self_loops:
         return propagate, edge_index, attr
     count = min(propagate.graph[1:3])
-    if not (edge_index.is_cpu or shows_edges):
-        attr = None if attr is None else _loop_features_unmasked(layer, propagate, attr, count)
+    if not (edge_index.is_cpu or shows):
+        if attr is not None:
+            attr = _loop_features_unmasked(home, layer, propagate, attr, count)
         return _with_loops_unmasked(propagate, count), edge_index, attr
-    if shows_edges or attr is not None:
-        edge_index, attr = remove_self_loops(edge_index, attr)
-        edge_index, attr = add_self_loops(edge_index, attr, layer.fill_value, count)
+    if shows or attr is not None:
+        edge_index, attr = home.remove_self_loops(edge_index, attr)
+        edge_index, attr = home.add_self_loops(edge_index, attr, layer.fill_value, count)
         if not edge_index.is_cpu:
             return propagate.along(edge_index), edge_index, attr
 
     def looped() -> Tensor:
         edges = propagate.graph[0]
-        loops = torch.arange(count, dtype=edges.dtype).expand(2, count)
+        loops = torch.arange(count, dtype=edges.dtype, device=edges.device).expand(2, count)
         return torch.cat([edges[:, edges[0] != edges[1]], loops], 1)
 
     return propagate.along(propagate.derived("loops", looped)), edge_index, attr
@@ -116,7 +143,7 @@ def _joined(layer: Any, heads: Tensor, *terms: Tensor | None) -> Tensor:
 
 
 def _residual(layer: Any, root: Tensor | None) -> Tensor | None:
-    linear = getattr(layer, "res", None)
+    linear = layer.res if _HAS_RESIDUAL else None
     return None if linear is None or root is None else linear(root)
 
 
@@ -135,9 +162,15 @@ def _head_scores(rows: Tensor, *vectors: Tensor) -> tuple[Tensor, ...]:
 
 def _edge_scores(layer: Any, attr: Tensor) -> Tensor:
     linear = layer.lin_edge
-    if not is_plain(linear):
+    is_foldable = (
+        is_plain(linear)
+        and linear.bias is None
+        and autocast_dtype(linear.weight.dtype, attr) != torch.float16  # The product may overflow.
+        and linear.weight.requires_grad  # Or else PyG would not keep `attr`.
+    )
+    if not is_foldable:
         return _head_scores(_by_head(layer, linear(attr)), layer.att_edge)[0]
-    weight = linear.weight.view(layer.heads, layer.out_channels, -1)
+    weight = linear.weight.reshape(layer.heads, layer.out_channels, -1).clone()
     return attr @ (weight * layer.att_edge[0].unsqueeze(-1)).sum(1).t()
 
 
@@ -149,22 +182,24 @@ def gat(
     size: Any = None,
     return_attention_weights: Any = None,
 ) -> Any:
-    x, root = pair(x)
+    is_single, (x, root) = isinstance(x, Tensor), pair(x)
     attr = None if layer.lin_edge is None else _as_matrix(edge_attr)
+    _check_scoring(layer, layer.att_src, layer.att_dst, *[] if attr is None else [layer.att_edge])
     propagate = _plan(layer, x, root, edge_index, attr, size)
     returns_weights = _gat_returns_weights(return_attention_weights)
     residual = _residual(layer, root)
-    sent = _by_head(layer, (layer.lin_src if layer.lin is None else layer.lin)(x))
-    if root is x and layer.lin is not None:
+    sent = _by_head(layer, applied(layer.lin_src if layer.lin is None else layer.lin, x))
+    if layer.lin is not None and (is_single or (root is x and is_plain(layer.lin))):
         key, query = _head_scores(sent, layer.att_src, layer.att_dst)
     else:
         (key,) = _head_scores(sent, layer.att_src)
         if root is None:
             query = key.new_zeros(propagate.num_receivers, layer.heads)
         else:
-            own = _by_head(layer, (layer.lin_dst if layer.lin is None else layer.lin)(root))
+            own = _by_head(layer, applied(layer.lin_dst if layer.lin is None else layer.lin, root))
             (query,) = _head_scores(own, layer.att_dst)
-    propagate, edge_index, attr = _with_loops(layer, propagate, edge_index, attr, returns_weights)
+    given = propagate, edge_index, attr, returns_weights
+    propagate, edge_index, attr = _with_loops(conv.gat_conv, layer, *given)
     operands = query, key, sent, None if attr is None else _edge_scores(layer, attr), None, None
     heads, weights = _attend(layer, propagate, "gat", operands, returns_weights)
     out = _joined(layer, heads, residual, layer.bias)
@@ -174,15 +209,17 @@ def gat(
 def gatv2(
     layer: Any, x: Any, edge_index: Any, edge_attr: Any = None, return_attention_weights: Any = None
 ) -> Any:
-    (x, root), attr = pair(x), _as_matrix(edge_attr)
+    is_single, (x, root), attr = isinstance(x, Tensor), pair(x), _as_matrix(edge_attr)
+    _check_scoring(layer, layer.att)
     require(root is not None, "it has no destination features")
     require(attr is None or layer.lin_edge is not None, "it has edge features but no `edge_dim`")
     propagate = _plan(layer, x, root, edge_index, attr)
     returns_weights = _gat_returns_weights(return_attention_weights)
     residual = _residual(layer, root)
-    sent = _by_head(layer, layer.lin_l(x))
-    own = sent if root is x and layer.share_weights else _by_head(layer, layer.lin_r(root))
-    propagate, edge_index, attr = _with_loops(layer, propagate, edge_index, attr, returns_weights)
+    sent = _by_head(layer, applied(layer.lin_l, x))
+    own = sent if is_single and layer.share_weights else _by_head(layer, applied(layer.lin_r, root))
+    given = propagate, edge_index, attr, returns_weights
+    propagate, edge_index, attr = _with_loops(conv.gatv2_conv, layer, *given)
     operands = own, sent, sent, *_edge_rows(layer, attr), layer.att
     heads, weights = _attend(layer, propagate, "gatv2", operands, returns_weights)
     out = _joined(layer, heads, residual, layer.bias)
@@ -197,9 +234,13 @@ def transformer(
     require(
         (edge_attr is None) == (layer.lin_edge is None), "its edge features and `edge_dim` disagree"
     )
-    propagate = _plan(layer, x, root, edge_index, edge_attr)
+    propagate = _plan(layer, x, root, edge_index, edge_attr, is_gat=False)
     returns_weights = isinstance(return_attention_weights, bool)
-    projected = layer.lin_query(root), layer.lin_key(x), layer.lin_value(x)
+    projected = (
+        applied(layer.lin_query, root),
+        applied(layer.lin_key, x),
+        applied(layer.lin_value, x),
+    )
     operands = *[_by_head(layer, rows) for rows in projected], *_edge_rows(layer, edge_attr), None
     settings = layer.out_channels**-0.5, _dropout(layer), "softmax" if returns_weights else "none"
     heads, weights = attend(propagate.graph, "dot", operands, *settings)

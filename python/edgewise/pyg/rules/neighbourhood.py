@@ -8,15 +8,15 @@ from torch.nn import functional
 
 from edgewise.ops.checks import accumulator_dtype, cast
 from edgewise.ops.primitives.rectified import rectified_sum
-from edgewise.pyg.eligibility import require
 from edgewise.pyg.linear import edge_operands, neighbours_and_root
-from edgewise.pyg.propagation import check_edge_features, pair, plan_propagation
+from edgewise.pyg.propagation import check_edge_features, learns, pair, plan_propagation
+from edgewise.pyg.refusal import require
 
 
 def sage(layer: Any, x: Any, edge_index: Any, size: Any = None) -> Tensor:
     x, root = pair(x)
     propagate = plan_propagation(layer, x, root, edge_index, size=size, allows_several=True)
-    if layer.project:
+    if layer.project and hasattr(layer, "lin"):
         require(layer.flow == "source_to_target", "it projects, and flows back")
         x = layer.lin(x).relu()
     root_linear, root = (layer.lin_r, root) if layer.root_weight else (None, None)
@@ -35,8 +35,11 @@ def graph_conv(
 def gin(layer: Any, x: Any, edge_index: Any, size: Any = None) -> Tensor:
     x, root = pair(x)
     propagate = plan_propagation(layer, x, root, edge_index, size=size, allows_several=True)
-    require(root is None or root.shape[-1] == x.shape[-1], "its two inputs differ in width")
     return layer.nn(propagate(x, addend=None if root is None else (1 + layer.eps) * root))
+
+
+def _spread(matrix: Tensor, rows: int, columns: int) -> Tensor:
+    return matrix if matrix.shape == (rows, columns) else matrix.expand(rows, columns)
 
 
 def gine(layer: Any, x: Any, edge_index: Any, edge_attr: Any = None, size: Any = None) -> Tensor:
@@ -44,17 +47,30 @@ def gine(layer: Any, x: Any, edge_index: Any, edge_attr: Any = None, size: Any =
     propagate = plan_propagation(layer, x, root, edge_index, size=size)
     require(propagate.reduce == "sum" and x.ndim == 2, "it is not a sum over one graph")
     check_edge_features(edge_attr, propagate)
-    width = edge_attr.shape[1] if layer.lin is None else layer.lin.out_channels
-    require(0 < width == x.shape[1], "its edge and node features differ in width")
+    require(x.shape[1] > 0, "it has no features")
     projection = bias = None
-    if layer.lin is not None:
-        edge_attr, projection, bias = edge_operands(layer.lin, edge_attr)
+    if layer.lin is None:
+        require(edge_attr.shape[1] == x.shape[1], "its edge and node features differ in width")
+        edge_attr = edge_attr.clone() if learns(x, edge_attr) else edge_attr  # The kernel keeps it.
+    else:
+        edge_attr, projection, bias = edge_operands(layer.lin, edge_attr, takes_bias=True)
+    width = edge_attr.shape[-1] if projection is None else projection.shape[1]
+    width = width if x.shape[1] == 1 else x.shape[1]  # Either may be broadcast.
     dtype = torch.promote_types(x.dtype, edge_attr.dtype)
     exact = accumulator_dtype(dtype)
+    if projection is None:
+        edge_attr = _spread(edge_attr, propagate.num_edges, width)
+    else:
+        projection = _spread(cast(projection, exact), projection.shape[0], width)
     sent = cast(x, exact) if bias is None else cast(x, exact) + cast(bias, exact)
-    projection = None if projection is None else cast(projection, exact)
-    out = cast(rectified_sum(*propagate.graph, sent, cast(edge_attr, exact), projection), dtype)
-    return layer.nn(out if root is None else torch.addcmul(out, 1 + layer.eps, root))
+    sent = propagate.to_keep(sent) if learns(sent, edge_attr, projection) else sent
+    operands = _spread(sent, x.shape[0], width), cast(edge_attr, exact), projection
+    out = cast(rectified_sum(*propagate.graph, *operands), dtype)
+    if root is None:
+        return layer.nn(out)
+    if isinstance(layer.eps, Tensor):
+        return layer.nn(torch.addcmul(out, 1 + layer.eps, root))
+    return layer.nn(out + (1 + layer.eps) * root)
 
 
 def gated(layer: Any, x: Any, edge_index: Any, edge_weight: Any = None) -> Tensor:
@@ -62,6 +78,6 @@ def gated(layer: Any, x: Any, edge_index: Any, edge_weight: Any = None) -> Tenso
     require(x.shape[-1] <= layer.out_channels, "its input is wider than its state")
     if x.shape[-1] < layer.out_channels:
         x = functional.pad(x, (0, layer.out_channels - x.shape[-1]))
-    for weight in layer.weight:
-        x = layer.rnn(propagate(x @ weight, edge_weight), x)
+    for step in range(layer.num_layers):
+        x = layer.rnn(propagate(x @ layer.weight[step], edge_weight), x)
     return x

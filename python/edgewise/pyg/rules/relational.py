@@ -12,8 +12,9 @@ from edgewise.ops.plans import outside_inference_mode
 from edgewise.ops.primitives import edges as primitives
 from edgewise.ops.primitives import groups, sorting
 from edgewise.ops.routing import INDEX_DTYPES, is_eager_cpu
-from edgewise.pyg.eligibility import require
-from edgewise.pyg.propagation import Propagation, plan_propagation
+from edgewise.pyg.linear import is_finite, may_go_first
+from edgewise.pyg.propagation import Propagation, learns, plan_propagation
+from edgewise.pyg.refusal import require
 
 
 class _Pairs(NamedTuple):
@@ -33,7 +34,7 @@ def _find_pairs(propagate: Propagation, edge_type: Tensor, relations: int) -> _P
     senders, receivers = edges.flip(0) if propagate.graph[3] else edges
     bound = max(relations, propagate.num_receivers)
     pairs, places = sorting.coalesce(torch.stack([types, receivers]), bound, True)
-    ptr = torch.searchsorted(pairs[0], torch.arange(relations + 1))
+    ptr = torch.searchsorted(pairs[0], torch.arange(relations + 1, device=edges.device))
     starts = senders, senders * relations + types
     return _Pairs(edge_type.clone(), ptr, pairs[1], *(torch.stack([s, places]) for s in starts))
 
@@ -45,7 +46,7 @@ def _pairs_of(propagate: Propagation, edge_type: Any, relations: int) -> _Pairs:
         and edge_type.shape == (propagate.num_edges,),
         "its edge types are not an index that can be read now",
     )
-    latest: list[_Pairs] = propagate.derived(("relations", relations), list)
+    latest: list[_Pairs] = propagate.derived("relations", list, relations)
     for pairs in latest:
         if torch.equal(pairs.edge_type, edge_type):
             return pairs
@@ -70,9 +71,12 @@ def _pair_messages(layer: Any, propagate: Propagation, pairs: _Pairs, x: Tensor 
         return _reduce_pairs(propagate, pairs.from_table, table.flatten(0, 1), count)
     # Multiplying first pays if it narrows the features, and most nodes have most relations.
     narrows = weight.ndim == 3 and weight.shape[2] < weight.shape[1]
-    if narrows and propagate.is_linear and relations * x.shape[0] <= 3 * count:
-        table = (x @ weight.transpose(0, 1).flatten(1)).view(-1, layer.out_channels)
-        return _reduce_pairs(propagate, pairs.from_table, table, count)
+    if narrows and relations * x.shape[0] <= 3 * count and may_go_first(weight, x, propagate):
+        rows = propagate.to_keep(x) if learns(weight) else x
+        table = (rows @ weight.transpose(0, 1).flatten(1)).view(-1, layer.out_channels)
+        if is_finite(table):
+            return _reduce_pairs(propagate, pairs.from_table, table, count)
+    x = propagate.to_keep(x) if learns(x) and not propagate.is_linear else x
     reduced = _reduce_pairs(propagate, pairs.from_nodes, x, count)
     if weight.ndim == 3:
         return segment_matmul(reduced, pairs.ptr, weight)
@@ -83,7 +87,9 @@ def _pair_messages(layer: Any, propagate: Propagation, pairs: _Pairs, x: Tensor 
 
 def rgcn(layer: Any, x: Any, edge_index: Any, edge_type: Any = None) -> Tensor:
     given, root = x if isinstance(x, tuple) else (x, x)
-    sources = torch.arange(layer.in_channels_l) if given is None else given
+    sources = given
+    if given is None:
+        sources = torch.arange(layer.in_channels_l, device=layer.weight.device)
     root = root if isinstance(x, tuple) else sources
     require(isinstance(sources, Tensor) and isinstance(root, Tensor), "it has no features")
     shapes = sources, root
@@ -93,6 +99,9 @@ def rgcn(layer: Any, x: Any, edge_index: Any, edge_type: Any = None) -> Tensor:
         stand_in = layer.weight.new_empty(sources.shape[0], 0)
         shapes = stand_in, stand_in if root is sources else stand_in.new_empty(root.shape[0], 0)
     propagate = plan_propagation(layer, *shapes, edge_index)
+    require(shapes[0].ndim == 2, "it is not over one graph")
+    if root is given and learns(layer.root):
+        propagate.borrowed = ()  # PyG keeps it too.
     pairs = _pairs_of(propagate, edge_type, layer.num_relations)
     # PyG's layer can be scripted only once its own `forward` has set this attribute.
     if getattr(layer, "_use_segment_matmul_heuristic_output", None) is None:

@@ -1,73 +1,105 @@
 """Layers that apply a normalised adjacency or Laplacian, or a polynomial in it."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch_geometric import nn
+from torch_geometric.nn import conv
 
 from edgewise.ops.checks import cast
-from edgewise.pyg.adjacency import Adjacency, adjacency_of, explicit
-from edgewise.pyg.eligibility import require
-from edgewise.pyg.linear import is_cheaper_first, is_plain
-from edgewise.pyg.propagation import plan_propagation
+from edgewise.pyg.adjacency import Adjacency, Normalization, adjacency_of, explicit
+from edgewise.pyg.linear import is_cheaper_first, is_finite, may_go_first, sent_first
+from edgewise.pyg.propagation import learns, plan_propagation, plus
+from edgewise.pyg.refusal import require
+from edgewise.pyg.sublayers import applied, is_plain
 
 
-def _narrows_first(linears: Any, x: Tensor, adjacency: Adjacency) -> bool:
-    return all(is_plain(linear) for linear in linears) and is_cheaper_first(
-        linears[0], x, adjacency.propagate
+def _narrows_first(linears: Sequence[nn.Linear], x: Tensor, adjacency: Adjacency) -> bool:
+    """Whether to apply all the maps of a polynomial to x itself. A bias would be propagated."""
+    if len(linears) < 2 or not all(is_plain(linear) and linear.bias is None for linear in linears):
+        return False
+    weight, propagate = linears[0].weight, adjacency.propagate
+    return (
+        all(linear.weight.shape == weight.shape for linear in linears)
+        # PyG keeps x only for the first map's gradient.
+        and (learns(weight) or not learns(*[linear.weight for linear in linears]))
+        and may_go_first(weight, x, propagate)
+        and is_cheaper_first(weight, x, propagate, False)
     )
 
 
-def _biased(layer: Any, out: Tensor) -> Tensor:
-    return out if layer.bias is None else out + layer.bias
+def gcn(
+    layer: nn.GCNConv, x: Tensor, edge_index: Tensor, edge_weight: Tensor | None = None
+) -> Tensor:
+    how = Normalization(conv.gcn_conv, layer.add_self_loops, layer.improved, has_cache=True)
+    require(layer.node_dim == -2 or is_plain(layer.lin), "its `lin` may move its nodes")
+    adjacency = adjacency_of(layer, x, edge_index, edge_weight, how if layer.normalize else None)
+    return adjacency.times(applied(layer.lin, x), bias=layer.bias)
 
 
-def gcn(layer: Any, x: Any, edge_index: Any, edge_weight: Any = None) -> Tensor:
-    adjacency = adjacency_of(layer, x, edge_index, edge_weight, loops=layer.add_self_loops)
-    return adjacency.times(layer.lin(x), bias=layer.bias)
+def light(
+    layer: nn.LGConv, x: Tensor, edge_index: Tensor, edge_weight: Tensor | None = None
+) -> Tensor:
+    how = Normalization(conv.lg_conv, False) if layer.normalize else None
+    return adjacency_of(layer, x, edge_index, edge_weight, how).times(x)
 
 
-def light(layer: Any, x: Any, edge_index: Any, edge_weight: Any = None) -> Tensor:
-    return adjacency_of(layer, x, edge_index, edge_weight, loops=False).times(x)
-
-
-def appnp(layer: Any, x: Any, edge_index: Any, edge_weight: Any = None) -> Tensor:
-    drops = layer.dropout > 0 and layer.training
+def appnp(
+    layer: nn.APPNP, x: Tensor, edge_index: Tensor, edge_weight: Tensor | None = None
+) -> Tensor:
+    drops, alpha = bool(layer.dropout > 0) and layer.training, layer.alpha
     require(not drops or layer.normalize or edge_weight is not None, "it has no weights to drop")
-    adjacency = adjacency_of(
-        layer, x, edge_index, edge_weight, loops=layer.add_self_loops, is_explicit=drops
-    )
-    teleported = layer.alpha * x
+    how = Normalization(conv.appnp, layer.add_self_loops, has_cache=True, is_explicit=drops)
+    adjacency = adjacency_of(layer, x, edge_index, edge_weight, how if layer.normalize else None)
+    teleported = alpha * x
     for _ in range(layer.K):
         if drops and adjacency.weight is not None:
             adjacency = explicit(
                 adjacency.propagate, functional.dropout(adjacency.weight, layer.dropout)
             )
-        x = adjacency.times(x, teleported, factor=1 - layer.alpha)
+        if isinstance(alpha, (int, float)):
+            x = adjacency.times(x, teleported, factor=1 - alpha)
+        else:
+            x = adjacency.times(x) * (1 - alpha) + teleported
     return x
 
 
-def gcn2(layer: Any, x: Any, x_0: Any, edge_index: Any, edge_weight: Any = None) -> Tensor:
+def gcn2(
+    layer: nn.GCN2Conv,
+    x: Tensor,
+    x_0: Tensor,
+    edge_index: Tensor,
+    edge_weight: Tensor | None = None,
+) -> Tensor:
     def mixed(rows: Tensor, weight: Tensor) -> Tensor:
         return torch.addmm(rows, rows, weight, beta=1 - layer.beta, alpha=layer.beta)
 
-    adjacency = adjacency_of(layer, x, edge_index, edge_weight, loops=layer.add_self_loops)
-    initial = layer.alpha * (x_0 if x_0.shape[0] == x.shape[0] else x_0[: x.shape[0]])
-    if layer.weight2 is None:
-        return mixed(
-            adjacency.times(x, initial.expand_as(x), factor=1 - layer.alpha), layer.weight1
-        )
-    smoothed = adjacency.times(x, factor=1 - layer.alpha)
-    return mixed(smoothed, layer.weight1) + mixed(initial, layer.weight2)
+    how = Normalization(conv.gcn2_conv, layer.add_self_loops, has_cache=True)
+    adjacency = adjacency_of(layer, x, edge_index, edge_weight, how if layer.normalize else None)
+    alpha, is_shared = layer.alpha, layer.weight2 is None
+    initial = alpha * (x_0 if x_0.shape[0] == x.shape[0] else x_0[: x.shape[0]])
+    if isinstance(alpha, (int, float)) and initial.dtype == x.dtype:
+        smoothed = adjacency.times(x, initial if is_shared else None, factor=1 - alpha)
+    else:  # PyG works in place here, so neither term changes the dtype.
+        smoothed = adjacency.times(x).mul_(1 - alpha)
+        smoothed = smoothed.add_(initial) if is_shared else smoothed
+    out = mixed(smoothed, layer.weight1)
+    return out if is_shared else out + mixed(initial, layer.weight2)
 
 
-def simple(layer: Any, x: Any, edge_index: Any, edge_weight: Any = None) -> Tensor:
+def simple(
+    layer: nn.SGConv, x: Tensor, edge_index: Tensor, edge_weight: Tensor | None = None
+) -> Tensor:
     if layer._cached_x is not None:
         return layer.lin(layer._cached_x.detach())
-    adjacency = adjacency_of(layer, x, edge_index, edge_weight, loops=layer.add_self_loops)
-    if not layer.cached and layer.K > 0 and _narrows_first([layer.lin], x, adjacency):
-        out = sent = functional.linear(x, layer.lin.weight)
+    how = Normalization(conv.sg_conv, layer.add_self_loops)
+    adjacency = adjacency_of(layer, x, edge_index, edge_weight, how)
+    is_rewritable = not layer.cached and layer.K > 0 and is_plain(layer.lin)
+    sent = sent_first(layer.lin, x, adjacency.propagate) if is_rewritable else None
+    if sent is not None:
+        out = sent
         for hop in range(layer.K):
             out = adjacency.times(out, bias=layer.lin.bias if hop == layer.K - 1 else None)
         return cast(out, sent.dtype)
@@ -78,26 +110,42 @@ def simple(layer: Any, x: Any, edge_index: Any, edge_weight: Any = None) -> Tens
     return layer.lin(x)
 
 
-def tag(layer: Any, x: Any, edge_index: Any, edge_weight: Any = None) -> Tensor:
-    adjacency, linears = adjacency_of(layer, x, edge_index, edge_weight, loops=False), [*layer.lins]
-    if _narrows_first(linears, x, adjacency):  # by Horner's rule
-        out = last = linears[-1](x)
-        for linear in linears[-2::-1]:
-            out = adjacency.times(out, linear(x))
-        return _biased(layer, cast(out, last.dtype))
-    out = linears[0](x)
-    for linear in linears[1:]:
-        x = adjacency.times(x)
-        out = out + linear.forward(x)
-    return _biased(layer, out)
+def _by_horners_rule(
+    linears: Sequence[nn.Linear], x: Tensor, adjacency: Adjacency
+) -> Tensor | None:
+    out = last = linears[-1](x)
+    if not is_finite(last):
+        return None
+    for linear in linears[-2::-1]:
+        out = adjacency.times(out, linear(x))
+    return cast(out, last.dtype) if is_finite(out) else None
+
+
+def tag(
+    layer: nn.TAGConv, x: Tensor, edge_index: Tensor, edge_weight: Tensor | None = None
+) -> Tensor:
+    how = Normalization(conv.tag_conv, False) if layer.normalize else None
+    adjacency, linears = adjacency_of(layer, x, edge_index, edge_weight, how), [*layer.lins]
+    out = _by_horners_rule(linears, x, adjacency) if _narrows_first(linears, x, adjacency) else None
+    if out is None:
+        out = linears[0](x)
+        for linear in linears[1:]:
+            x = adjacency.times(x)
+            out = out + linear.forward(x)
+    return plus(out, layer.bias)
 
 
 def _scaled_laplacian(
-    layer: Any, x: Any, edge_index: Any, weight: Any, batch: Any, lambda_max: Any
+    layer: nn.ChebConv,
+    x: Tensor,
+    edge_index: Tensor,
+    weight: Tensor | None,
+    batch: Tensor | None,
+    lambda_max: Tensor | float | None,
 ) -> Adjacency:
     propagate = plan_propagation(layer, x, x, edge_index, weight)
 
-    def compute() -> Any:
+    def compute() -> tuple[Tensor, ...]:
         edges, kind = propagate.graph[0].long(), layer.normalization
         arguments = edges, x.shape[-2], weight, kind, lambda_max, x.dtype, batch
         # On the host, because PyG's code indexes by masks, which a device may refuse.
@@ -107,32 +155,42 @@ def _scaled_laplacian(
         return tuple(each.to(x.device) for each in layer.__norm__(*hosted))
 
     is_shared = weight is None and (lambda_max is None or isinstance(lambda_max, (int, float)))
-    key = "laplacian", layer.normalization, lambda_max, x.dtype
-    edges, values = propagate.derived(key, compute) if is_shared else compute()
+    key = "laplacian", layer.normalization, x.dtype
+    edges, values = propagate.derived(key, compute, lambda_max) if is_shared else compute()
     return explicit(propagate.along(edges), values)
 
 
+def _by_clenshaws_rule(
+    linears: Sequence[nn.Linear], x: Tensor, laplacian: Adjacency
+) -> Tensor | None:
+    out = last = linears[-1](x)
+    before = None
+    for order in range(len(linears) - 2, -1, -1):
+        term = linears[order](x) if before is None else linears[order](x) - before
+        before, out = out, laplacian.times(out, term, factor=2 if order > 0 else 1)
+    return cast(out, last.dtype) if is_finite(out) else None  # Each row is read, by its own loop.
+
+
 def cheb(
-    layer: Any,
-    x: Any,
-    edge_index: Any,
-    edge_weight: Any = None,
-    batch: Any = None,
-    lambda_max: Any = None,
+    layer: nn.ChebConv,
+    x: Tensor,
+    edge_index: Tensor,
+    edge_weight: Tensor | None = None,
+    batch: Tensor | None = None,
+    lambda_max: Tensor | float | None = None,
 ) -> Tensor:
     laplacian = _scaled_laplacian(layer, x, edge_index, edge_weight, batch, lambda_max)
     linears = [*layer.lins]
-    if _narrows_first(linears, x, laplacian):  # by Clenshaw's recurrence
-        out = last = linears[-1](x)
-        before = None
-        for order in range(len(linears) - 2, -1, -1):
-            term = linears[order](x) if before is None else linears[order](x) - before
-            before, out = out, laplacian.times(out, term, factor=2 if order > 0 else 1)
-        return _biased(layer, cast(out, last.dtype))
-    out, before = linears[0](x), None
-    for linear in linears[1:]:
-        is_first = before is None
-        following = laplacian.times(x) if before is None else laplacian.times(x, -before, factor=2)
-        out = out + (linear(following) if is_first else linear.forward(following))
-        before, x = x, following
-    return _biased(layer, out)
+    narrows = _narrows_first(linears, x, laplacian)
+    out = _by_clenshaws_rule(linears, x, laplacian) if narrows else None
+    if out is None:
+        out, before = linears[0](x), None
+        for linear in linears[1:]:
+            if before is None:
+                following = laplacian.times(x)
+                out = out + linear(following)
+            else:
+                following = laplacian.times(x, -before, factor=2)
+                out = out + linear.forward(following)
+            before, x = x, following
+    return plus(out, layer.bias)

@@ -1,0 +1,105 @@
+"""Naming a function by what its code says, alike under every version of Python."""
+
+import ast
+import hashlib
+import sys
+from collections.abc import Iterator
+from functools import cache, lru_cache
+from pathlib import Path
+from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
+
+import torch
+import torch_geometric
+
+from edgewise.devices.routes import constant_when_compiled
+
+_PYG = Path(torch_geometric.__file__).parent
+_FUNCTIONAL = str(Path(torch.__file__).parent / "nn" / "functional.py")
+_TEMPLATES = ("collect.jinja", "edge_updater.jinja", "propagate.jinja")
+_UNREAD_FIELDS = ("annotation", "returns", "kind", "type_comment", "ctx")
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
+
+
+def _words(node: object) -> Iterator[str]:
+    """The syntax tree, less what cannot change a result: docstrings, types and error messages."""
+    if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
+        return
+    if isinstance(node, list):
+        for item in node:
+            yield from _words(item)
+    elif isinstance(node, ast.AST):
+        yield f"({type(node).__name__}"
+        for field, value in () if isinstance(node, ast.Raise) else ast.iter_fields(node):
+            if field not in _UNREAD_FIELDS and value is not None and value != []:
+                yield field
+                yield from _words(value)
+        yield ")"
+    else:
+        yield repr(node)
+
+
+@lru_cache(maxsize=8)
+def _definitions(source: bytes) -> dict[tuple[str, int], ast.FunctionDef]:
+    return {
+        (node.name, min([node.lineno, *(each.lineno for each in node.decorator_list)])): node
+        for node in ast.walk(ast.parse(source))
+        if isinstance(node, ast.FunctionDef)
+    }
+
+
+@cache
+def _digest_of_code(path: str, code: CodeType) -> str:
+    found = _definitions(Path(path).read_bytes()).get((code.co_name, code.co_firstlineno))
+    return _digest(" ".join(_words(found)))
+
+
+@cache
+def _digest_of_templates() -> str:
+    folder = _PYG / "nn" / "conv"
+    paths = (folder / name for name in _TEMPLATES)
+    return _digest("".join(path.read_text("utf-8") for path in paths if path.is_file()))
+
+
+def module_of(function: FunctionType) -> ModuleType | None:
+    """Where the function looks names up. `__module__` may have been copied from another."""
+    module = sys.modules.get(function.__globals__.get("__name__", ""))
+    return module if module is not None and vars(module) is function.__globals__ else None
+
+
+def is_generated(function: object) -> bool:
+    """Whether PyG wrote this step of `propagate` or `edge_updater` from its templates."""
+    return isinstance(function, FunctionType) and (
+        function.__globals__.get("__name__", "").endswith(("_propagate", "_edge_updater"))
+        and function.__globals__.get("__file__") == function.__code__.co_filename
+        and "CollectArgs" in function.__globals__
+    )
+
+
+constant_when_compiled(is_generated)
+
+
+def is_pygs(value: object) -> bool:
+    if not isinstance(value, FunctionType) or module_of(value) is None:
+        return False
+    path = Path(value.__code__.co_filename)
+    return is_generated(value) or (path.is_relative_to(_PYG) and path.is_file())
+
+
+def fingerprint(value: object) -> str | None:
+    """None for anything that is neither PyG's nor part of `torch.nn.functional`."""
+    if isinstance(value, (ModuleType, BuiltinFunctionType)):
+        return value.__name__
+    if not isinstance(value, FunctionType):
+        return None
+    code = value.__code__
+    if code.co_filename == _FUNCTIONAL:
+        return code.co_name
+    if is_generated(value):
+        return f"{code.co_name} {_digest_of_templates()}"
+    if not is_pygs(value):
+        return None
+    decorated = fingerprint(vars(value)["__wrapped__"]) if "__wrapped__" in vars(value) else ""
+    return _digest(f"{_digest_of_code(code.co_filename, code)} {value.__defaults__} {decorated}")
