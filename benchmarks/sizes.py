@@ -47,7 +47,7 @@ _QUICK = {
     "neighbors": [(("points-50k",), None)],
     "features": _ALL,
     "fps": [(("clouds",), None)],
-    "walks": [(("mini",), ("uniform", "homing"))],
+    "walks": [(("mini",), ("uniform", "roaming"))],
     "sparse": [(("cora", "mini"), None)],
     "matmul": [(("cora", "mini"), None)],
     "standins": [(("cora", "mini"), None)],
@@ -85,7 +85,7 @@ _PUBLISHED = {
 
 SIZES = {
     "quick": Size(
-        _QUICK, rounds=3, paired_passes=2, further_passes_until=280, has_small_inputs=True
+        _QUICK, rounds=4, paired_passes=2, further_passes_until=280, has_small_inputs=True
     ),
     "published": Size(_PUBLISHED, under_default=("train", "attention", "minibatch")),
     "full": Size(dict.fromkeys(SUITES, _ALL), under_default=tuple(SUITES)),
