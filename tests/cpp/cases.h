@@ -61,13 +61,12 @@ inline std::vector<ReductionCase> hubs() {
   return cases;
 }
 
-inline std::vector<ReductionCase> many_rows() {
+inline std::vector<ReductionCase> many_rows(std::int64_t rows) {
   std::vector<ReductionCase> cases;
-  for (const std::int64_t groups : {3, 20'000}) {
+  for (const std::int64_t groups : {std::int64_t{3}, rows / 5}) {
     for (const Reduce reduce : {Reduce::mean, Reduce::max}) {
-      cases.push_back({random_index(100'000, groups), groups, DType::float32, 3, reduce});
-      cases.push_back(
-          {sorted(random_index(100'000, groups)), groups + 2, DType::float16, 2, reduce});
+      cases.push_back({random_index(rows, groups), groups, DType::float32, 3, reduce});
+      cases.push_back({sorted(random_index(rows, groups)), groups + 2, DType::float16, 2, reduce});
     }
   }
   return cases;

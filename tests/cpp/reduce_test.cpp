@@ -38,7 +38,7 @@ TEST_P(Scatter, EveryWidthAndDType) {
   std::ranges::for_each(every_width_and_dtype(), check_reduction);
 }
 TEST_P(Scatter, HubsAroundThePieceLength) { std::ranges::for_each(hubs(), check_reduction); }
-TEST_P(Scatter, ManyRows) { std::ranges::for_each(many_rows(), check_reduction); }
+TEST_P(Scatter, ManyRows) { std::ranges::for_each(many_rows(100'000), check_reduction); }
 
 TEST_P(Scatter, BackwardSharesTiesAndSurvivesZeros) {
   const Index index = {0, 2, 0, 0, 2};

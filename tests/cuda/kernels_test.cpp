@@ -97,7 +97,7 @@ TEST_F(Cuda, Hubs) {
 }
 
 TEST_F(Cuda, ManyRows) {
-  for (const ReductionCase& given : many_rows()) check(given);
+  for (const ReductionCase& given : many_rows(25'000)) check(given);
 }
 
 TEST_F(Cuda, EveryTileShape) {
