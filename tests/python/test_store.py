@@ -106,13 +106,13 @@ def test_batches_are_those_of_a_graph_in_memory(original, options, monkeypatch):
 
 
 @on_linux
-def test_the_loader_reads_the_files_own_pages(original):
-    loader = ew.NeighborLoader(ew.Store(original).data(), [3], batch_size=NODES)
-    assert len(list(loader)) == 1
+def test_the_loader_reads_the_files_own_pages(original, monkeypatch):
+    data, read, gather = ew.Store(original).data(), [], _native.gather_columns
+    monkeypatch.setattr(_native, "gather_columns", lambda *a: read.extend(a[0]) or gather(*a))
+    assert len(list(ew.NeighborLoader(data, [3], batch_size=NODES))) == 1
     regions = re.split(r"\n(?=[0-9a-f]+-)", Path("/proc/self/smaps").read_text())
-    columns = {column.name: column.value for column in loader._machinery._layout._sliced}
-    edges = loader.node_sampler.topology.edges[0]
-    for name, tensor in [("features", columns["x"]), ("edge_index", edges.targets)]:
+    (features,) = (column for column, *_ in read if column.ndim == 2)
+    for name, tensor in [("features", features), ("edge_index", data.edge_index)]:
         ends = ([int(end, 16) for end in text.split()[0].split("-")] for text in regions)
         at = next(i for i, (low, high) in enumerate(ends) if low <= tensor.data_ptr() < high)
         assert file_of(original, name).name in regions[at]
