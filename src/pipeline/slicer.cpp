@@ -35,16 +35,26 @@ class Rooms {
   std::span<const std::span<char>> rooms_;
 };
 
+/// One of Intel's cores writes past the cache more slowly than through it: by up to a third on an
+/// Ice Lake Xeon.
+bool streaming_pays() {
+#ifdef __x86_64__
+  return !__builtin_cpu_is("intel");
+#else
+  return false;
+#endif
+}
+
 void copy_rows_at(const Column& column, std::span<const std::int64_t> ids, char* out,
                   Executor& executor) {
   const std::int64_t bytes = column.row_bytes;
   if (bytes == 0) return;
   const auto* rows = static_cast<const char*>(column.data);
-  const bool outgrows_cache = std::ssize(ids) * bytes > last_level_cache_bytes() / 2;
+  const bool streams = streaming_pays() && std::ssize(ids) * bytes > last_level_cache_bytes() / 2;
   parallel_for(executor, std::ssize(ids), grain_for(4 + bytes / 8), [&](auto begin, auto end) {
     const std::int64_t* first = ids.data() + begin;
     const auto row = [=](std::int64_t i) { return rows + first[i] * bytes; };
-    if (outgrows_cache) return stream_rows(end - begin, bytes, row, out + begin * bytes);
+    if (streams) return stream_rows(end - begin, bytes, row, out + begin * bytes);
     copy_rows(end - begin, bytes, row, out + begin * bytes, bytes);
   });
 }

@@ -16,7 +16,7 @@ from torch_geometric.sampler import NegativeSampling
 
 import edgewise as ew
 from edgewise import _native
-from edgewise.loader import watched
+from edgewise.loader import buffers, watched
 
 
 def by_torch(tensor, values):
@@ -303,15 +303,15 @@ HOLDERS = {
 }
 
 
-def wide_loader():
-    data = one_type(3000, 30_000)
-    data.x = data.x.repeat(1, 4)
-    return ew.NeighborLoader(data, [5, 5], batch_size=500)
+@pytest.fixture
+def loader(monkeypatch):
+    """One whose tensors all count as large enough to be kept. Its last batch is a small one."""
+    monkeypatch.setattr(buffers, "_LEAST_KEPT_BYTES", 64)
+    return ew.NeighborLoader(one_type(3000, 30_000), [5, 5], range(2950), batch_size=490)
 
 
 @pytest.mark.parametrize("hold", HOLDERS.values(), ids=HOLDERS)
-def test_memory_is_used_again_only_once_nothing_holds_it(hold):
-    loader = wide_loader()
+def test_memory_is_used_again_only_once_nothing_holds_it(hold, loader):
     x = next(iter(loader)).x
     address, held = x.data_ptr(), hold(x)
     del x
@@ -320,12 +320,11 @@ def test_memory_is_used_again_only_once_nothing_holds_it(hold):
         addresses.append(batch.x.data_ptr())
         ballast.append(torch.empty_like(batch.x))  # It would take the place of any that was freed.
     assert address not in addresses
-    assert len(set(addresses)) <= 3
+    assert len(set(addresses[:-1])) <= 3
     del held
 
 
-def test_memory_that_was_shared_is_not_used_again():
-    loader = wide_loader()
+def test_memory_that_was_shared_is_not_used_again(loader):
     x = next(iter(loader)).x.share_memory_()
     gone = weakref.ref(x.untyped_storage())
     del x
@@ -333,8 +332,7 @@ def test_memory_that_was_shared_is_not_used_again():
     assert gone() is None
 
 
-def test_a_batchs_tensors_can_grow_and_hold_nothing_older():
-    loader = wide_loader()
+def test_a_batchs_tensors_can_grow_and_hold_nothing_older(loader):
     for step, batch in enumerate(chain(loader, loader)):
         check_batch(batch, loader.data)
         for value in filter(torch.is_tensor, batch.to_dict().values()):
@@ -343,3 +341,14 @@ def test_a_batchs_tensors_can_grow_and_hold_nothing_older():
             if step % 3 == 2:
                 before = value.flatten().clone()
                 assert torch.equal(value.resize_(3 * len(before))[: len(before)], before)
+
+
+@pytest.mark.parametrize("kind", ["directional", "induced", "bidirectional"])
+def test_batches_do_not_depend_on_where_they_lie(kind, monkeypatch):
+    loader = ew.LinkNeighborLoader(two_types(), [2, 2], RATES, subgraph_type=kind, batch_size=25)
+    expected, twin = epoch(loader), copy.deepcopy(loader)
+    monkeypatch.setattr(buffers, "_LEAST_KEPT_BYTES", 8)
+    assert epoch(twin) == expected
+    torch.manual_seed(0)
+    kept = list(twin)
+    assert [contents(batch) for batch in kept] == expected

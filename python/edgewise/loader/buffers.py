@@ -13,8 +13,8 @@ from torch import Tensor
 
 from edgewise.loader import transfer
 
-# malloc recycles anything smaller by itself.
-_LEAST_KEPT_BYTES = 1 << 16
+# malloc recycles anything smaller by itself, and torch copies its ids without waking a thread.
+_LEAST_KEPT_BYTES = 1 << 18
 _SIZES_REMEMBERED = 8
 # A tensor that fills less of its room than one part in this many moves out.
 _MOST_WASTE = 2
@@ -95,7 +95,7 @@ class Buffers:
 
     def reserve(self, purpose: Hashable) -> Room | None:
         """Room for a tensor whose size is not known yet, going by the latest ones."""
-        least = max(self._sizes[purpose] or (0,))
+        least = max(self._sizes[purpose]) if purpose in self._sizes else 0
         return self._room(purpose, least) if least >= self._least_bytes else None
 
     def empty(self, purpose: Hashable, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
@@ -107,6 +107,8 @@ class Buffers:
     def claim(self, purpose: Hashable, made: Tensor, room: Room | None) -> Tensor:
         """What the core has made, in `room` if it fitted there, as a tensor like any other."""
         size = made.nbytes
+        if room is None and size < self._least_bytes:
+            return made.clone()
         self._sizes[purpose].append(size)
         if room is not None and made.data_ptr() == room.address:
             made = self._given_out(purpose, room, made.shape, made.dtype)

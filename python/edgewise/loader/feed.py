@@ -13,10 +13,10 @@ from torch import Tensor
 from edgewise import _native
 from edgewise.loader.buffers import Buffers, Room
 from edgewise.loader.indices import indices_of
-from edgewise.loader.layout import Ahead, Slicing, assemble, can_assemble
+from edgewise.loader.layout import Ahead, Seeds, Slicing, assemble, can_assemble
 from edgewise.loader.prepared import Prepared
 from edgewise.loader.sampler import Engine, Sampler
-from edgewise.loader.seeds import are_same_seeds, describe_seeds, draw_seed, metadata_of
+from edgewise.loader.seeds import are_same_seeds, draw_seed, metadata_of
 from edgewise.loader.stats import LoaderStats
 
 # Beside the queue's: the batch in use, the one before it, and one on its way to a device.
@@ -203,8 +203,9 @@ class Feed:
         start, slices = perf_counter(), self._slices(sampler)
         metadata = metadata_of(inputs, negatives, prepared.link_ends)
         if slices:
-            batch = assemble(loader.data, sampler, prepared, slicing)
-            describe_seeds(batch, inputs, negatives, metadata)
+            batch = assemble(
+                loader.data, sampler, prepared, slicing, Seeds(inputs, negatives, metadata)
+            )
         else:
             batch = loader.filter_fn(sampler.output(prepared, metadata))
         self._stats.slicing += prepared.slicing_seconds + perf_counter() - start

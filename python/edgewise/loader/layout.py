@@ -18,7 +18,7 @@ from edgewise.loader.topology import Topology
 from edgewise.ops import plans
 from edgewise.ops.checks import VALUE_DTYPES, version_of
 from edgewise.ops.routing import is_eager_cpu
-from edgewise.store.store import read_only, stored_array_at
+from edgewise.store.store import is_any_store_open, read_only, stored_array_at
 
 
 class _Attribute(NamedTuple):
@@ -94,7 +94,7 @@ class Ahead:
         self.sampler, topology = sampler.native, sampler.topology
         self._signatures: list[tuple[Any, ...]] = []
         columns = []
-        is_of_use = planning is not None and not topology.is_hetero
+        is_of_use = planning is not None and not topology.is_hetero and is_any_store_open()
         for attribute in _attributes(data, topology) if is_of_use else ():
             column = _as_column(attribute)
             array = None if column is None else stored_array_at(column.data_ptr())
@@ -120,6 +120,12 @@ class Ahead:
         return prepared.columns[self._signatures.index(wanted)]
 
 
+class Seeds(NamedTuple):
+    inputs: Any
+    negatives: Any
+    metadata: tuple[Any, ...]
+
+
 class Slicing(NamedTuple):
     ahead: Ahead
     buffers: Buffers
@@ -131,8 +137,8 @@ def _rows(
     ids: list[Tensor | None],
     prepared: Prepared,
     slicing: Slicing,
-) -> list[Any]:
-    """Each attribute's rows, or None for one whose edges have no ids."""
+) -> tuple[list[Any], list[tuple[Tensor, Tensor, Tensor]]]:
+    """Each attribute's rows, or None where edges have no ids; and the copies that fill them."""
     found, gathers = [], []
     for attribute in attributes:
         own_ids = ids[attribute.store]
@@ -145,8 +151,7 @@ def _rows(
             rows = slicing.buffers.empty(attribute[:2], shape, column.dtype)
             gathers.append((column, own_ids, rows))
         found.append(rows)
-    _native.gather_columns(gathers, slicing.helpers)
-    return found
+    return found, gathers
 
 
 def _put(values: dict[str, Any], name: str, value: Any) -> None:
@@ -157,7 +162,9 @@ def _put(values: dict[str, Any], name: str, value: Any) -> None:
         values[name] = value
 
 
-def assemble(data: Any, sampler: Sampler, prepared: Prepared, slicing: Slicing) -> Any:
+def assemble(
+    data: Any, sampler: Sampler, prepared: Prepared, slicing: Slicing, seeds: Seeds
+) -> Any:
     topology, is_directional = sampler.topology, sampler.is_directional
     nodes = [prepared.nodes(number) for number in range(len(topology.node_types))]
     edges = [prepared.edges(number) for number in range(len(topology.edge_types))]
@@ -167,7 +174,8 @@ def assemble(data: Any, sampler: Sampler, prepared: Prepared, slicing: Slicing) 
     ]
     batch, attributes = copy.copy(data), _attributes(data, topology)
     stores = [store._mapping for store in topology.stores_of(batch)]
-    for attribute, rows in zip(attributes, _rows(attributes, ids, prepared, slicing), strict=True):
+    found, gathers = _rows(attributes, ids, prepared, slicing)
+    for attribute, rows in zip(attributes, found, strict=True):
         _put(stores[attribute.store], attribute.name, rows)
     for store, (own_ids, trees), counts in zip(stores, nodes, prepared.nodes_per_hop, strict=False):
         if "num_nodes" in store:
@@ -179,14 +187,41 @@ def assemble(data: Any, sampler: Sampler, prepared: Prepared, slicing: Slicing) 
     for relation, (edge_index, _) in enumerate(edges):
         store = stores[len(nodes) + relation]
         if "edge_index" in store:
-            store["edge_index"] = edge_index.to(store["edge_index"].device)
+            whole = store["edge_index"]
+            store["edge_index"] = edge_index if whole.is_cpu else edge_index.to(whole.device)
         _put(store, "e_id", store.get("e_id", ids[len(nodes) + relation]))
         _put(
             store, "num_sampled_edges", prepared.edges_per_hop[relation] if is_directional else None
         )
+    _describe_seeds(batch, seeds)
     if not topology.is_hetero and nodes[0][0].shape == edges[0][1].shape:
         assign(batch, [each.name for each in attributes if each.store] + ["e_id"], AttrType.EDGE)
         assign(batch, [each.name for each in attributes if not each.store], AttrType.NODE)
     for relation, plan in prepared.plans:
         plans.adopt(edges[relation][0], plan)
+    # Last, since it flushes the caches that the steps above run in.
+    _native.gather_columns(gathers, slicing.helpers)
     return batch
+
+
+def _describe_seeds(batch: Any, seeds: Seeds) -> None:
+    """Gives `batch` the attributes that PyG's loaders make of the metadata."""
+    inputs, negatives, metadata = seeds
+    kind = inputs.input_type
+
+    def put(end: int | None, **values: Any) -> None:
+        store = batch._store if kind is None else batch[kind if end is None else kind[end]]
+        for name, value in values.items():
+            _put(store._mapping, name, value)
+
+    input_id, *rest = metadata
+    if hasattr(inputs, "node"):
+        put(None, input_id=input_id, seed_time=rest[0], batch_size=input_id.shape[0])
+    elif negatives is None or negatives.is_binary():
+        ends, label, time = rest
+        put(None, input_id=input_id, edge_label_index=ends, edge_label=label, edge_label_time=time)
+    else:
+        sources, positives, others, time = rest
+        put(None, input_id=input_id, edge_label_index=None, edge_label_time=None)
+        put(0, src_index=sources, seed_time=time)
+        put(-1, dst_pos_index=positives, dst_neg_index=others, seed_time=time)

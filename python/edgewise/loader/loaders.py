@@ -222,9 +222,8 @@ class _Pipelined:
         return dataclasses.replace(self._edgewise.stats)
 
     def __call__(self: Any, index: Any) -> Any:
-        if isinstance(index, list) and is_pygs(
-            self.collate_fn
-        ):  # PyG would use the default device.
+        # PyG would put the index on the default device.
+        if isinstance(index, list) and is_pygs(self.collate_fn):
             index = torch.tensor(index, dtype=torch.int64, device="cpu")
         return super().__call__(index)  # type: ignore[misc]
 

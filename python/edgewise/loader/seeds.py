@@ -63,22 +63,3 @@ def metadata_of(inputs: Any, negatives: Any, link_ends: Tensor) -> tuple[Any, ..
         label = torch.cat([label, label.new_zeros(total - count, *label.shape[1:])])
         time = None if time is None else time[torch.arange(total, device="cpu") % count]
     return inputs.input_id, link_ends.view(2, total), label, time
-
-
-def describe_seeds(batch: Any, inputs: Any, negatives: Any, metadata: tuple[Any, ...]) -> None:
-    """Gives `batch` the attributes that PyG's loaders make of `metadata`."""
-    kind = inputs.input_type
-
-    def store(end: int | None = None) -> Any:
-        return batch if kind is None else batch[kind if end is None else kind[end]]
-
-    own = store()
-    own.input_id = metadata[0]
-    if hasattr(inputs, "node"):
-        own.seed_time, own.batch_size = metadata[1], metadata[0].shape[0]
-    elif negatives is None or negatives.is_binary():
-        own.edge_label_index, own.edge_label, own.edge_label_time = metadata[1:]
-    else:
-        store(0).src_index, store(-1).dst_pos_index, store(-1).dst_neg_index = metadata[1:4]
-        store(0).seed_time = store(-1).seed_time = metadata[4]
-        own.edge_label_index = own.edge_label_time = None

@@ -45,6 +45,10 @@ def _listed(array: Array) -> Array:
     return array
 
 
+def is_any_store_open() -> bool:
+    return bool(_ARRAYS_BY_ADDRESS)
+
+
 def stored_array_at(address: int) -> Array | None:
     """The array of a store that starts there. Holding it keeps those pages mapped, whatever
     becomes of the tensors that show them. Unless it is writeable, they never change."""
