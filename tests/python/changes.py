@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from unittest import mock
 
 import torch
-from draws import Call
+from draws import SPECTRAL, Call
 from torch.nn import Parameter, functional
 from torch.utils._pytree import tree_map_only
 from torch_geometric import nn
@@ -24,6 +24,7 @@ class Trial:
     setups: list = field(default_factory=list)
     overwrites: str | None = None  # "output", or a name among the floats or parameters
     compares_gradients: bool = True
+    edits_edges: bool = False  # after a first call
     needs_float64: bool = False
     order: int = 1
 
@@ -199,6 +200,19 @@ def differentiate_twice(dice, trial):
     return ""
 
 
+def edit_the_edges_between_calls(dice, trial):
+    trial.call.form, trial.edits_edges = "plain", True
+    return ""
+
+
+def make_the_features_huge(dice, trial):
+    """Near the end of float32's range. Gates and softmax would then hang on the last bit."""
+    if isinstance(trial.layer, (*SPECTRAL, nn.GraphConv, nn.GINConv, nn.RGCNConv)):
+        trial.call.floats["x"] *= 1e36
+        trial.compares_gradients = False
+    return ""
+
+
 def copy_the_layer(dice, trial):
     trial.layer.explain = True
     trial.layer.explain = False
@@ -214,6 +228,7 @@ CHANGES = [
     *(replace_a_step, replace_a_parts_method, hook_a_part, replace_a_helper, replace_a_sublayer),
     *(make_an_option_a_tensor, add_attributes_that_pyg_ignores, spoil_an_unread_row),
     *(make_a_feature_infinite, overwrite_before_backward, change_the_default_device),
+    *(edit_the_edges_between_calls, make_the_features_huge),
     *(differentiate_twice, copy_the_layer, change_nothing),
     *(make_an_option_a_tensor, overwrite_before_backward, spoil_an_unread_row),
 ]

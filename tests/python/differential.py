@@ -56,17 +56,21 @@ def run(trial, frozen, precision, *, is_reference):
         tensor.requires_grad_(name not in frozen)
     leaves = {name: tensor for name, tensor in tensors.items() if name not in frozen}
     floats = {name: value.clone() for name, value in given.items()}  # Leaves cannot be written to.
-    graph = trial.call.graph(is_reference)
+    graph = trial.call.graph()
     args, kwargs = trial.call.arguments(
         floats, graph.to(dtype) if trial.call.form == "csr" else graph
     )
     with contextlib.ExitStack() as stack:
-        stack.enter_context(torch.random.fork_rng(devices=[]))
+        torch.default_generator.manual_seed(0)
         stack.enter_context(torch.autocast("cpu", enabled=precision == "autocast"))
         if is_reference:
             stack.enter_context(mock.patch.object(torch.Tensor, "scatter_reduce_", _true_extremes))
         for setup in trial.setups:
             stack.enter_context(setup(layer) or contextlib.nullcontext())
+        if trial.edits_edges:
+            with torch.no_grad():
+                layer(*args, **kwargs)
+            graph.numpy()[1, :2] = 0
         outputs = tree_leaves(layer(*args, **kwargs))
     outputs = [out.as_tensor() if hasattr(out, "as_tensor") else out for out in outputs]
     outputs = [out if out.is_floating_point() else out.long() for out in outputs]

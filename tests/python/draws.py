@@ -103,7 +103,7 @@ def draw_layer(dice, kind, inputs):
 
 def _draw_edges(dice, sources, targets):
     """No edge reads the last source, or reaches the last target."""
-    count = dice.pick([0, 3, 40, 40, 40, 300])
+    count = 5000 if dice.chance(0.01) else dice.pick([0, 3, 40, 40, 40, 300])
     edges = torch.stack([torch.randint(nodes - 1, (count,)) for nodes in (sources, targets)])
     if dice.chance(0.3):
         edges[1, : count // 2] = 0  # a hub
@@ -130,9 +130,9 @@ class Call:
     is_pair: bool
     others: dict = field(default_factory=dict)
 
-    def graph(self, is_reference):
-        if self.form == "int32":  # Old versions of torch do not scatter by int32.
-            return self.edges.clone() if is_reference else self.edges.int()
+    def graph(self):
+        if self.form == "int32":
+            return self.edges.int()
         if self.form in ("plain", "strided"):
             return self.edges.clone() if self.form == "plain" else self.edges.T.contiguous().T
         if self.form == "SparseTensor":

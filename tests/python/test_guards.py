@@ -112,6 +112,7 @@ def test_a_pool_elsewhere_leaves_layers_fused():
 
 
 @pytest.mark.lengthy
+@pytest.mark.skipif(torch.__version__ < "2.5", reason="its compiler does not watch methods")
 def test_compiled_code_sees_a_later_replacement(monkeypatch):
     torch.compiler.reset()
     layer = ew.accelerate(nn.GCNConv(5, 3, add_self_loops=False))
