@@ -188,11 +188,23 @@ def test_a_copy_follows_its_own_times():
     assert [next(iter(each)).num_edges for each in (loader, twin)] == [500, 0]
 
 
-def test_sorted_edges_are_read_in_place():
-    data = Data(edge_index=torch.tensor([[1, 1], [0, 2]]), num_nodes=4)
-    loader = ew.NeighborLoader(data, [1], [0], is_sorted=True)
-    data.edge_index[0, 0] = 3
-    assert next(iter(loader)).n_id.tolist() == [0, 3]
+@pytest.mark.parametrize("write", [by_torch, by_data, by_numpy])
+@pytest.mark.parametrize("subgraph", ["directional", "bidirectional", "induced"])
+@pytest.mark.parametrize("dtype", [torch.int32, torch.int64], ids=str)
+def test_sorted_edges_are_read_in_place(write, subgraph, dtype):
+    data = Data(edge_index=torch.tensor([[3, 3, 3], [0, 1, 2]], dtype=dtype), num_nodes=7)
+    loader = ew.NeighborLoader(data, [1], range(3), subgraph_type=subgraph, is_sorted=True)
+    for seed, batch in enumerate(loader):
+        assert batch.n_id.tolist() == [seed, 3 + seed]
+        write(data.edge_index[0], data.edge_index[0] + 1)
+
+
+def test_a_sorted_edge_that_was_too_late_is_read_in_place():
+    data = Data(edge_index=torch.tensor([[1], [0]]), time=torch.tensor([1, 2, 0]), num_nodes=3)
+    loader = ew.NeighborLoader(data, [1], [0], time_attr="time", is_sorted=True)
+    assert next(iter(loader)).n_id.tolist() == [0]
+    data.edge_index.numpy()[0, 0] = 2
+    assert next(iter(loader)).n_id.tolist() == [0, 2]
 
 
 def test_values_that_have_become_unusable():

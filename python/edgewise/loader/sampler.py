@@ -210,9 +210,8 @@ class Sampler(NeighborSampler):  # type: ignore[misc]
         return self.topology.number_of(node_type), _ids("input_nodes", nodes), _times(times)
 
     def confirms(self, prepared: Prepared, negatives: Any) -> bool:
-        """If not, times or weights have been written, and the sample must be drawn again."""
-        is_induced = self.subgraph_type == SubgraphType.induced
-        return self.topology.confirms(prepared, is_induced, negatives is not None)
+        """If not, the graph has been written into, and the sample must be drawn again."""
+        return self.topology.confirms(prepared, self.subgraph_type.value, negatives is not None)
 
     def output(self, prepared: Prepared, metadata: Any) -> Any:
         return self._output(prepared, metadata, self.subgraph_type.value, by_place=False)

@@ -228,22 +228,36 @@ class Topology:
         lists = [self.native.list_edges_into(*reader, part) for reader in readers]
         return torch.cat([*lists, seeds] if of_nodes else lists)
 
-    def confirms(self, prepared: Prepared, is_induced: bool, has_negatives: bool) -> bool:
+    def _has_old_sources(self, prepared: Prepared, expanded: list[Tensor], subgraph: str) -> bool:
+        """Whether a source that the sample depends on has been written since the core's copy."""
+        for relation, (sources, _) in enumerate(self._followed_ends):
+            source, target = self.end_types(self.edge_types[relation])
+            if subgraph == "directional" and not self.has_node_times:
+                edge_index, ids = prepared.edges(relation)
+                held = prepared.nodes(source)[0].index_select(0, edge_index[0])
+            else:  # The edges that were not drawn matter too.
+                ids, held = (
+                    self.native.list_edges_into(relation, expanded[target], part)
+                    for part in ("id", "source")
+                )
+            if not torch.equal(sources.index_select(0, ids).long(), held):
+                return True
+        return False
+
+    def confirms(self, prepared: Prepared, subgraph: str, has_negatives: bool) -> bool:
         """Whether a sample was drawn by the current values. If not, it takes those in."""
-        if not self._watched:
-            return True
         unsure = [
             place
             for place, values in self._watched.items()
             if self._is_read_in_place_by_pyg(place) and not values.is_small
         ]
-        if not unsure:
+        if not (unsure or self._followed_ends):
             return True
         seeds, expanded = [], []
         for number, counts in enumerate(prepared.nodes_per_hop):
             nodes = prepared.nodes(number)[0]
             seeds.append(nodes[: counts[0]])
-            expanded.append(nodes if is_induced else nodes[: sum(counts[:-1])])
+            expanded.append(nodes if subgraph == "induced" else nodes[: sum(counts[:-1])])
 
         def differs(place: _Place) -> bool:
             of_nodes = place[0] == "node_time"
@@ -252,7 +266,7 @@ class Topology:
             own_seeds = seeds[place[1] if of_nodes else 0]
             return self._watched[place].differs(self._rows_read(place, expanded, own_seeds))
 
-        if not any(map(differs, unsure)):
+        if not (any(map(differs, unsure)) or self._has_old_sources(prepared, expanded, subgraph)):
             return True
         self._rebuild(unsure)
         return False
