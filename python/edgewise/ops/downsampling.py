@@ -1,6 +1,7 @@
 """Fewer points, or fewer nodes. The arguments and results are those of torch_geometric.nn's."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import torch
@@ -57,6 +58,14 @@ def _dtype_of(value: Numbers | None, otherwise: torch.dtype) -> torch.dtype:
     return value.dtype if isinstance(value, Tensor) else otherwise
 
 
+@cache
+def _precisions(pos: torch.dtype, start: torch.dtype, size: torch.dtype) -> tuple[int, int]:
+    """Rounding decides for a point on a cell's edge, so it is that of `(pos - start) / size`."""
+    difference = torch.promote_types(pos, start)
+    quotient = torch.promote_types(difference, size)
+    return _SIGNIFICANT_BITS.get(difference, 53), _SIGNIFICANT_BITS.get(quotient, 53)
+
+
 def voxel_grid(
     pos: Tensor,
     size: Numbers,
@@ -69,12 +78,9 @@ def voxel_grid(
     cloud = as_points(op, "pos", pos, batch)
     plain = pos.dtype if pos.is_floating_point() else torch.float64
     bounds = [None if v is None else _as_floats(op, "start or end", v, plain) for v in (start, end)]
-    # Rounding decides for a point on a cell's edge, so it is that of `(pos - start) / size`.
-    difference = torch.promote_types(
-        pos.dtype, _dtype_of(start, pos.dtype if start is None else plain)
+    bits = _precisions(
+        pos.dtype, _dtype_of(start, pos.dtype if start is None else plain), _dtype_of(size, plain)
     )
-    quotient = torch.promote_types(difference, _dtype_of(size, plain))
-    bits = (_SIGNIFICANT_BITS.get(dtype, 53) for dtype in (difference, quotient))
     return points.voxels(op, *cloud, _as_floats(op, "size", size, plain), *bounds, *bits)
 
 
