@@ -42,7 +42,7 @@ void pick_weights(const Input& weight, Indices ids, std::int64_t begin, std::int
 template <typename A>
 void spread_target_scale(const Walk& walk, const A* scale, std::int64_t begin, std::int64_t end,
                          A* out) {
-  constexpr std::int64_t kRun = 32;
+  constexpr std::int64_t kRun = 16;
   const std::int64_t* offsets = walk.offsets.data();
   std::int64_t row = std::ranges::upper_bound(walk.offsets, begin) - walk.offsets.begin() - 1;
   for (std::int64_t edge = begin; edge < end; ++row) {
@@ -94,7 +94,8 @@ SortedWeights sort_weights(const Graph& graph, const Walk& walk, const std::opti
   with_accumulator(dtype, [&]<typename A>(A) {
     A* out = reinterpret_cast<A*>(storage.data());
     A* factors = weight ? reinterpret_cast<A*>(factor_storage.data()) : out;
-    parallel_for(executor, edges, grain_for(2 * heads), [&](std::int64_t begin, std::int64_t end) {
+    const std::int64_t grain = grain_for(2 * heads + (source_scale ? 6 : 0));
+    parallel_for(executor, edges, grain, [&](std::int64_t begin, std::int64_t end) {
       if (weight) pick_weights(values, ids, begin, end, out);
       if (source_scale) pick_scales(walk, scales, begin, end, factors);
       if (!weight || !source_scale) return;
