@@ -47,6 +47,7 @@ add_library(edgewise_core OBJECT
   src/runtime/parallel.cpp
   src/runtime/recycling.cpp
   src/runtime/thread_pool.cpp
+  src/sampling/current_sources.cpp
   src/sampling/growth.cpp
   src/sampling/hop.cpp
   src/sampling/link_sampler.cpp

@@ -3,6 +3,7 @@
 
 #include <cstring>
 
+#include "runtime/parallel.h"
 #include "runtime/random.h"
 #include "torch_executor.h"
 #include "views.h"
@@ -184,12 +185,35 @@ nb::tuple prepare_now(const Sampling& sampling, const Columns& columns, const nb
   return exported(std::move(batch), columns);
 }
 
-/// For each column, ids and output. The GIL is held from before the tensors are looked at until
-/// every thread has finished with them, so no other Python thread can move their memory.
+/// For work on the program's tensors. The GIL is held from before they are looked at until every
+/// thread has finished with them, so no other Python thread can move their memory.
+void with_gil(Pipeline* helpers, const std::function<void(Executor&)>& work) {
+  TorchExecutor own(TorchExecutor::KeepingGil{});
+  if (helpers == nullptr) return work(own);
+  helpers->with_help(work, own);
+}
+
+/// `drawn` is a sample's `edge_index`, its edges' ids and the ids of its sources' nodes.
+bool has_sources(const SamplingGraph& graph, int relation, nb::handle sources,
+                 const std::tuple<nb::handle, nb::handle, nb::handle>& drawn, Pipeline* helpers) {
+  const Tensor current(sources);
+  const Tensor edge_index(std::get<0>(drawn));
+  const Tensor ids(std::get<1>(drawn));
+  const Tensor nodes(std::get<2>(drawn));
+  const auto ends = span_of<std::int64_t>(edge_index);
+  const DrawnEdges edges = {span_of<std::int64_t>(ids), ends.first(ends.size() / 2),
+                            span_of<std::int64_t>(nodes)};
+  bool agree = false;
+  with_gil(current.size() > kGrain ? helpers : nullptr, [&](Executor& executor) {
+    agree = graph.has_sources(relation, indices(current), edges, executor);
+  });
+  return agree;
+}
+
+/// For each column, ids and output.
 void gather_columns(const std::vector<std::tuple<nb::handle, nb::handle, nb::handle>>& given,
                     Pipeline* helpers) {
-  TorchExecutor own(TorchExecutor::KeepingGil{});
-  const auto gather = [&](Executor& executor) {
+  with_gil(helpers, [&](Executor& executor) {
     for (const auto& [values, positions, room] : given) {
       const Tensor ids(positions);
       const Tensor rows(values);
@@ -199,9 +223,7 @@ void gather_columns(const std::vector<std::tuple<nb::handle, nb::handle, nb::han
               out.size(), " bytes for ", ids.size(), " rows of ", column.row_bytes);
       gather_rows(column, span_of<std::int64_t>(ids), out.data(), executor);
     }
-  };
-  if (helpers == nullptr) return gather(own);
-  helpers->with_help(gather, own);
+  });
 }
 
 }  // namespace
@@ -215,7 +237,12 @@ void bind_pipeline(nb::module_& module) {
       .def_static("around_links", with_tensors(around_links))
       .def("prepare_now", prepare_now);
   nb::class_<Order>(module, "Order").def("take_within", take_within);
-  nb::class_<Pipeline>(module, "Pipeline").def(nb::init<int, int>()).def("submit", submit);
+  nb::class_<Pipeline>(module, "Pipeline")
+      .def(nb::init<int, int>())
+      .def("submit", submit)
+      .def("consumer_returns", &Pipeline::consumer_returns);
+  module.def("has_sources", has_sources, nb::arg("graph"), nb::arg("relation"), nb::arg("sources"),
+             nb::arg("drawn"), nb::arg("helpers").none());
   module.def("gather_columns", gather_columns, nb::arg("columns"), nb::arg("helpers").none());
 }
 

@@ -113,8 +113,13 @@ class Pipeline {
   /// In a forked child, this and the tickets throw, and can only be destroyed.
   Ticket submit(BatchRequest request);
 
-  /// Calls `work` now. Its executor is the caller with the pipeline's threads, as these come free,
-  /// or `own` if the process leaves them no core. No thread is at the work once this returns.
+  /// Says that the consumer is back for a batch, so that what it does until it takes that is not
+  /// mistaken for its own work. Taking a batch says so too.
+  void consumer_returns();
+
+  /// Calls `work` now, to finish the batch that was taken last. Its executor is the caller with the
+  /// pipeline's threads, as these come free, or `own` if the process leaves them no core. No thread
+  /// is at the work once this returns.
   void with_help(const std::function<void(Executor&)>& work, Executor& own = default_executor());
 
  private:

@@ -35,6 +35,13 @@ struct Relation {
 
 enum class EdgePart : std::uint8_t { source, target, id };
 
+/// Some sampled edges: the graph's id of each, and the position of its source among `nodes`.
+struct DrawnEdges {
+  std::span<const std::int64_t> ids;
+  std::span<const std::int64_t> sources;
+  std::span<const std::int64_t> nodes;
+};
+
 /// A checked copy of a graph, laid out for sampling. Copies share their storage.
 class SamplingGraph {
  public:
@@ -61,6 +68,11 @@ class SamplingGraph {
   /// with those of weight 0 last.
   void list_edges_into(int relation, Indices targets, EdgePart part, const Result& out,
                        Executor& executor = default_executor()) const;
+
+  /// False if the caller's `sources` no longer give the `drawn` edges; true if they are all still
+  /// those that this was made from. Between the two, it says whichever is quicker to find.
+  bool has_sources(int relation, Indices sources, const DrawnEdges& drawn,
+                   Executor& executor = default_executor()) const;
 
   struct State;
 

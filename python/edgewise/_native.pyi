@@ -169,10 +169,18 @@ class Order:
 
 class Pipeline:
     def __init__(self, most_threads: int, cores: int) -> None: ...
+    def consumer_returns(self) -> None: ...
     def submit(
         self, sampling: Sampling, columns: Columns, rooms: tuple[Tensor | None, ...]
     ) -> Order: ...
 
+def has_sources(
+    graph: SamplingGraph,
+    relation: int,
+    sources: Tensor,
+    drawn: tuple[Tensor, ...],
+    helpers: Pipeline | None,
+) -> bool: ...
 def gather_columns(
     columns: list[tuple[Tensor, Tensor, Tensor]], helpers: Pipeline | None
 ) -> None: ...

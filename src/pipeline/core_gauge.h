@@ -18,6 +18,7 @@ class CoreGauge {
   explicit CoreGauge(int cores) : cores_(cores), idle_cores_(cores) {}
 
   int idle_cores() const { return idle_cores_; }
+  bool has_consumer() const { return returned_.has_value(); }
 
   void consumer_leaves(Moment now) {
     if (returned_) waited_ += now.wall - *returned_;
@@ -39,6 +40,11 @@ class CoreGauge {
     if (away_ < kShortShare * waited_) idle_cores_ = std::max(idle_cores_, cores_ - 1);
     const double kept = std::min(1.0, kMemorySeconds / (away_ + waited_));
     for (double* sum : {&away_, &cpu_, &waited_}) *sum *= kept;
+  }
+
+  /// It had not left after all, but was still putting the batch together.
+  void consumer_stays() {
+    if (left_ && !returned_) returned_ = left_->wall;
   }
 
   /// What follows, such as the gap between epochs, says nothing about the consumer's steps.

@@ -111,6 +111,10 @@ struct Pipeline::State final : Executor {
     return {seconds_on(CLOCK_MONOTONIC), seconds_on(CLOCK_PROCESS_CPUTIME_ID) - own};
   }
 
+  void note_return() {
+    if (!gauge.has_consumer()) gauge.consumer_returns(now());
+  }
+
   void rouse() {
     const int wanted = openings();
     try {
@@ -225,11 +229,16 @@ Pipeline::Ticket Pipeline::submit(BatchRequest request) {
   return ticket;
 }
 
+void Pipeline::consumer_returns() {
+  const auto lock = state_->lock();
+  if (state_->tickets > 0) state_->note_return();
+}
+
 void Pipeline::with_help(const std::function<void(Executor&)>& work, Executor& own) {
   State& state = *state_;
   auto lock = state.lock();
   // Were this work to count as the consumer's, its threads would seem to leave no core idle.
-  if (state.tickets > 0) state.gauge.consumer_returns(state.now());
+  if (state.tickets > 0) state.gauge.consumer_stays();
   Executor& executor = state.gauge.idle_cores() > 0 ? state : own;
   lock.unlock();
   work(executor);
@@ -263,7 +272,7 @@ std::optional<Batch> Pipeline::Ticket::take_within(std::chrono::milliseconds pat
   Job& job = *job_;
   auto lock = state.lock();
   require<std::logic_error>(job.stage != Job::Stage::spent, "Pipeline: the ticket is spent");
-  state.gauge.consumer_returns(state.now());
+  state.note_return();
   state.rouse();
   if (job.stage == Job::Stage::queued && (state.gauge.idle_cores() == 0 || state.threads.empty())) {
     state.prepare(job, executor, lock);

@@ -3,7 +3,7 @@
 
 #include "edgewise/pipeline.h"
 #include "graph/index_scan.h"
-#include "ops/copy_rows.h"
+#include "pipeline/stream_rows.h"
 #include "runtime/message.h"
 #include "runtime/parallel.h"
 
@@ -50,7 +50,8 @@ void copy_rows_at(const Column& column, std::span<const std::int64_t> ids, char*
   const std::int64_t bytes = column.row_bytes;
   if (bytes == 0) return;
   const auto* rows = static_cast<const char*>(column.data);
-  const bool streams = streaming_pays() && std::ssize(ids) * bytes > last_level_cache_bytes() / 2;
+  // The cache must also hold the rows that are read, the batch before, and the sampler's arrays.
+  const bool streams = streaming_pays() && std::ssize(ids) * bytes > last_level_cache_bytes() / 4;
   parallel_for(executor, std::ssize(ids), grain_for(4 + bytes / 8), [&](auto begin, auto end) {
     const std::int64_t* first = ids.data() + begin;
     const auto row = [=](std::int64_t i) { return rows + first[i] * bytes; };

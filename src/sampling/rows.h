@@ -28,6 +28,8 @@ struct Rows {
   Buffer<std::int64_t> offsets;
   /// Each edge's source and then its number, side by side so that one cache miss fetches both.
   IndexArray arcs;
+  /// As in `Arcs`. Edges that came in order need no numbers.
+  std::int64_t step = 1;
   /// Instead of `arcs`: the caller's own sources, and what keeps them alive.
   Indices borrowed;
   std::shared_ptr<const void> owner;
@@ -40,10 +42,8 @@ struct Rows {
 
   template <typename Function>
   void visit_arcs(const Function& function) const {
-    const bool is_borrowed = borrowed.data() != nullptr;
-    (is_borrowed ? borrowed : arcs.view()).visit([&]<typename Id>(const Id* values) {
-      function(Arcs<Id>{values, is_borrowed ? 1 : 2});
-    });
+    const Indices all = borrowed.data() != nullptr ? borrowed : arcs.view();
+    all.visit([&]<typename Id>(const Id* values) { function(Arcs<Id>{values, step}); });
   }
 };
 

@@ -34,7 +34,9 @@ class RowBuilder {
     Rows rows;
     rows.offsets = count_rows(weightless);
     const std::int64_t edges = rows.offsets[targets_];
-    rows.arcs = IndexArray(2 * edges, wide_);
+    const bool is_in_order = moved_.size() == 0 && !times_ && edges == relation_.sources.size();
+    rows.step = is_in_order ? 1 : 2;
+    rows.arcs = IndexArray(rows.step * edges, wide_);
     rows.has_times = times_.has_value();
     rows.has_float_times = times_ && times_->dtype == DType::float64;
     if (rows.has_times) rows.times = Buffer<std::int64_t>(edges);
@@ -95,8 +97,8 @@ class RowBuilder {
     rows.arcs.visit([&]<typename Id>(Id* arcs) {
       std::int64_t place = start;
       for (const auto& [time, edge] : row) {
-        arcs[2 * place] = static_cast<Id>(relation_.sources[edge]);
-        arcs[2 * place + 1] = static_cast<Id>(edge);
+        arcs[rows.step * place] = static_cast<Id>(relation_.sources[edge]);
+        if (rows.step == 2) arcs[2 * place + 1] = static_cast<Id>(edge);
         if (rows.has_times) rows.times[place] = time;
         if (rows.has_weights) rows.weights[place] = (*relation_.weights)[edge];
         ++place;

@@ -5,8 +5,8 @@
 #include <set>
 #include <thread>
 
-#include "ops/copy_rows.h"
 #include "pipeline/core_gauge.h"
+#include "pipeline/stream_rows.h"
 #include "sampling_support.h"
 
 namespace edgewise::testing {
@@ -63,6 +63,23 @@ TEST_F(PipelineTest, KeptBatchesAreRightAtAnyThreadCount) {
       if (number % 5 == 0) kept.push_back(std::move(batch));
     }
     for (std::uint64_t i = 0; i < kept.size(); ++i) check(kept[i], 5 * i);
+  }
+}
+
+TEST_F(PipelineTest, AWriteIntoADrawnSourceIsNoticed) {
+  Index& sources = lists.relations[0].sources;
+  for (const std::int64_t seeds : {2, 1000}) {  // Few edges are looked up, and many compared whole.
+    const Sample sample = request(0, seeds).sample(default_executor());
+    const auto ids = sample.edges[0].ids.span();
+    const DrawnEdges drawn = {ids, sample.edges[0].ends.span().first(ids.size()),
+                              sample.nodes[0].ids.span()};
+    const auto is_current = [&] { return sampler.graph().has_sources(0, sources, drawn); };
+    EXPECT_TRUE(is_current());
+    for (const std::int64_t edge : {ids.front(), ids.back()}) {
+      sources[edge] ^= 1;
+      EXPECT_FALSE(is_current());
+      sources[edge] ^= 1;
+    }
   }
 }
 
@@ -227,7 +244,7 @@ TEST(StreamRows, CopiesAnyWidthToAnyAlignment) {
   std::vector<char> rows(50 * 400);
   std::iota(rows.begin(), rows.end(), 0);
   const std::vector<std::int64_t> ids = random_index(100, 50, 1);
-  for (const std::int64_t bytes : {4, 48, 64, 100, 400}) {
+  for (const std::int64_t bytes : {4, 48, 64, 80, 96, 100, 112, 400}) {
     for (const std::int64_t shift : {0, 4, 16}) {
       const auto row = [&](std::int64_t i) { return rows.data() + ids[i] * bytes; };
       AlignedVector<char> expected(shift);
@@ -239,6 +256,20 @@ TEST(StreamRows, CopiesAnyWidthToAnyAlignment) {
       EXPECT_EQ(out, expected);
     }
   }
+}
+
+TEST(CoreGauge, PuttingABatchTogetherIsNotTheConsumersWork) {
+  CoreGauge gauge(2);
+  for (int step = 0; step < 100; ++step) {  // Spinning threads keep both cores busy throughout.
+    const auto after = [&](double ms) {
+      return Moment{(4 * step + ms) / 1e3, (4 * step + ms) / 500};
+    };
+    gauge.consumer_returns(after(0));
+    gauge.consumer_leaves(after(1));
+    gauge.consumer_stays();
+    gauge.consumer_leaves(after(3.9));
+  }
+  EXPECT_EQ(gauge.idle_cores(), 1);
 }
 
 TEST(CoreGauge, LeavesTheConsumerTheCoresThatItUses) {

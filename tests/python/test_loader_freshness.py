@@ -191,8 +191,10 @@ def test_a_copy_follows_its_own_times():
 @pytest.mark.parametrize("write", [by_torch, by_data, by_numpy])
 @pytest.mark.parametrize("subgraph", ["directional", "bidirectional", "induced"])
 @pytest.mark.parametrize("dtype", [torch.int32, torch.int64], ids=str)
-def test_sorted_edges_are_read_in_place(write, subgraph, dtype):
-    data = Data(edge_index=torch.tensor([[3, 3, 3], [0, 1, 2]], dtype=dtype), num_nodes=7)
+@pytest.mark.parametrize("unread", [0, 50])
+def test_sorted_edges_are_read_in_place(write, subgraph, dtype, unread):
+    edges = torch.tensor([[3, 3, 3] + [0] * unread, [0, 1, 2] + [7] * unread], dtype=dtype)
+    data = Data(edge_index=edges, num_nodes=8)
     loader = ew.NeighborLoader(data, [1], range(3), subgraph_type=subgraph, is_sorted=True)
     for seed, batch in enumerate(loader):
         assert batch.n_id.tolist() == [seed, 3 + seed]

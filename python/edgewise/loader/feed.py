@@ -13,10 +13,10 @@ from torch import Tensor
 from edgewise import _native
 from edgewise.loader.buffers import Buffers, Room
 from edgewise.loader.indices import indices_of
-from edgewise.loader.layout import Ahead, Seeds, Slicing, assemble, can_assemble
+from edgewise.loader.layout import Ahead, Outline, Seeds, Slicing, assemble, can_assemble
 from edgewise.loader.prepared import Prepared
 from edgewise.loader.sampler import Engine, Sampler
-from edgewise.loader.seeds import are_same_seeds, draw_seed, metadata_of
+from edgewise.loader.seeds import are_same_seeds, draw_seed, inputs_at, metadata_of
 from edgewise.loader.stats import LoaderStats
 
 # Beside the queue's: the batch in use, the one before it, and one on its way to a device.
@@ -149,7 +149,7 @@ class Feed:
             number, index = coming
             if number >= first and isinstance(index, Tensor):
                 with suppress(Exception):  # It is raised again in its batch's turn.
-                    inputs = self._loader.input_data[index]
+                    inputs = inputs_at(self._loader.input_data, index)
                     self._guesses.append(self._guess(sampler, means, inputs, number))
 
     def _guess_for(
@@ -183,33 +183,36 @@ class Feed:
                 result = sampling.prepare_now(means.ahead.columns, _memory_of(rooms))
             else:
                 rooms, result = guess.rooms, self._wait_for(guess.order)
-            prepared = Prepared.of(result)
-            if sampler.confirms(prepared, self._negatives):
+            prepared, helpers = Prepared.of(result), guess and means.pipeline
+            if sampler.confirms(prepared, self._negatives, helpers):
                 break
         self._top_up(sampler, means, number + 1)
         for place, (made, room) in enumerate(zip(prepared.tensors, [*rooms, None], strict=True)):
             prepared.tensors[place] = self._buffers.claim(place, made, room)
-        return prepared, Slicing(means.ahead, self._buffers, guess and means.pipeline)
+        return prepared, Slicing(means.ahead, self._buffers, helpers)
 
     def _batch(self, number: int, index: Tensor) -> Any:
-        loader, sampler = self._loader, self._settings.own_sampler()
+        loader = self._loader
+        self._machinery.pipeline(loader.num_workers).consumer_returns()
+        sampler = self._settings.own_sampler()
         if sampler is None:
             self._guesses.clear()
             out = loader.collate_fn(index.tolist())
             return out if loader.filter_per_worker else loader.filter_fn(out)
-        inputs, negatives = loader.input_data[index], self._negatives
+        inputs, negatives = inputs_at(loader.input_data, index), self._negatives
+        outline = Outline(loader.data, sampler.topology) if self._slices(sampler) else None
         prepared, slicing = self._sample(sampler, inputs, number)
         self._stats.sampling += prepared.sampling_seconds
-        start, slices = perf_counter(), self._slices(sampler)
+        start = perf_counter()
         metadata = metadata_of(inputs, negatives, prepared.link_ends)
-        if slices:
+        if outline:
             batch = assemble(
-                loader.data, sampler, prepared, slicing, Seeds(inputs, negatives, metadata)
+                outline, sampler, prepared, slicing, Seeds(inputs, negatives, metadata)
             )
         else:
             batch = loader.filter_fn(sampler.output(prepared, metadata))
         self._stats.slicing += prepared.slicing_seconds + perf_counter() - start
-        return loader.transform(batch) if slices and loader.transform is not None else batch
+        return loader.transform(batch) if outline and loader.transform is not None else batch
 
     def _shutdown_workers(self) -> None:
         """Programs call torch's method of this name to end an epoch early."""

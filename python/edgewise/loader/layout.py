@@ -132,19 +132,28 @@ class Slicing(NamedTuple):
     helpers: _native.Pipeline | None  # Without them, torch's threads do it.
 
 
+class Outline:
+    """All of a batch that needs no sample, and so can be made while threads draw that."""
+
+    def __init__(self, data: Any, topology: Topology) -> None:
+        self.batch, self.attributes = copy.copy(data), _attributes(data, topology)
+        self.columns = [_as_column(attribute) for attribute in self.attributes]
+        self.stores = [store._mapping for store in topology.stores_of(self.batch)]
+
+
 def _rows(
-    attributes: list[_Attribute],
+    outline: Outline,
     ids: list[Tensor | None],
     prepared: Prepared,
     slicing: Slicing,
 ) -> tuple[list[Any], list[tuple[Tensor, Tensor, Tensor]]]:
     """Each attribute's rows, or None where edges have no ids; and the copies that fill them."""
     found, gathers = [], []
-    for attribute in attributes:
+    for attribute, column in zip(outline.attributes, outline.columns, strict=True):
         own_ids = ids[attribute.store]
         if own_ids is None:
             rows = None
-        elif (column := _as_column(attribute)) is None:
+        elif column is None:
             rows = _rows_of(attribute, own_ids)
         elif (rows := slicing.ahead.rows_of(attribute, column, prepared)) is None:
             shape = own_ids.shape[0], *column.shape[1:]
@@ -163,7 +172,7 @@ def _put(values: dict[str, Any], name: str, value: Any) -> None:
 
 
 def assemble(
-    data: Any, sampler: Sampler, prepared: Prepared, slicing: Slicing, seeds: Seeds
+    outline: Outline, sampler: Sampler, prepared: Prepared, slicing: Slicing, seeds: Seeds
 ) -> Any:
     topology, is_directional = sampler.topology, sampler.is_directional
     nodes = [prepared.nodes(number) for number in range(len(topology.node_types))]
@@ -172,9 +181,8 @@ def assemble(
     ids += [
         own if has else None for (_, own), has in zip(edges, sampler.has_edge_ids(), strict=True)
     ]
-    batch, attributes = copy.copy(data), _attributes(data, topology)
-    stores = [store._mapping for store in topology.stores_of(batch)]
-    found, gathers = _rows(attributes, ids, prepared, slicing)
+    batch, attributes, stores = outline.batch, outline.attributes, outline.stores
+    found, gathers = _rows(outline, ids, prepared, slicing)
     for attribute, rows in zip(attributes, found, strict=True):
         _put(stores[attribute.store], attribute.name, rows)
     for store, (own_ids, trees), counts in zip(stores, nodes, prepared.nodes_per_hop, strict=False):

@@ -25,6 +25,14 @@ class Prepared(NamedTuple):
         """The ids and the trees."""
         return self.tensors[2 * node_type : 2 * node_type + 2]
 
+    def seeds(self, node_type: int) -> Tensor:
+        return self.nodes(node_type)[0][: self.nodes_per_hop[node_type][0]]
+
+    def expanded(self, node_type: int, subgraph: str) -> Tensor:
+        """The nodes whose incoming edges the sampler has looked at."""
+        ids = self.nodes(node_type)[0]
+        return ids if subgraph == "induced" else ids[: sum(self.nodes_per_hop[node_type][:-1])]
+
     def edges(self, relation: int) -> list[Tensor]:
         """The `edge_index` and the ids."""
         return self.nodes(len(self.nodes_per_hop) + relation)

@@ -209,9 +209,13 @@ class Sampler(NeighborSampler):  # type: ignore[misc]
     ) -> tuple[int, Tensor, Tensor | None]:
         return self.topology.number_of(node_type), _ids("input_nodes", nodes), _times(times)
 
-    def confirms(self, prepared: Prepared, negatives: Any) -> bool:
+    def confirms(
+        self, prepared: Prepared, negatives: Any, helpers: _native.Pipeline | None = None
+    ) -> bool:
         """If not, the graph has been written into, and the sample must be drawn again."""
-        return self.topology.confirms(prepared, self.subgraph_type.value, negatives is not None)
+        return self.topology.confirms(
+            prepared, self.subgraph_type.value, negatives is not None, helpers
+        )
 
     def output(self, prepared: Prepared, metadata: Any) -> Any:
         return self._output(prepared, metadata, self.subgraph_type.value, by_place=False)

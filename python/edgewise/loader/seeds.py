@@ -5,8 +5,15 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch_geometric.sampler import EdgeSamplerInput, NodeSamplerInput
 
+from edgewise.loader.originals import is_pygs
 from edgewise.ops.checks import as_edge_index
+
+_FIELDS = {
+    NodeSamplerInput: ("input_id", "node", "time"),
+    EdgeSamplerInput: ("input_id", "row", "col", "label", "time"),
+}
 
 
 def draw_seed(generator: torch.Generator | None = None) -> int:
@@ -38,6 +45,25 @@ def check_inputs(loader: Any, options: dict[str, Any]) -> None:
         if given.shape != (nodes,):
             text = f"sample: input_nodes is a mask of {list(given.shape)}, but should be [{nodes}]"
             warnings.warn(text, stacklevel=4)
+
+
+def inputs_at(
+    inputs: NodeSamplerInput | EdgeSamplerInput, index: Tensor
+) -> NodeSamplerInput | EdgeSamplerInput:
+    """`inputs[index]`. PyG's own way, with brackets, takes a tenth of a small batch's time."""
+    kind = type(inputs)
+    if kind not in _FIELDS or not is_pygs(kind.__getitem__) or index.ndim != 1:
+        return inputs[index]
+    part = object.__new__(kind)
+    part.input_type = inputs.input_type
+    for name in _FIELDS[kind]:
+        values = getattr(inputs, name)
+        if values is not None and (type(values) is not Tensor or not values.is_cpu):
+            return inputs[index]
+        setattr(part, name, None if values is None else values.index_select(0, index))
+    if part.input_id is None:
+        part.input_id = index
+    return part
 
 
 def are_same_seeds(first: Any, second: Any) -> bool:

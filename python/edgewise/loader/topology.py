@@ -213,11 +213,11 @@ class Topology:
         if changed or self._end_versions != self._versions_of_ends():
             self._rebuild(changed)
 
-    def _rows_read(self, place: _Place, expanded: list[Tensor], seeds: Tensor) -> Tensor | None:
+    def _rows_read(self, place: _Place, prepared: Prepared, subgraph: str) -> Tensor | None:
         """The entries that a sample depends on, unless they are too many to be worth listing."""
         (role, number), of_nodes = place, place[0] == "node_time"
         readers = [
-            (relation, expanded[target])
+            (relation, prepared.expanded(target, subgraph))
             for relation, (source, target) in enumerate(map(self.end_types, self.edge_types))
             if number == (source if of_nodes else relation)
         ]
@@ -226,50 +226,49 @@ class Topology:
             return None
         part = "source" if of_nodes else "id"
         lists = [self.native.list_edges_into(*reader, part) for reader in readers]
-        return torch.cat([*lists, seeds] if of_nodes else lists)
+        return torch.cat([*lists, prepared.seeds(number)] if of_nodes else lists)
 
-    def _has_old_sources(self, prepared: Prepared, expanded: list[Tensor], subgraph: str) -> bool:
-        """Whether a source that the sample depends on has been written since the core's copy."""
-        for relation, (sources, _) in enumerate(self._followed_ends):
-            source, target = self.end_types(self.edge_types[relation])
-            if subgraph == "directional" and not self.has_node_times:
-                edge_index, ids = prepared.edges(relation)
-                held = prepared.nodes(source)[0].index_select(0, edge_index[0])
-            else:  # The edges that were not drawn matter too.
-                ids, held = (
-                    self.native.list_edges_into(relation, expanded[target], part)
-                    for part in ("id", "source")
-                )
-            if not torch.equal(sources.index_select(0, ids).long(), held):
-                return True
-        return False
+    def _has_current_sources(
+        self, relation: int, prepared: Prepared, subgraph: str, helpers: _native.Pipeline | None
+    ) -> bool:
+        """Whether the sources that a sample depends on are still those of the core's copy."""
+        sources = self._followed_ends[relation][0]
+        source, target = self.end_types(self.edge_types[relation])
+        if subgraph == "directional" and not self.has_node_times and sources.is_contiguous():
+            drawn = *prepared.edges(relation), prepared.nodes(source)[0]
+            return _native.has_sources(self.native, relation, sources, drawn, helpers)
+        expanded = prepared.expanded(target, subgraph)  # The edges that were not drawn matter too.
+        ids, held = (self.native.list_edges_into(relation, expanded, p) for p in ("id", "source"))
+        return torch.equal(sources.index_select(0, ids).long(), held)
 
-    def confirms(self, prepared: Prepared, subgraph: str, has_negatives: bool) -> bool:
+    def _is_current(
+        self, place: _Place, prepared: Prepared, subgraph: str, has_negatives: bool
+    ) -> bool:
+        if place[0] == "node_time" and has_negatives:  # Any node might have been drawn.
+            return not self._watched[place].differs()
+        return not self._watched[place].differs(self._rows_read(place, prepared, subgraph))
+
+    def confirms(
+        self,
+        prepared: Prepared,
+        subgraph: str,
+        has_negatives: bool,
+        helpers: _native.Pipeline | None,
+    ) -> bool:
         """Whether a sample was drawn by the current values. If not, it takes those in."""
         unsure = [
             place
             for place, values in self._watched.items()
             if self._is_read_in_place_by_pyg(place) and not values.is_small
         ]
-        if not (unsure or self._followed_ends):
-            return True
-        seeds, expanded = [], []
-        for number, counts in enumerate(prepared.nodes_per_hop):
-            nodes = prepared.nodes(number)[0]
-            seeds.append(nodes[: counts[0]])
-            expanded.append(nodes if subgraph == "induced" else nodes[: sum(counts[:-1])])
-
-        def differs(place: _Place) -> bool:
-            of_nodes = place[0] == "node_time"
-            if of_nodes and has_negatives:  # Any node might have been drawn.
-                return self._watched[place].differs()
-            own_seeds = seeds[place[1] if of_nodes else 0]
-            return self._watched[place].differs(self._rows_read(place, expanded, own_seeds))
-
-        if not (any(map(differs, unsure)) or self._has_old_sources(prepared, expanded, subgraph)):
-            return True
-        self._rebuild(unsure)
-        return False
+        is_current = True
+        for place in unsure:
+            is_current &= self._is_current(place, prepared, subgraph, has_negatives)
+        for relation in range(len(self._followed_ends)):
+            is_current &= self._has_current_sources(relation, prepared, subgraph, helpers)
+        if not is_current:
+            self._rebuild(unsure)
+        return is_current
 
     def sources_of(self, role: str) -> dict[int, Tensor]:
         """The program's own tensors of "node_time", "edge_time" or "edge_weight", by type."""
