@@ -181,3 +181,12 @@ def corrected_code_scripts():
 def the_switches_stay_on():
     flags = "WITH_PYG_LIB WITH_GMM WITH_SEGMM WITH_SOFTMAX WITH_TORCH_SCATTER WITH_TORCH_SPARSE"
     assert all(getattr(torch_geometric.typing, flag) for flag in flags.split())
+
+
+@promise
+def a_matrix_without_entries_reads_no_row():
+    none = torch.empty(0, dtype=torch.int64)
+    matrix = torch_geometric.typing.SparseTensor(row=none, col=none, sparse_sizes=(3, 3))
+    layer = nn.GCNConv(2, 2, normalize=False)
+    layer(torch.full((3, 2), torch.nan), matrix).sum().backward()
+    assert layer.lin.weight.grad is None

@@ -151,3 +151,18 @@ def test_a_changing_eigenvalue_keeps_one_laplacian():
         assert_same(stock, fused, x, edges, lambda_max=2 + step / 10)
         held.append(sum(plans._bytes_of(entry.plan) for entry in plans._cache.values()))
     assert held[-1] <= held[1]
+
+
+def test_a_cache_without_loops_holds_the_callers_own_edges():
+    stock, fused = twins(nn.GCNConv(2, 2, cached=True, add_self_loops=False).double())
+    x, edges = leaf(10, 2), awkward_edges()
+    for _ in range(2):
+        assert_same(stock, fused, x, edges)
+        edges.numpy()[1, :5] = 0
+    assert_fused(fused)
+
+
+def test_a_sublayer_of_another_width_is_left_to_pyg():
+    layer = nn.GATConv((4, 4), 2).double()
+    layer.lin_dst = torch.nn.Identity()
+    assert_same(*twins(layer), leaf(10, 4), awkward_edges())

@@ -160,7 +160,8 @@ def adjacency_of(
         key = "gcn_norm", loops, x.dtype
         normalized = propagate.derived(key, normalize) if is_shared else normalize()
         if caches:
-            layer._cached_edge_index = normalized
+            # With no loops to add, PyG keeps the caller's own tensor, and so sees writes into it.
+            layer._cached_edge_index = normalized if loops else (edge_index, normalized[1])
         return explicit(propagate.along(normalized[0]), normalized[1])
     if weight is not None:
         return _weighted(propagate, weight, (2.0 if how.is_improved else 1.0) if loops else None)

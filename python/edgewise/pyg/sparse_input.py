@@ -30,6 +30,8 @@ def spmm(src: Any, other: Any, reduce: Any = "sum") -> Any:
     """In front of PyG's, which would hand most products to torch.sparse."""
     if not (_is_ours(src) and is_eager_cpu(other) and other.ndim >= 2):
         return None
+    if other.ndim == 2 and src.nnz() == 0:  # PyG's result then gives `other` no gradient at all.
+        return None
     return src.matmul(other, reduce) if reduce in ("sum", "add", "mean", "min", "max") else None
 
 
@@ -52,6 +54,7 @@ def with_plain_edges(layer: Any, kind: type, args: Any, kwargs: Any) -> Any:
         and all(isinstance(rows, Tensor) and rows.ndim >= 2 for rows in (x, root))
         and matrix.sparse_sizes() == (root.shape[-2], x.shape[-2])
         and is_eager_cpu(matrix.storage.col())
+        and matrix.nnz() > 0
     )
     if not is_plain:
         return args

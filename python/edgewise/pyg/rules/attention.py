@@ -124,7 +124,9 @@ def _with_loops(
 
 
 def _by_head(layer: Any, rows: Tensor) -> Tensor:
-    return rows.view(rows.shape[0], layer.heads, layer.out_channels)
+    shape = rows.shape[0], layer.heads, layer.out_channels
+    require(rows.numel() == shape[0] * shape[1] * shape[2], "a sub-layer has another width")
+    return rows.view(shape)
 
 
 def _edge_rows(layer: Any, attr: Any) -> tuple[Tensor | None, Tensor | None]:
