@@ -180,6 +180,7 @@ def test_the_graph_can_be_edited_through_the_sampler(edit, pygs_sampling):
 
 
 @pytest.mark.skipif(not hasattr(SamplerOutput, "orig_row"), reason="this PyG cannot")
+@pytest.mark.skipif(not hasattr(SamplerOutput, "orig_row"), reason="this PyG never keeps them")
 def test_the_original_edges_can_be_kept():
     loader = ew.NeighborLoader(one_type(), [2], subgraph_type="bidirectional", batch_size=9)
     loader.node_sampler.keep_orig_edges = True

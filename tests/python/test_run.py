@@ -43,7 +43,7 @@ def work():
     assert type(layers[0]) is GATConv and b"edgewise" not in pickle.dumps(layers)
     for layer in layers:
         x = layer(x, edges)
-    return global_mean_pool(x, torch.tensor([0, 0, 1, 1])).grad_fn.name()
+    return type(global_mean_pool(x, torch.tensor([0, 0, 1, 1])).grad_fn).__name__
 
 from edgewise.devices.routes import route_for
 print(torch.get_num_threads(), route_for("spmm", "xla"), work())

@@ -153,9 +153,9 @@ def test_importing_lets_pyg_import_and_a_later_install_reaches_what_came_before_
         layer(x, edges)
         assert ew.report(layer).layers[0].fused_calls == 1
         step = renamed(x, torch.tensor([0, 0])).grad_fn
-        while step.name() == "CloneBackward0":
+        while type(step).__name__ == "CloneBackward0":
             step = step.next_functions[0][0]
-        assert step.name() == "SoftmaxBackward"
+        assert type(step).__name__ == "SoftmaxBackward"
         from torch_geometric.data import Data
         from torch_geometric.loader import LinkNeighborLoader
         assert (Renamed, LinkNeighborLoader) == (ew.NeighborLoader, ew.LinkNeighborLoader)
