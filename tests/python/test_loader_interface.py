@@ -18,7 +18,6 @@ from torch_geometric.sampler import (
     NegativeSampling,
     NeighborSampler,
     NodeSamplerInput,
-    SamplerOutput,
 )
 
 import edgewise as ew
@@ -179,8 +178,9 @@ def test_the_graph_can_be_edited_through_the_sampler(edit, pygs_sampling):
         assert set((batch.e_id % 2).tolist()) == {1}
 
 
-@pytest.mark.skipif(not hasattr(SamplerOutput, "orig_row"), reason="this PyG cannot")
-@pytest.mark.skipif(not hasattr(SamplerOutput, "orig_row"), reason="this PyG never keeps them")
+@pytest.mark.skipif(
+    "_orig_edge_index" not in inspect.getsource(node_loader), reason="this PyG never keeps them"
+)
 def test_the_original_edges_can_be_kept():
     loader = ew.NeighborLoader(one_type(), [2], subgraph_type="bidirectional", batch_size=9)
     loader.node_sampler.keep_orig_edges = True
