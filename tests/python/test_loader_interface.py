@@ -179,7 +179,7 @@ def test_the_graph_can_be_edited_through_the_sampler(edit, pygs_sampling):
 
 
 @pytest.mark.skipif(
-    "_orig_edge_index" not in inspect.getsource(node_loader), reason="this PyG never keeps them"
+    "keep_orig_edges" not in inspect.getsource(NeighborSampler), reason="this PyG cannot"
 )
 def test_the_original_edges_can_be_kept():
     loader = ew.NeighborLoader(one_type(), [2], subgraph_type="bidirectional", batch_size=9)
