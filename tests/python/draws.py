@@ -115,7 +115,23 @@ def _draw_edges(dice, sources, targets):
     return edges[:, torch.randperm(edges.shape[1])]
 
 
-FORMS = ["plain"] * 5 + ["int32", "strided", "EdgeIndex", "by row", "by col", "csr"]
+def _gathers_by_int32():
+    """torch 2.15 misreads an expanded int32 index, so PyG's gradients are no reference there."""
+    rows, index = torch.arange(12.0).view(3, 4), torch.tensor([[2], [0], [1]]).int().expand(3, 4)
+    try:
+        return torch.equal(rows.gather(0, index), rows[[2, 0, 1]])
+    except RuntimeError:
+        return False
+
+
+FORMS = ["plain"] * 5 + [
+    "int32" if _gathers_by_int32() else "plain",
+    "strided",
+    "EdgeIndex",
+    "by row",
+    "by col",
+    "csr",
+]
 FORMS += ["SparseTensor"] * 6 * torch_geometric.typing.WITH_TORCH_SPARSE
 
 
