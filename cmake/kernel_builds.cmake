@@ -9,6 +9,8 @@ function(edgewise_add_kernel_build name vector_bytes)
   # Optimised in every build type: a shared function that is not inlined could leak to other builds.
   target_compile_options(${target}
     PRIVATE ${EDGEWISE_FLAGS} -O2 -ffp-contract=fast -Wno-psabi ${ARGN})
+  # Or a narrow kernel's speed moves by a tenth with wherever the linker happens to put it.
+  target_compile_options(${target} PRIVATE -falign-functions=64 -falign-loops=32)
   if(EDGEWISE_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
     # Light optimisation, checks as calls and none of inner scopes: or these take many minutes.
     target_compile_options(${target} PRIVATE
