@@ -118,7 +118,7 @@ test-python: built
 DRAWS := 5000
 test-differential: $(BUILT)
 	EDGEWISE_DRAWS=$(DRAWS) OMP_WAIT_POLICY=passive \
-	  "$(PYTHON)" -m pytest --quiet --numprocesses $(JOBS) tests/python/test_differential.py
+	  "$(PYTHON)" -m pytest --quiet --numprocesses $(JOBS) tests/python/pyg/test_differential.py
 
 # torch_xla needs its own version of torch, and so an environment of its own.
 XLA_ENV := $(CURDIR)/build/xla
@@ -127,17 +127,17 @@ test-xla:
 	"$(XLA_ENV)/bin/pip" install --quiet . torch==2.9.0 torch_xla==2.9.0 pytest hypothesis \
 	  pandas scikit-learn tensorboard
 	PJRT_DEVICE=CPU TEST_DEVICE=xla "$(XLA_ENV)/bin/pytest" --quiet -rP \
-	  tests/python/on_device.py tests/python/on_xla.py
+	  tests/python/dispatch/on_device.py tests/python/dispatch/on_xla.py
 
 # It needs no network if torch, the package's other dependencies and requirements-dev.txt are there.
 test-gpu: export TEST_DEVICE := cuda
 test-gpu: $(TOOLS)
 	EDGEWISE_CUDA=ON "$(PYTHON)" -m pip install --quiet --no-build-isolation .
-	"$(PYTHON)" -m pytest --quiet tests/python/on_device.py tests/python/on_cuda.py
+	"$(PYTHON)" -m pytest --quiet tests/python/dispatch/on_device.py tests/python/dispatch/on_cuda.py
 	for tool in memcheck racecheck; do \
 	  PYTORCH_NO_CUDA_MEMORY_CACHING=1 timeout 75 compute-sanitizer --tool $$tool \
 	    --error-exitcode 1 --kernel-name kns=edgewise \
-	    "$(PYTHON)" -m pytest --quiet tests/python/on_cuda.py -k 'planned or strided' || exit 1; \
+	    "$(PYTHON)" -m pytest --quiet tests/python/dispatch/on_cuda.py -k 'planned or strided' || exit 1; \
 	done
 	timeout 210 "$(PYTHON)" benchmarks/cuda_peers.py
 

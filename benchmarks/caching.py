@@ -12,8 +12,8 @@ import workloads
 from matplotlib.figure import Figure
 
 import edgewise as ew
-from edgewise.importing.importer import import_graph
-from edgewise.importing.options import Options
+from edgewise.ingest.importer import import_graph
+from edgewise.ingest.options import Options
 from edgewise.store.partition import assign, chances_of
 from edgewise.store.ranking import most_likely
 

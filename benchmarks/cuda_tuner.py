@@ -8,10 +8,10 @@ from unittest.mock import patch
 import torch
 from cuda_peers import WIDTHS, race
 
-from edgewise.devices.setup import set_up
+from edgewise.dispatch.devices import set_up
+from edgewise.graph import device_plans as plans
 from edgewise.ops.cuda import edges as cuda_edges
 from edgewise.ops.cuda import groups as cuda_groups
-from edgewise.ops.cuda import plans
 
 HEADER = Path(__file__).parents[1] / "src/kernels/cuda/tile_table.h"
 STEPS = (1, 2, 4, 8, 16, 32, 64)

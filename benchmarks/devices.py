@@ -17,9 +17,9 @@ import torch
 import workloads
 
 import edgewise as ew
-from edgewise.devices.setup import set_up
-from edgewise.ops import routing
-from edgewise.pyg.importing import import_pyg
+from edgewise.compat import import_pyg
+from edgewise.dispatch import modes
+from edgewise.dispatch.devices import set_up
 
 STEPS, ROUNDS = 3, 2
 
@@ -35,8 +35,8 @@ def measure(options):
     target = set_up(options.device)
     device = target.device
     if device.type == "cpu":  # Torch's own CPU ops stand for an eager device.
-        routing.has_plain_memory = lambda tensor: False
-        routing.Primitive._call_elsewhere = lambda self, form, args: form(*args)
+        modes.has_plain_memory = lambda tensor: False
+        modes.Primitive._call_elsewhere = lambda self, form, args: form(*args)
     file, nodes, _ = workloads.prepare(options.graph, options.output / "graphs")
     torch.manual_seed(0)
     edges = torch.from_numpy(np.load(file)["edges"]).to(device)

@@ -13,7 +13,7 @@ from case import Topology
 from suites import SAMPLED_GRAPHS
 
 import edgewise as ew
-from edgewise.pyg.importing import import_pyg
+from edgewise.compat import import_pyg
 
 SLEEP_FACTOR = 1.5
 EPOCHS = 5

@@ -3,7 +3,7 @@
 import torch
 from case import random_values
 
-from edgewise.pyg.importing import import_pyg
+from edgewise.compat import import_pyg
 
 import_pyg()
 

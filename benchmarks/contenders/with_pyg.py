@@ -4,7 +4,7 @@ import torch
 from training import HEADS, Network, attention_vectors, training_run
 
 from contenders.layers import one_pass
-from edgewise.pyg.importing import import_pyg
+from edgewise.compat import import_pyg
 
 import_pyg()
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 
 import edgewise as ew
-from edgewise.devices.setup import set_up
+from edgewise.dispatch.devices import set_up
 
 # The same as running the script under `edgewise run`.
 if "--stock" not in sys.argv:

@@ -4,35 +4,36 @@ The names below and `edgewise.geot` are the public interface. Every other module
 torch is imported only when a name needs it, so a program may still set its variables after this.
 """
 
+import sys as _sys
 import typing as _typing
 from importlib import import_module as _import
 
+from edgewise import compat as _compat
 from edgewise import imports as _imports
 from edgewise.pyg import accelerate, install, report
-from edgewise.pyg.importing import help_pyg_import as _help_pyg_import
 
 if _typing.TYPE_CHECKING:
     from edgewise import geot
-    from edgewise.devices.comparing import compare
-    from edgewise.devices.routes import set_route
+    from edgewise.dispatch.routes import set_route
+    from edgewise.dispatch.runtime import instruction_set
+    from edgewise.doctor.comparing import compare
+    from edgewise.graph.graph import Graph
     from edgewise.loader.loaders import LinkNeighborLoader, NeighborLoader
-    from edgewise.ops.attention import dot_attention, gat_attention, gatv2_attention
-    from edgewise.ops.downsampling import fps, graclus, voxel_grid
-    from edgewise.ops.graph import Graph
-    from edgewise.ops.matmul import grouped_matmul, segment_matmul
-    from edgewise.ops.multi import multi_scatter, multi_spmm
-    from edgewise.ops.neighbors import knn, knn_graph, nearest, radius, radius_graph
-    from edgewise.ops.ordering import partition, reorder, reverse_cuthill_mckee
-    from edgewise.ops.scatter import gather, scatter, segment
-    from edgewise.ops.softmax import log_softmax, softmax
-    from edgewise.ops.sort import coalesce, index_sort
-    from edgewise.ops.sparse import SparseMatrix
-    from edgewise.ops.spline import spline_basis, spline_weighting
-    from edgewise.ops.spmm import sddmm, spmm
-    from edgewise.ops.subgraph_samplers import ego_networks, hgt_sample, saint_subgraph
-    from edgewise.ops.subgraphs import k_hop_subgraph, subgraph
-    from edgewise.ops.walks import metapath_walk, random_walk
-    from edgewise.runtime import instruction_set
+    from edgewise.ops.attention.functions import dot_attention, gat_attention, gatv2_attention
+    from edgewise.ops.matmul.functions import grouped_matmul, segment_matmul
+    from edgewise.ops.ordering.functions import partition, reorder, reverse_cuthill_mckee
+    from edgewise.ops.reduce.scatter import gather, scatter, segment
+    from edgewise.ops.reduce.softmax import log_softmax, softmax
+    from edgewise.ops.sampling.subgraph_samplers import ego_networks, hgt_sample, saint_subgraph
+    from edgewise.ops.sampling.subgraphs import k_hop_subgraph, subgraph
+    from edgewise.ops.sampling.walks import metapath_walk, random_walk
+    from edgewise.ops.sorting.functions import coalesce, index_sort
+    from edgewise.ops.sparse.matrix import SparseMatrix
+    from edgewise.ops.spatial.downsampling import fps, graclus, voxel_grid
+    from edgewise.ops.spatial.neighbors import knn, knn_graph, nearest, radius, radius_graph
+    from edgewise.ops.spline.functions import spline_basis, spline_weighting
+    from edgewise.ops.spmm.functions import sddmm, spmm
+    from edgewise.ops.summary.functions import multi_scatter, multi_spmm
     from edgewise.store.folder import StoreError
     from edgewise.store.store import Store
 
@@ -91,26 +92,26 @@ __all__ = [
 ]
 
 _NAMES_BY_MODULE = {
-    "devices.comparing": ["compare"],
-    "devices.routes": ["set_route"],
+    "doctor.comparing": ["compare"],
+    "dispatch.routes": ["set_route"],
     "loader.loaders": ["LinkNeighborLoader", "NeighborLoader"],
-    "ops.attention": ["dot_attention", "gat_attention", "gatv2_attention"],
-    "ops.downsampling": ["fps", "graclus", "voxel_grid"],
-    "ops.graph": ["Graph"],
-    "ops.matmul": ["grouped_matmul", "segment_matmul"],
-    "ops.multi": ["multi_scatter", "multi_spmm"],
-    "ops.neighbors": ["knn", "knn_graph", "nearest", "radius", "radius_graph"],
-    "ops.ordering": ["partition", "reorder", "reverse_cuthill_mckee"],
-    "ops.scatter": ["gather", "scatter", "segment"],
-    "ops.softmax": ["log_softmax", "softmax"],
-    "ops.sort": ["coalesce", "index_sort"],
-    "ops.sparse": ["SparseMatrix"],
-    "ops.spline": ["spline_basis", "spline_weighting"],
-    "ops.spmm": ["sddmm", "spmm"],
-    "ops.subgraph_samplers": ["ego_networks", "hgt_sample", "saint_subgraph"],
-    "ops.subgraphs": ["k_hop_subgraph", "subgraph"],
-    "ops.walks": ["metapath_walk", "random_walk"],
-    "runtime": ["instruction_set"],
+    "ops.attention.functions": ["dot_attention", "gat_attention", "gatv2_attention"],
+    "ops.spatial.downsampling": ["fps", "graclus", "voxel_grid"],
+    "graph.graph": ["Graph"],
+    "ops.matmul.functions": ["grouped_matmul", "segment_matmul"],
+    "ops.summary.functions": ["multi_scatter", "multi_spmm"],
+    "ops.spatial.neighbors": ["knn", "knn_graph", "nearest", "radius", "radius_graph"],
+    "ops.ordering.functions": ["partition", "reorder", "reverse_cuthill_mckee"],
+    "ops.reduce.scatter": ["gather", "scatter", "segment"],
+    "ops.reduce.softmax": ["log_softmax", "softmax"],
+    "ops.sorting.functions": ["coalesce", "index_sort"],
+    "ops.sparse.matrix": ["SparseMatrix"],
+    "ops.spline.functions": ["spline_basis", "spline_weighting"],
+    "ops.spmm.functions": ["sddmm", "spmm"],
+    "ops.sampling.subgraph_samplers": ["ego_networks", "hgt_sample", "saint_subgraph"],
+    "ops.sampling.subgraphs": ["k_hop_subgraph", "subgraph"],
+    "ops.sampling.walks": ["metapath_walk", "random_walk"],
+    "dispatch.runtime": ["instruction_set"],
     "store.folder": ["StoreError"],
     "store.store": ["Store"],
 }
@@ -140,8 +141,10 @@ def _register_operators() -> None:
             _import(f"edgewise.{module}")
 
 
-_help_pyg_import()
+if _compat.PYG not in _sys.modules:  # Any later import of it works, also after one that failed.
+    _compat.forget_failed_pyg_import()
+    _imports.surround(_compat.PYG, _compat.importing_pyg)
 # The operators need the other three whole, so torch's import must not set this off within theirs.
 _imports.after_first(
-    ("torch", "edgewise.devices", "edgewise.ops", "edgewise.runtime"), _register_operators
+    ("torch", "edgewise.dispatch", "edgewise.graph", "edgewise.ops"), _register_operators
 )

@@ -6,9 +6,9 @@ As in GeoT, a result has one more row than the largest destination index.
 import torch
 from torch import Tensor
 
-from edgewise.ops.checks import as_dim, as_index, check_values, count_from, readable_range
-from edgewise.ops.scatter import scatter
-from edgewise.ops.spmm import spmm
+from edgewise.dispatch.checks import as_dim, as_index, check_values, count_from, readable_range
+from edgewise.ops.reduce.scatter import scatter
+from edgewise.ops.spmm.functions import spmm
 
 __all__ = ["gather_scatter", "gather_weight_scatter", "index_scatter"]
 

@@ -9,8 +9,8 @@ import torch
 from hypothesis import HealthCheck, settings
 
 from edgewise import _native
-from edgewise.ops import routing
-from edgewise.pyg.importing import import_pyg
+from edgewise.compat import import_pyg
+from edgewise.dispatch import modes
 
 import_pyg()
 
@@ -43,7 +43,7 @@ def _seeded():
 def route(request, monkeypatch):
     """Runs a test on the C++ kernels, and again on the portable forms."""
     if request.param == "portable":
-        monkeypatch.setattr(routing, "has_plain_memory", lambda tensor: False)
+        monkeypatch.setattr(modes, "has_plain_memory", lambda tensor: False)
     return request.param
 
 

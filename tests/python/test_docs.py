@@ -18,7 +18,7 @@ from torch_geometric.nn import GraphSAGE
 
 import edgewise as ew
 from edgewise.cli.main import main
-from edgewise.devices import routes
+from edgewise.dispatch import routes
 from edgewise.pyg import scope
 
 ROOT = Path(__file__).parents[2]
@@ -44,7 +44,9 @@ def commands_in(text):
 def names(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     # Inductor would take many seconds; test_backend.py runs it.
-    monkeypatch.setattr("edgewise.compiler.compile_fx", lambda module, *_, **__: module.forward)
+    monkeypatch.setattr(
+        "edgewise.fusion.backend.compile_fx", lambda module, *_, **__: module.forward
+    )
     data = Data(torch.randn(50, 8), torch.randint(50, (2, 200)), train_mask=torch.arange(50) < 30)
     yield {"torch": torch, "ew": ew, "data": data, "model": GraphSAGE(8, 8, num_layers=2)}
     torch.compiler.reset()

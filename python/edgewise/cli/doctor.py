@@ -14,9 +14,9 @@ from typing import Any
 import torch
 
 from edgewise import __version__, standins
-from edgewise.cli.examination import CHECKS, TRAININGS
-from edgewise.devices.setup import DeviceError
-from edgewise.runtime import instruction_set
+from edgewise.dispatch.devices import DeviceError
+from edgewise.dispatch.runtime import instruction_set
+from edgewise.doctor.examination import CHECKS, TRAININGS
 
 _SECONDS_FOR_A_CHECK = 600
 _PACKAGES = ("torch_geometric", "pymetis", "torch_xla", "habana_torch_plugin")
@@ -65,7 +65,7 @@ def _answers(arguments: argparse.Namespace, first: int, last: int) -> Iterator[d
     command = [
         sys.executable,
         "-m",
-        "edgewise.cli.examination",
+        "edgewise.doctor.examination",
         arguments.device,
         str(first),
         str(last),

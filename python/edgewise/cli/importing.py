@@ -6,7 +6,7 @@ import dataclasses
 from pathlib import Path
 
 from edgewise.cli.arguments import UsageError
-from edgewise.importing.options import Options
+from edgewise.ingest.options import Options
 
 
 def _names(text: str) -> tuple[str, ...]:
@@ -72,7 +72,7 @@ def options_of(arguments: argparse.Namespace) -> Options:
 
 
 def import_into(out: Path, options: Options) -> None:
-    from edgewise.importing.importer import import_graph
+    from edgewise.ingest.importer import import_graph
 
     if (options.edges is None) == (options.dataset is None):
         raise UsageError("give either --edges or --dataset")

@@ -2,7 +2,7 @@
 
 import torch
 
-from edgewise.runtime import instruction_set
+from edgewise.dispatch.runtime import instruction_set
 
 
 def describe_kernels() -> str:

@@ -10,9 +10,9 @@ import torch
 from edgewise.cli.arguments import UsageError, add_machine_options, count, fanout, number, seed
 from edgewise.cli.importing import add_file_options, options_of
 from edgewise.cli.process import describe_kernels
-from edgewise.devices.setup import set_up
+from edgewise.dispatch.devices import set_up
 from edgewise.distributed.ranks import is_launched
-from edgewise.importing.options import Options
+from edgewise.ingest.options import Options
 
 _INFERENCE_FANOUT = 20
 _DEFAULTS = {"epochs": 200, "dropout": 0.5, "weight_decay": 5e-4}

@@ -11,7 +11,7 @@ from edgewise.cli.arguments import UsageError
 from edgewise.cli.importing import import_into, options_of
 from edgewise.distributed.placement import Placement
 from edgewise.distributed.ranks import Ranks, joined
-from edgewise.importing.options import Options
+from edgewise.ingest.options import Options
 from edgewise.train import checkpoint
 from edgewise.train.fit import Settings
 from edgewise.train.history import best_row

@@ -1,5 +1,5 @@
 """Mini-batch loaders. Unlike the ops, they need PyG."""
 
-from edgewise.pyg.importing import import_pyg
+from edgewise.compat import import_pyg
 
 import_pyg()

@@ -10,14 +10,14 @@ from torch_geometric.data.storage import AttrType
 from torch_geometric.loader.utils import index_select
 
 from edgewise import _native
+from edgewise.dispatch.dtypes import VALUE_DTYPES
+from edgewise.dispatch.modes import is_eager_cpu, version_of
+from edgewise.graph import plans
 from edgewise.loader.buffers import Buffers
 from edgewise.loader.ownership import assign, settled
 from edgewise.loader.prepared import Prepared
 from edgewise.loader.sampler import Sampler
 from edgewise.loader.topology import Topology
-from edgewise.ops import plans
-from edgewise.ops.checks import VALUE_DTYPES, version_of
-from edgewise.ops.routing import is_eager_cpu
 from edgewise.store.store import is_any_store_open, read_only, stored_array_at
 
 

@@ -16,6 +16,7 @@ from torch.utils._pytree import tree_map_only
 from torch_geometric import loader as stock
 from torch_geometric.sampler import HeteroSamplerOutput, NeighborSampler, SamplerOutput
 
+from edgewise.dispatch.modes import has_plain_memory
 from edgewise.loader import transfer
 from edgewise.loader.feed import BATCHES_HELD, Feed, Machinery, Settings, queue_depth
 from edgewise.loader.originals import SLICING, is_pygs
@@ -25,7 +26,6 @@ from edgewise.loader.sampler import Sampler
 from edgewise.loader.seeds import check_inputs
 from edgewise.loader.stats import LoaderStats
 from edgewise.loader.topology import is_readable
-from edgewise.ops.routing import has_plain_memory
 
 _Function = TypeVar("_Function", bound=Callable[..., None])
 _Device = torch.device | str | None

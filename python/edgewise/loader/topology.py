@@ -10,10 +10,11 @@ from torch_geometric.data import Data, HeteroData
 from torch_geometric.typing import SparseTensor
 
 from edgewise import _native
+from edgewise.dispatch.checks import as_edge_index, check_values
+from edgewise.dispatch.modes import version_of
 from edgewise.loader.ownership import names_of_edges, settled
 from edgewise.loader.prepared import Prepared
 from edgewise.loader.watched import Watched
-from edgewise.ops.checks import as_edge_index, check_values, version_of
 from edgewise.store.store import mapped_graph
 
 _ROLES = "node_time", "edge_time", "edge_weight"

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from edgewise.ops.checks import version_of
+from edgewise.dispatch.modes import version_of
 
 # Comparing this many values takes less time than the Python around a batch.
 _FEW_VALUES = 1 << 15

@@ -4,8 +4,8 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from edgewise import imports, standins
+from edgewise.compat import import_pyg
 from edgewise.pyg import children
-from edgewise.pyg.importing import import_pyg
 
 if TYPE_CHECKING:
     import torch

@@ -11,10 +11,10 @@ import torch
 from torch import Tensor
 from torch_geometric.nn import MessagePassing
 
-from edgewise.ops.checks import accumulator_dtype, cast, promoted
+from edgewise.dispatch.dtypes import accumulator_dtype, cast, promoted
+from edgewise.dispatch.modes import is_eager_cpu
 from edgewise.ops.primitives import groups
 from edgewise.ops.primitives.edges import count_incoming
-from edgewise.ops.routing import is_eager_cpu
 from edgewise.pyg.propagation import (
     NO_SCALES,
     Propagation,

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from edgewise.compat import import_pyg
 from edgewise.errors import CommandError
-from edgewise.pyg.importing import import_pyg
 
 import_pyg()
 

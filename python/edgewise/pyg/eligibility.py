@@ -6,7 +6,7 @@ import torch
 from torch.compiler import is_compiling
 from torch_geometric.nn import MessagePassing
 
-from edgewise.devices.routes import constant_when_compiled
+from edgewise.dispatch.routes import constant_when_compiled
 from edgewise.pyg.fingerprints import is_generated
 from edgewise.pyg.guards import (
     Binding,

@@ -11,7 +11,7 @@ from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 import torch
 import torch_geometric
 
-from edgewise.devices.routes import constant_when_compiled
+from edgewise.dispatch.routes import constant_when_compiled
 
 _PYG = Path(torch_geometric.__file__).parent
 _FUNCTIONAL = str(Path(torch.__file__).parent / "nn" / "functional.py")

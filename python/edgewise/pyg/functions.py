@@ -9,10 +9,11 @@ from typing import Any
 
 from torch import Tensor
 
-from edgewise.ops import scatter as scattering
-from edgewise.ops.multi import multi_scatter
-from edgewise.ops.routing import FLOAT_DTYPES, has_plain_memory, is_eager_cpu, is_intercepted
-from edgewise.ops.softmax import softmax as fused_softmax
+from edgewise.dispatch.dtypes import FLOAT_DTYPES
+from edgewise.dispatch.modes import has_plain_memory, is_eager_cpu, is_intercepted
+from edgewise.ops.reduce import scatter as scattering
+from edgewise.ops.reduce.softmax import softmax as fused_softmax
+from edgewise.ops.summary.functions import multi_scatter
 from edgewise.pyg.sublayers import summaries_of, takes_one_pass
 
 _REDUCTIONS = ("sum", "add", "mean", "min", "max", "amin", "amax", "mul")

@@ -12,8 +12,8 @@ from torch import Tensor
 from torch.nn import functional
 from torch_geometric.nn import Linear
 
-from edgewise.ops.checks import autocast_dtype, cast
-from edgewise.ops.routing import is_eager_cpu
+from edgewise.dispatch.dtypes import autocast_dtype, cast
+from edgewise.dispatch.modes import is_eager_cpu
 from edgewise.pyg.propagation import Propagation, learns
 from edgewise.pyg.sublayers import applied, is_plain
 

@@ -8,13 +8,12 @@ from torch import Tensor
 from torch_geometric import EdgeIndex
 from torch_geometric.nn import MessagePassing
 
-from edgewise.ops.checks import cast, promoted
-from edgewise.ops.graph import edges_for
-from edgewise.ops.multi import reduce_messages
-from edgewise.ops.plans import derived
+from edgewise.dispatch.dtypes import FLOAT_DTYPES, INDEX_DTYPES, cast, promoted
+from edgewise.graph.graph import edges_for
+from edgewise.graph.plans import derived
 from edgewise.ops.primitives.edges import spmm
 from edgewise.ops.primitives.loopless import spmm_without_loops
-from edgewise.ops.routing import FLOAT_DTYPES, INDEX_DTYPES
+from edgewise.ops.summary.functions import reduce_messages
 from edgewise.pyg.functions import combine_summaries
 from edgewise.pyg.refusal import Unfused, require
 from edgewise.pyg.sublayers import reduction_of, summaries_of

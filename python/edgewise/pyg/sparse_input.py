@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch_geometric import nn
 
-from edgewise.ops import plans
-from edgewise.ops.routing import is_eager_cpu
+from edgewise.dispatch.modes import is_eager_cpu
+from edgewise.graph import plans
 from edgewise.pyg.propagation import multiplies_alike, pair
 
 _IGNORING_VALUES = (nn.SAGEConv, nn.GINConv)

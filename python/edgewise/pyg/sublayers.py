@@ -7,7 +7,7 @@ from torch.nn.modules import module as every_module
 from torch_geometric.nn import Linear, aggr
 from torch_geometric.nn.aggr.fused import FusedAggregation
 
-from edgewise.devices.routes import constant_when_compiled
+from edgewise.dispatch.routes import constant_when_compiled
 from edgewise.pyg.guards import Binding, Guard, methods_of, recompile_if_replaced
 
 _REDUCTIONS = {

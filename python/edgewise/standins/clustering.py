@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
-from edgewise.ops import downsampling, neighbors
-from edgewise.ops.checks import as_index, as_size, check_values, count_from
+from edgewise.dispatch.checks import as_index, as_size, check_values, count_from
 from edgewise.ops.primitives import patterns
 from edgewise.ops.primitives.patterns import Pattern
+from edgewise.ops.spatial import downsampling, neighbors
 from edgewise.standins import geometry, traversal
 from edgewise.standins.publishing import operator
 

@@ -3,9 +3,10 @@
 import torch
 from torch import Tensor
 
-from edgewise.ops import downsampling, neighbors
-from edgewise.ops.checks import as_index, cast
+from edgewise.dispatch.checks import as_index
+from edgewise.dispatch.dtypes import cast
 from edgewise.ops.primitives import patterns
+from edgewise.ops.spatial import downsampling, neighbors
 from edgewise.standins.publishing import operator
 
 

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from edgewise import _native
-from edgewise.ops.checks import as_dim, as_index, as_reduce, check_values, readable_range, writable
-from edgewise.ops.routing import is_eager_cpu
-from edgewise.ops.scatter import BASIC_REDUCTIONS, gather, scatter, segment
+from edgewise.dispatch.checks import as_dim, as_index, as_reduce, check_values, readable_range
+from edgewise.dispatch.modes import is_eager_cpu, writable
+from edgewise.ops.reduce.scatter import BASIC_REDUCTIONS, gather, scatter, segment
 
 # It takes rows, and then the reduction and options of `scatter`.
 Reducer = Callable[..., Any]

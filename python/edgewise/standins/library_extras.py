@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from edgewise.ops.sort import index_sort
+from edgewise.ops.sorting.functions import index_sort
 from edgewise.standins import samplers
 from edgewise.standins.common import devices_to_test
 from edgewise.standins.samplers import EdgeType

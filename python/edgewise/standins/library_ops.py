@@ -5,12 +5,15 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from edgewise.ops import matmul, softmax, sort, spline
-from edgewise.ops.checks import as_choice, as_dim, as_reduce, cast, full_precision
+from edgewise.dispatch.checks import as_choice, as_dim, as_reduce
+from edgewise.dispatch.dtypes import INDEX_DTYPES, cast, full_precision
+from edgewise.ops.matmul import functions as matmul
 from edgewise.ops.primitives import groups
 from edgewise.ops.primitives import spline as spline_primitives
-from edgewise.ops.routing import INDEX_DTYPES
-from edgewise.ops.scatter import BASIC_REDUCTIONS, gather
+from edgewise.ops.reduce import softmax
+from edgewise.ops.reduce.scatter import BASIC_REDUCTIONS, gather
+from edgewise.ops.sorting import functions as sort
+from edgewise.ops.spline import functions as spline
 from edgewise.standins import geometry, grouped, reductions
 from edgewise.standins.publishing import operator
 

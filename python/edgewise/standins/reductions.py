@@ -5,10 +5,10 @@ from math import inf
 import torch
 from torch import Tensor
 
-from edgewise.ops import scatter as ops
-from edgewise.ops import softmax as softmaxes
-from edgewise.ops.checks import as_index
-from edgewise.ops.routing import is_eager_cpu, skips_dispatch
+from edgewise.dispatch.checks import as_index
+from edgewise.dispatch.modes import is_eager_cpu, skips_dispatch
+from edgewise.ops.reduce import scatter as ops
+from edgewise.ops.reduce import softmax as softmaxes
 from edgewise.standins import grouped
 from edgewise.standins.publishing import operator
 

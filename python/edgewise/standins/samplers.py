@@ -3,11 +3,12 @@
 import torch
 from torch import Tensor
 
-from edgewise.ops.checks import as_choice, as_index, cast, check_bounds
-from edgewise.ops.entries import values_at
-from edgewise.ops.pattern_sampling import ANY_WIDTH, Relation, Sample, sample
+from edgewise.dispatch.checks import as_choice, as_index, check_bounds
+from edgewise.dispatch.dtypes import cast
+from edgewise.dispatch.runtime import draw_seed
 from edgewise.ops.primitives import patterns, traversal
-from edgewise.runtime import draw_seed
+from edgewise.ops.sampling.neighbors import ANY_WIDTH, Relation, Sample, sample
+from edgewise.ops.sparse.entries import values_at
 from edgewise.standins.publishing import operator
 from edgewise.standins.traversal import pattern_of
 

@@ -3,11 +3,12 @@
 import torch
 from torch import Tensor
 
-from edgewise.ops import ordering
-from edgewise.ops.checks import as_index, as_number, as_size, cast, check_device
+from edgewise.dispatch.checks import as_index, as_number, as_size, check_device
+from edgewise.dispatch.dtypes import cast
+from edgewise.dispatch.runtime import draw_seed
+from edgewise.ops.ordering import functions as ordering
 from edgewise.ops.primitives import patterns, traversal
 from edgewise.ops.primitives.patterns import Pattern
-from edgewise.runtime import draw_seed
 from edgewise.standins.publishing import operator
 
 

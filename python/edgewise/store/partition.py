@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from edgewise import _native
-from edgewise.ops.ordering import partition
+from edgewise.ops.ordering.functions import partition
 from edgewise.store.folder import Array, StoreError, Writer
 from edgewise.store.ranking import inclusion_probability, most_likely
 from edgewise.store.store import KIND, TRAIN, Store, read_only

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from edgewise.ops.scatter import scatter
+from edgewise.ops.reduce.scatter import scatter
 
 _EDGES_AT_ONCE = 1 << 26
 

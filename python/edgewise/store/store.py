@@ -183,7 +183,7 @@ class Store:
         the store can give. Without a split of its own, `seed` draws a 60/20/20 one.
         Features that exceed a limit on private memory (`ulimit -d`) are a read-only NumPy array.
         """
-        from edgewise.pyg.importing import import_pyg
+        from edgewise.compat import import_pyg
 
         if "partition" in self._manifest:
             raise StoreError(f"{self.path} is one part of a partition, with some features only")

@@ -1,5 +1,5 @@
 """Training for the command line. Unlike the ops, all of it needs PyG."""
 
-from edgewise.pyg.importing import import_pyg
+from edgewise.compat import import_pyg
 
 import_pyg()

@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
-from edgewise.devices.setup import Target
+from edgewise.dispatch.devices import Target
 from edgewise.distributed.features import Features, ahead
 from edgewise.distributed.placement import Placement
 from edgewise.loader import transfer
 from edgewise.loader.stats import LoaderStats
-from edgewise.ops.scatter import scatter
+from edgewise.ops.reduce.scatter import scatter
 from edgewise.store.ranking import inclusion_probability, most_likely
 from edgewise.store.store import Store, read_only
 from edgewise.train.sampled import LayerwiseLoader

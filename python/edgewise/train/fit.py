@@ -14,7 +14,7 @@ from torch.nn.functional import cross_entropy
 from torch_geometric.data import Batch
 from tqdm import trange
 
-from edgewise.devices.setup import Target, set_up
+from edgewise.dispatch.devices import Target, set_up
 from edgewise.pyg import accelerate
 from edgewise.train import sampled
 from edgewise.train.datasets import Task

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from edgewise.devices.setup import set_up
+from edgewise.dispatch.devices import set_up
 from edgewise.distributed.placement import Placement, fingerprint
 from edgewise.errors import CommandError
 from edgewise.pyg import accelerate

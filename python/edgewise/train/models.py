@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.nn import GATConv, GCNConv, GINConv, GraphConv, SAGEConv
 
-from edgewise.ops.scatter import segment
-from edgewise.ops.spmm import spmm
+from edgewise.ops.reduce.scatter import segment
+from edgewise.ops.spmm.functions import spmm
 
 
 class Dropout(nn.Dropout):

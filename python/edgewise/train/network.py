@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from edgewise.ops.checks import full_precision
+from edgewise.dispatch.dtypes import full_precision
 from edgewise.train.models import Dropout, new_classifier
 from edgewise.train.sampled import blocks_of
 

@@ -9,14 +9,14 @@ import pyarrow as pa
 import torch
 from torch import Tensor
 
-from edgewise.devices.setup import set_up
+from edgewise.dispatch.devices import set_up
 from edgewise.distributed.placement import Placement, fingerprint
 from edgewise.errors import CommandError
-from edgewise.importing import edges
-from edgewise.importing.files import Scratch, row_ranges
-from edgewise.importing.names import Names
-from edgewise.importing.options import Options
-from edgewise.importing.structure import encode_ends
+from edgewise.ingest import edges
+from edgewise.ingest.files import Scratch, row_ranges
+from edgewise.ingest.names import Names
+from edgewise.ingest.options import Options
+from edgewise.ingest.structure import encode_ends
 from edgewise.pyg import accelerate
 from edgewise.train.batches import Batches, Links
 from edgewise.train.checkpoint import Checkpoint, as_tensors

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
+from edgewise.dispatch.dtypes import full_precision
 from edgewise.loader.loaders import NeighborLoader
-from edgewise.ops.checks import full_precision
 from edgewise.train.models import Block, Classifier
 
 # Features of its neighbours that one part of exact inference holds, unless a single node has more.

@@ -5,9 +5,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from edgewise.ops.cuda import plans
-from edgewise.ops.cuda.groups import RULE
-from edgewise.ops.cuda.library import (
+from edgewise.dispatch.cuda import (
     DTYPES,
     PAIRINGS,
     REDUCTIONS,
@@ -18,6 +16,8 @@ from edgewise.ops.cuda.library import (
     messages,
     width_of,
 )
+from edgewise.graph import device_plans as plans
+from edgewise.ops.cuda.groups import RULE
 
 
 class _End(NamedTuple):

@@ -5,8 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from edgewise.ops.cuda import plans
-from edgewise.ops.cuda.library import (
+from edgewise.dispatch.cuda import (
     DTYPES,
     NO_IDS,
     PAIRINGS,
@@ -17,6 +16,7 @@ from edgewise.ops.cuda.library import (
     messages,
     width_of,
 )
+from edgewise.graph import device_plans as plans
 
 RULE = (False, 0)  # A tile shape of no steps leaves the choice to the rule.
 

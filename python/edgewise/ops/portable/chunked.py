@@ -10,8 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from edgewise.devices import routes
-from edgewise.ops.checks import cast, full_precision
+from edgewise.dispatch import routes
+from edgewise.dispatch.dtypes import cast, full_precision
 from edgewise.ops.portable import edges as whole
 from edgewise.ops.portable.edges import ends, finished, sum_after, times
 from edgewise.ops.portable.fused import pull_back

@@ -5,7 +5,8 @@ import operator
 import torch
 from torch import Tensor
 
-from edgewise.ops.checks import cast, check_bounds, full_precision
+from edgewise.dispatch.checks import check_bounds
+from edgewise.dispatch.dtypes import cast, full_precision
 from edgewise.ops.portable.groups import Rows
 
 _ELEMENTWISE = {"add": operator.add, "sub": operator.sub, "div": operator.truediv}

@@ -5,8 +5,9 @@ from math import inf
 import torch
 from torch import Tensor
 
-from edgewise.devices import routes
-from edgewise.ops.checks import cast, check_bounds, full_precision, readable_range
+from edgewise.dispatch import routes
+from edgewise.dispatch.checks import check_bounds, readable_range
+from edgewise.dispatch.dtypes import cast, full_precision
 
 _PAIRWISE = {"amin": torch.minimum, "amax": torch.maximum, "prod": torch.mul}
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from edgewise.ops.checks import check_bounds
+from edgewise.dispatch.checks import check_bounds
 
 
 def index_sort(index: Tensor) -> tuple[Tensor, Tensor]:

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from edgewise.ops.checks import check_bounds
+from edgewise.dispatch.checks import check_bounds
 
 
 def _pieces(t: Tensor, degree: int) -> list[Tensor]:

@@ -10,12 +10,12 @@ import torch
 from torch import Tensor
 
 from edgewise import _native
-from edgewise.ops.plans import plan_of
+from edgewise.dispatch.primitive import Primitive
+from edgewise.dispatch.runtime import new_output
+from edgewise.graph.plans import plan_of
 from edgewise.ops.portable import fused as portable
 from edgewise.ops.primitives.composed import composed_attention
 from edgewise.ops.primitives.edges import EDGES
-from edgewise.ops.routing import Primitive
-from edgewise.runtime import new_output
 
 _ARGUMENTS = (
     f"{EDGES}, Tensor query, Tensor key, Tensor value, Tensor? edge, Tensor? projection, "

@@ -7,14 +7,14 @@ import torch
 from torch import Tensor
 from torch.nn.functional import leaky_relu
 
+from edgewise.dispatch.primitive import is_eager_on_kernels, with_derivative
+from edgewise.graph import device_plans as plans
 from edgewise.ops.cuda import edges as cuda
-from edgewise.ops.cuda import plans
 from edgewise.ops.portable import chunked
 from edgewise.ops.portable import fused as portable
 from edgewise.ops.portable.edges import ends
 from edgewise.ops.primitives import groups
 from edgewise.ops.primitives.edges import sddmm, spmm
-from edgewise.ops.routing import is_eager_on_kernels, with_derivative
 
 
 def _sides(graph: Any, chunk: slice) -> Any:

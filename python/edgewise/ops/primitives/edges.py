@@ -11,15 +11,15 @@ import torch
 from torch import Tensor
 
 from edgewise import _native
-from edgewise.ops.checks import accumulator_dtype, cast, full_precision
+from edgewise.dispatch.dtypes import accumulator_dtype, cast, full_precision
+from edgewise.dispatch.primitive import Primitive, with_derivative
+from edgewise.dispatch.runtime import new_output
+from edgewise.graph.plans import derived, plan_of
 from edgewise.ops.cuda import edges as cuda
-from edgewise.ops.plans import derived, plan_of
 from edgewise.ops.portable import chunked
 from edgewise.ops.portable import edges as portable
 from edgewise.ops.portable.groups import along
 from edgewise.ops.primitives import groups
-from edgewise.ops.routing import Primitive, with_derivative
-from edgewise.runtime import new_output
 
 EDGES = "Tensor edges, SymInt sources, SymInt targets, bool reverse"
 _SCALES = "Tensor? source_scale, Tensor? target_scale"

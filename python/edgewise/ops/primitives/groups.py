@@ -6,13 +6,14 @@ import torch
 from torch import Tensor
 
 from edgewise import _native
-from edgewise.ops.checks import cast, full_precision
+from edgewise.dispatch.dtypes import cast, full_precision
+from edgewise.dispatch.modes import is_eager_cpu
+from edgewise.dispatch.primitive import Primitive
+from edgewise.dispatch.runtime import new_output
 from edgewise.ops.cuda import groups as cuda
 from edgewise.ops.portable import groups as portable
 from edgewise.ops.portable.fused import pull_back
 from edgewise.ops.portable.groups import along, with_size
-from edgewise.ops.routing import Primitive, is_eager_cpu
-from edgewise.runtime import new_output
 
 _GROUPS = "Tensor groups, bool by_ptr, int dim"
 _COUNTED_SERIALLY_BELOW = 1 << 16

@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from edgewise import _native
-from edgewise.ops.routing import Primitive, save_inputs
+from edgewise.dispatch.primitive import Primitive, save_inputs
 
 
 def _allocate(x: Tensor, vectors: Tensor) -> Tensor:

@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from edgewise import _native
-from edgewise.ops.plans import kept_with, plan_of
+from edgewise.dispatch.primitive import Primitive
+from edgewise.graph.plans import kept_with, plan_of
 from edgewise.ops.portable.edges import finished
 from edgewise.ops.portable.groups import along
 from edgewise.ops.primitives.edges import (
@@ -19,7 +20,6 @@ from edgewise.ops.primitives.edges import (
     spmm,
     spmm_derivative,
 )
-from edgewise.ops.routing import Primitive
 
 
 class _Others(NamedTuple):

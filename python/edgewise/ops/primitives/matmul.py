@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from edgewise.ops.routing import Primitive, save_inputs
-from edgewise.runtime import new_output
+from edgewise.dispatch.primitive import Primitive, save_inputs
+from edgewise.dispatch.runtime import new_output
 
 
 def _sizes(ptr: Tensor, rows: int) -> list[int]:

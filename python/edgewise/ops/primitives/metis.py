@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from edgewise import _native
-from edgewise.ops.host import HostOp
+from edgewise.dispatch.host import HostOp
 from edgewise.ops.primitives.patterns import PATTERN
 from edgewise.ops.primitives.traversal import for_each_row
 

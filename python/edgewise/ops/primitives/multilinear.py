@@ -8,7 +8,7 @@ from typing import Any
 
 from torch import Tensor
 
-from edgewise.ops.routing import Primitive
+from edgewise.dispatch.primitive import Primitive
 
 
 def multilinear(

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from edgewise import _native
-from edgewise.ops.host import HostOp, integers, unknown_size
+from edgewise.dispatch.host import HostOp, integers, unknown_size
 
 PATTERN = "Tensor ptr, Tensor columns, SymInt width"
 OTHER_PATTERN = "Tensor other_ptr, Tensor other_columns, SymInt other_width"

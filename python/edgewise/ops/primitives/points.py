@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from edgewise import _native
-from edgewise.ops.checks import check_bounds, count_from
-from edgewise.ops.host import HostOp, integers, unknown_size
+from edgewise.dispatch.checks import check_bounds, count_from
+from edgewise.dispatch.host import HostOp, integers, unknown_size
 
 _SEARCH = "SymInt most, float radius, bool cosine"
 _POINTS = "Tensor x, Tensor? batch"

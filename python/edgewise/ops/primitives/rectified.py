@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 
 from edgewise import _native
-from edgewise.ops.plans import plan_of
+from edgewise.dispatch.primitive import Primitive
+from edgewise.graph.plans import plan_of
 from edgewise.ops.portable import chunked
 from edgewise.ops.portable import fused as portable
 from edgewise.ops.primitives.edges import EDGES, allocate_received
-from edgewise.ops.routing import Primitive
 
 _ARGUMENTS = f"{EDGES}, Tensor x, Tensor edge, Tensor? projection"
 

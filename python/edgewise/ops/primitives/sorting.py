@@ -4,9 +4,9 @@ import torch
 from torch import Tensor
 
 from edgewise import _native
-from edgewise.ops.host import unknown_size
+from edgewise.dispatch.host import unknown_size
+from edgewise.dispatch.primitive import Primitive
 from edgewise.ops.portable import sorting as portable
-from edgewise.ops.routing import Primitive
 
 
 def _new_indices(like: Tensor, *shape: int) -> Tensor:

@@ -7,12 +7,12 @@ import torch
 from torch import Tensor
 
 from edgewise import _native
+from edgewise.dispatch.primitive import Primitive
+from edgewise.dispatch.runtime import new_output
 from edgewise.ops.portable import chunked
 from edgewise.ops.portable import spline as portable
 from edgewise.ops.portable.fused import pull_back
 from edgewise.ops.primitives.multilinear import multilinear
-from edgewise.ops.routing import Primitive
-from edgewise.runtime import new_output
 
 _GRID = "Tensor pseudo, Tensor sizes, Tensor is_open, int degree"
 

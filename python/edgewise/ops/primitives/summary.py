@@ -5,10 +5,10 @@ from typing import Any
 from torch import Tensor
 
 from edgewise import _native
-from edgewise.ops.plans import plan_of
+from edgewise.dispatch.primitive import Primitive
+from edgewise.graph.plans import plan_of
 from edgewise.ops.portable import fused as portable
 from edgewise.ops.primitives.edges import EDGES, allocate_received
-from edgewise.ops.routing import Primitive
 
 
 def _allocate(*args: Any) -> tuple[Tensor, ...]:

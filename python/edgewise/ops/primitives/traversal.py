@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from edgewise import _native
-from edgewise.ops.host import HostOp, integers, unknown_size
+from edgewise.dispatch.host import HostOp, integers, unknown_size
 from edgewise.ops.primitives.patterns import OTHER_PATTERN, PATTERN
 
 _WALKS = "Tensor starts, SymInt length, Tensor seed, bool with_edges"

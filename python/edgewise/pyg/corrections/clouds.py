@@ -8,7 +8,7 @@ from torch_geometric.nn import pool
 from torch_geometric.nn.conv import edge_conv, gravnet_conv, x_conv
 from torch_geometric.utils.repeat import repeat
 
-from edgewise.ops.downsampling import Numbers, voxel_grid
+from edgewise.ops.spatial.downsampling import Numbers, voxel_grid
 from edgewise.pyg.corrections.placing import precede, pyg_function
 from edgewise.pyg.patching import preceded
 from edgewise.standins import clustering

@@ -13,7 +13,7 @@ from torch_geometric.nn import to_hetero_module
 from torch_geometric.nn.conv import rgcn_conv
 from torch_geometric.nn.dense import linear
 
-from edgewise.ops.checks import autocast_dtype
+from edgewise.dispatch.dtypes import autocast_dtype
 from edgewise.pyg.corrections.placing import precede, pyg_function, show_to, view_of
 
 _LOOP = pyg_function(linear.HeteroLinear, "forward_naive")

@@ -8,8 +8,8 @@ from torch import Tensor
 from torch_geometric import EdgeIndex
 from torch_geometric.nn import GATConv, conv
 
-from edgewise.ops.attention import attend
-from edgewise.ops.checks import accumulator_dtype, autocast_dtype, cast
+from edgewise.dispatch.dtypes import accumulator_dtype, autocast_dtype, cast
+from edgewise.ops.attention.functions import attend
 from edgewise.ops.primitives.head_scores import head_scores
 from edgewise.pyg.fingerprints import is_generated
 from edgewise.pyg.linear import edge_operands

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from edgewise.ops.checks import accumulator_dtype, cast
+from edgewise.dispatch.dtypes import accumulator_dtype, cast
 from edgewise.ops.primitives.rectified import rectified_sum
 from edgewise.pyg.linear import edge_operands, neighbours_and_root
 from edgewise.pyg.propagation import check_edge_features, learns, pair, plan_propagation

@@ -5,13 +5,14 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from edgewise.ops.checks import cast, readable_range
-from edgewise.ops.graph import edges_for
-from edgewise.ops.matmul import segment_matmul
-from edgewise.ops.plans import outside_inference_mode
+from edgewise.dispatch.checks import readable_range
+from edgewise.dispatch.dtypes import INDEX_DTYPES, cast
+from edgewise.dispatch.modes import is_eager_cpu
+from edgewise.graph.graph import edges_for
+from edgewise.graph.plans import outside_inference_mode
+from edgewise.ops.matmul.functions import segment_matmul
 from edgewise.ops.primitives import edges as primitives
 from edgewise.ops.primitives import groups, sorting
-from edgewise.ops.routing import INDEX_DTYPES, is_eager_cpu
 from edgewise.pyg.linear import is_finite, may_go_first
 from edgewise.pyg.propagation import Propagation, learns, plan_propagation
 from edgewise.pyg.refusal import require

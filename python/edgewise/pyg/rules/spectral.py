@@ -8,7 +8,7 @@ from torch.nn import functional
 from torch_geometric import nn
 from torch_geometric.nn import conv
 
-from edgewise.ops.checks import cast
+from edgewise.dispatch.dtypes import cast
 from edgewise.pyg.adjacency import Adjacency, Normalization, adjacency_of, explicit
 from edgewise.pyg.linear import is_cheaper_first, is_finite, may_go_first, sent_first
 from edgewise.pyg.propagation import learns, plan_propagation, plus

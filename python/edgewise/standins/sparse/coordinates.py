@@ -5,9 +5,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from edgewise.ops import plans, sort
-from edgewise.ops import spmm as message_passing
-from edgewise.ops.checks import as_edge_index
+from edgewise.dispatch.checks import as_edge_index
+from edgewise.graph import plans
+from edgewise.ops.sorting import functions as sort
+from edgewise.ops.spmm import functions as message_passing
 from edgewise.standins.publishing import operator
 from edgewise.standins.sparse import algebra, indices
 from edgewise.standins.sparse.tensor import SparseTensor

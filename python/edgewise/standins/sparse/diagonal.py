@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from edgewise.ops.entries import diagonal_length
+from edgewise.ops.sparse.entries import diagonal_length
 from edgewise.standins.sparse import indices
 from edgewise.standins.sparse.selection import _shared_caches, masked_select_nnz
 from edgewise.standins.sparse.tensor import SparseTensor

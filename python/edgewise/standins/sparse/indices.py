@@ -6,30 +6,28 @@ import torch
 from torch import Tensor
 
 from edgewise import _native
-from edgewise.ops import entries, ordering, plans
-from edgewise.ops.checks import (
-    VALUE_DTYPES,
+from edgewise.dispatch.checks import (
     as_index,
     as_reduce,
     as_size,
-    cast,
     check_bounds,
     check_device,
     check_values,
-    full_precision,
-    kernel_dtype,
     readable_range,
-    writable,
 )
+from edgewise.dispatch.dtypes import VALUE_DTYPES, cast, full_precision, kernel_dtype
+from edgewise.dispatch.modes import is_eager_cpu, writable
+from edgewise.dispatch.runtime import new_output
+from edgewise.graph import plans
+from edgewise.ops.ordering import functions as ordering
 from edgewise.ops.portable.groups import along
 from edgewise.ops.primitives import edges as edge_primitives
 from edgewise.ops.primitives import groups, patterns
 from edgewise.ops.primitives.patterns import Pattern
-from edgewise.ops.routing import is_eager_cpu
-from edgewise.ops.scatter import BASIC_REDUCTIONS, gather, segment
-from edgewise.ops.sort import index_sort
-from edgewise.ops.spmm import SPMM_REDUCTIONS
-from edgewise.runtime import new_output
+from edgewise.ops.reduce.scatter import BASIC_REDUCTIONS, gather, segment
+from edgewise.ops.sorting.functions import index_sort
+from edgewise.ops.sparse import entries
+from edgewise.ops.spmm.functions import SPMM_REDUCTIONS
 from edgewise.standins.grouped import truncated_mean
 from edgewise.standins.publishing import operator
 from edgewise.standins.traversal import pattern_of

@@ -1,1 +1,0 @@
-"""Running on devices other than the CPU, and checking them against it."""

@@ -1,0 +1,84 @@
+"""Whether the core may read a tensor now, or something records, fakes or transforms the call."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._C import (
+    _are_functorch_transforms_active,
+    _has_storage,
+    _is_tracing,
+    _len_torch_dispatch_stack,
+)
+from torch._subclasses import FakeTensor
+from torch.autograd import forward_ad
+from torch.compiler import is_compiling
+
+from edgewise.compat import constant_when_compiled
+from edgewise.dispatch.dtypes import FLOAT_DTYPES, INDEX_DTYPES
+
+_PLAIN_TYPES = (Tensor, torch.nn.Parameter)
+
+
+def has_plain_memory(tensor: Tensor) -> bool:
+    """Whether the tensor's values are exactly what its CPU memory holds."""
+    return (
+        type(tensor) in _PLAIN_TYPES
+        and tensor.is_cpu
+        and _has_storage(tensor)
+        and not tensor.is_neg()
+        and not tensor._is_zerotensor()
+    )
+
+
+def has_device_memory(tensor: Tensor) -> bool:
+    return type(tensor) in _PLAIN_TYPES and tensor.is_cuda and not tensor._is_zerotensor()
+
+
+def has_data(tensor: Tensor) -> bool:
+    return not tensor.is_meta and (is_compiling() or not isinstance(tensor, FakeTensor))
+
+
+def is_transformed() -> bool:
+    return _are_functorch_transforms_active() or forward_ad._current_level >= 0
+
+
+if torch.__version__ < "2.7":
+    constant_when_compiled(is_transformed)  # That compiler cannot trace the query.
+
+
+def is_intercepted() -> bool:
+    return bool(is_transformed() or _len_torch_dispatch_stack() or _is_tracing())
+
+
+def is_eager_cpu(tensor: Tensor) -> bool:
+    """Whether the core may read the tensor now, with nothing recording or transforming the call."""
+    return not is_compiling() and not is_intercepted() and has_plain_memory(tensor)
+
+
+def skips_dispatch(values: Any, index: Any = None) -> bool:
+    """Whether a call on these floats, and this 1-D index, can go straight to the core.
+
+    On a graph the size of Cora the general path would take longer than the kernel.
+    """
+    return (
+        not is_compiling()
+        and has_plain_memory(values)
+        and values.dtype in FLOAT_DTYPES
+        and not (values.requires_grad and torch.is_grad_enabled())
+        and not is_intercepted()
+        and (
+            index is None
+            or (has_plain_memory(index) and index.dtype in INDEX_DTYPES and index.ndim == 1)
+        )
+    )
+
+
+def version_of(tensor: Tensor) -> int:
+    """It changes when torch writes into the tensor, unless that was made in inference mode."""
+    return 0 if tensor.is_inference() else tensor._version
+
+
+def writable(result: Tensor) -> Tensor:
+    """For a result that the backward pass reads, and that the caller may change in place."""
+    return result.clone() if result.requires_grad else result

@@ -1,0 +1,1 @@
+"""Checking a device, and a model on it, against the CPU."""

@@ -1,0 +1,143 @@
+"""The checks of `edgewise doctor`. They run in a child process, which a device may crash."""
+
+import importlib
+import json
+import os
+import sys
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+import edgewise as ew
+from edgewise.compat import import_pyg
+from edgewise.dispatch import routes
+from edgewise.dispatch.checking import TOLERANCE, departure, errors_of
+from edgewise.dispatch.devices import DeviceError, Target, set_up
+from edgewise.ops.cases import CASES
+
+TRAININGS = ("GCN", "GAT", "max pooling", "Node2Vec")
+CHECKS = [
+    ("structure", "eager"),
+    *((name, mode) for mode in ("eager", "compiled") for name in (*CASES, *TRAININGS)),
+]
+_NODES, _STEPS = 24, 4
+Wrap = Callable[[Any], Any]
+
+
+def _model_and_loss(
+    name: str, edges: Tensor, x: Tensor
+) -> tuple[torch.nn.Module, Callable[[], Tensor]]:
+    import_pyg()
+    from torch_geometric import nn
+
+    if name == "Node2Vec":
+        table, walks = torch.nn.Embedding(_NODES, 8), ew.random_walk(edges, edges[0], 3, q=0.5)
+
+        def skip_gram() -> Tensor:
+            rows = table(walks)
+            near, far = ((rows[:, :1] * other[:, 1:]).sum(2) for other in (rows, rows.flip(0)))
+            return (functional.softplus(-near) + functional.softplus(far)).mean()
+
+        return table, skip_gram
+    layer = {
+        "GCN": partial(nn.GCNConv, 8, 8),
+        "GAT": partial(nn.GATConv, 8, 4, 2),
+        "max pooling": partial(nn.SAGEConv, 8, 8, aggr="max"),
+    }[name]
+    layers = ew.accelerate(torch.nn.ModuleList([layer(), layer()]))
+    batch = (torch.arange(_NODES) // 6).to(x.device)
+
+    def regress() -> Tensor:
+        out = layers[1](layers[0](x, edges).tanh(), edges)
+        pooled = ew.scatter(out, batch, 0, 4, "max") if name == "max pooling" else out
+        return (pooled - x[: pooled.shape[0]]).square().mean()
+
+    return layers, regress
+
+
+def _trained(name: str, target: Target, wrap: Wrap | None) -> Tensor:
+    """How far a few steps move the parameters."""
+    torch.manual_seed(0)
+    edges, x = torch.randint(_NODES, (2, 100)), torch.randn(_NODES, 8)
+    model, loss_of = _model_and_loss(name, edges.to(target.device), x.to(target.device))
+    before = torch.cat([p.detach().flatten() for p in model.parameters()])
+    optimizer = torch.optim.SGD(model.to(target.device).parameters(), 0.1)
+    loss_of = loss_of if wrap is None else wrap(loss_of)
+    for _ in range(_STEPS):
+        optimizer.zero_grad()
+        target.train_step(loss_of(), optimizer)
+    return torch.cat([p.detach().cpu().flatten() for p in model.parameters()]) - before
+
+
+def _structure(device: torch.device) -> list[Tensor]:
+    torch.manual_seed(0)
+    x = torch.rand(_NODES, 3).to(device)
+    edges = ew.knn_graph(x, 3)
+    matrix = ew.SparseMatrix.from_edges(edges, shape=_NODES)
+    found = [edges, ew.fps(x), ew.random_walk(edges, edges[1], 2), ew.partition(edges, 2)]
+    return [*found, ew.coalesce(edges)[0], (matrix @ matrix.t()).values]
+
+
+def _measure(name: str, mode: str, target: Target) -> routes.Choice:
+    device, cpu = target.device, set_up("cpu")
+    wrap: Wrap | None = None
+    if mode == "compiled":
+        wrap = partial(torch.compile, backend=target.compile_backend)
+        torch.compiler.reset()
+    if name == "structure":
+        found = _structure(device)
+        if any(part.device.type != device.type for part in found):
+            raise RuntimeError("a result did not return to the device")
+        return routes.Choice("host", max(map(departure, found, _structure(cpu.device))))
+    if name in TRAININGS:
+        return routes.Choice("", departure(_trained(name, target, wrap), _trained(name, cpu, None)))
+    choice = (
+        routes.Choice("native") if device.type == "cpu" else routes.choice_for(name, str(device))
+    )
+    if device.type == "cpu" and wrap is None:  # The kernels, against the portable form.
+        wrap = _in_portable_form
+    return choice._replace(error=max(errors_of(name, device, wrap)))
+
+
+def _in_portable_form(run: Any) -> Any:
+    def portable(*inputs: Tensor) -> Any:
+        with torch.autograd.forward_ad.dual_level():
+            return run(*inputs)
+
+    return portable
+
+
+def _row(name: str, mode: str, target: Target) -> dict[str, Any]:
+    try:
+        route, error, faults = _measure(name, mode, target)
+    except Exception as raised:
+        text = str(raised).strip().partition("\n")[0][:200]
+        return {"verdict": "raised", "detail": f"{type(raised).__name__}: {text}"}
+    verdict = "wrong" if error > TOLERANCE else "rerouted" if faults and mode == "eager" else "ok"
+    detail = "; ".join(faults) if verdict == "rerouted" else ""
+    return {"route": route, "error": min(error, 1e300), "verdict": verdict, "detail": detail}
+
+
+def main(device: str, first: str, last: str, *imports: str) -> None:
+    warnings.simplefilter("ignore")
+    answers = os.fdopen(os.dup(1), "w", buffering=1)
+    os.dup2(2, 1)  # Whatever a driver prints stays out of the answers.
+    try:
+        for module in imports:
+            importlib.import_module(module)
+        target = set_up(device)
+    except (DeviceError, ImportError) as error:
+        print(json.dumps({"unavailable": str(error)}), file=answers)
+        return
+    print(json.dumps({"backend": target.compile_backend}), file=answers)
+    for name, mode in CHECKS[int(first) : int(last)]:
+        print(json.dumps(_row(name, mode, target)), file=answers)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

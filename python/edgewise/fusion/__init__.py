@@ -1,0 +1,1 @@
+"""Rewriting gathers, products and scatters into fused ops."""

@@ -1,0 +1,25 @@
+"""The backend behind `torch.compile(model, backend="edgewise")`, which torch finds by entry point.
+
+It works on Dynamo's graph, before autograd, so that the fused ops bring their own derivatives.
+"""
+
+from typing import Any
+
+from torch import _inductor, fx
+from torch._inductor.compile_fx import compile_fx
+
+from edgewise.fusion.rewrite import fuse_message_passing
+
+
+def backend(
+    module: fx.GraphModule,
+    example_inputs: list[Any],
+    *,
+    mode: str | None = None,
+    options: dict[str, Any] | None = None,
+) -> Any:
+    """Fuses each gather, weighting and scatter, and hands the graph to Inductor."""
+    fuse_message_passing(module)
+    patches = _inductor.list_mode_options(mode) if mode not in (None, "default") else {}
+    patches |= {name.replace("-", "_"): value for name, value in (options or {}).items()}
+    return compile_fx(module, example_inputs, config_patches=patches)

@@ -1,0 +1,1 @@
+"""Graphs as the ops take them, and their plans."""

@@ -1,0 +1,186 @@
+"""Plans: the C++ graphs behind edge tensors.
+
+A plan owns a checked copy of its edges, and shows it as a tensor that keeps the plan alive. That
+private tensor is what the primitives pass around, so a plan survives autograd and `torch.compile`
+with no special type. Any other edge tensor goes through a cache.
+"""
+
+import os
+import weakref
+from collections.abc import Callable, Hashable
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+import torch
+from torch import Tensor
+
+from edgewise import _native
+from edgewise.dispatch.modes import is_eager_cpu
+
+Derived = TypeVar("Derived")
+
+_DEFAULT_CACHE_BYTES = 4 << 30
+_MAX_ENTRIES = 64
+_MAX_UNWATCHED_ENTRIES = 8
+_SAMPLED_EDGES = 8
+
+
+def _read_cache_limit() -> int:
+    text = os.environ.get("EDGEWISE_CACHE_BYTES") or str(_DEFAULT_CACHE_BYTES)
+    if not text.isdecimal():
+        raise ValueError(f"EDGEWISE_CACHE_BYTES is {text!r}, but it must be a number of bytes")
+    return int(text)
+
+
+class _Entry(NamedTuple):
+    plan: _native.Plan
+    edges: Tensor
+    watcher: weakref.ref[Any] | None
+    known_bytes: int
+
+
+# There are no locks, which a fork could leave held: each step is one atomic dictionary operation.
+_plans: weakref.WeakValueDictionary[Hashable, _native.Plan] = weakref.WeakValueDictionary()
+_cache: dict[Hashable, _Entry] = {}  # least recently used first
+_cache_limit = _read_cache_limit()
+
+
+def _key(edges: Tensor, sources: int, targets: int) -> Hashable:
+    return edges.data_ptr(), edges.shape[1], sources, targets
+
+
+def build(edge_index: Tensor, sources: int, targets: int) -> tuple[_native.Plan, Tensor]:
+    plan = _native.Plan(edge_index, sources, targets)
+    return plan, _edges_of(plan)
+
+
+def _edges_of(plan: _native.Plan) -> Tensor:
+    edges = outside_inference_mode(lambda: torch.from_dlpack(plan.edges()))
+    _plans[_key(edges, plan.num_sources, plan.num_targets)] = plan
+    vars(edges)["_planned_for"] = plan.num_sources, plan.num_targets
+    return edges
+
+
+def _watcher(edge_index: Tensor, key: Hashable) -> weakref.ref[Any]:
+    return weakref.ref(edge_index.untyped_storage(), partial(_cache.pop, key))
+
+
+def adopt(edge_index: Tensor, plan: _native.Plan) -> None:
+    """Caches a plan that was made elsewhere, of the first `plan.num_edges` of these edges."""
+    key = edge_index.data_ptr(), plan.num_edges, plan.num_sources, plan.num_targets
+    _cache[key] = _Entry(plan, _edges_of(plan), _watcher(edge_index, key), plan.bytes)
+    _evict()
+
+
+def outside_inference_mode(compute: Callable[[], Derived]) -> Derived:
+    """What is kept may later be saved for a backward pass, which inference tensors cannot."""
+    if not torch.is_inference_mode_enabled():
+        return compute()
+    with torch.inference_mode(False):
+        return compute()
+
+
+def _bytes_of(plan: _native.Plan) -> int:
+    def size_of(value: Any) -> int:
+        if isinstance(value, (list, tuple)):
+            return sum(map(size_of, value))
+        if isinstance(value, _native.Plan):
+            return _bytes_of(value)
+        return value.nbytes if isinstance(value, Tensor) else 0
+
+    return plan.bytes + size_of(list(vars(plan).get("derived", {}).values()))
+
+
+def _evict() -> None:
+    held = kept = unwatched = 0
+    for key, entry in reversed(_cache.copy().items()):
+        unwatched += entry.watcher is None
+        has_room = entry.watcher is not None or unwatched <= _MAX_UNWATCHED_ENTRIES
+        size = _bytes_of(entry.plan)
+        if has_room and kept < _MAX_ENTRIES and held + size <= _cache_limit:
+            held, kept = held + size, kept + 1
+        else:
+            _cache.pop(key, None)
+
+
+def _look_up(
+    key: Hashable, edge_index: Tensor, sources: int, targets: int, watches: bool
+) -> _Entry:
+    """With `watches`, a new entry lasts only as long as the tensor."""
+    entry = _cache.pop(key, None)
+    # The key is only a hint: writes through NumPy or `.data` leave no other trace.
+    if entry is None or not entry.plan.has_edges(edge_index):
+        watcher = _watcher(edge_index, key) if watches else None
+        entry = _Entry(*build(edge_index, sources, targets), watcher, -1)
+    return _keep(key, entry)
+
+
+def _keep(key: Hashable, entry: _Entry) -> _Entry:
+    _cache[key] = entry
+    # A plan grows as it is used.
+    if entry.known_bytes != entry.plan.bytes:
+        _cache[key] = entry._replace(known_bytes=entry.plan.bytes)
+        _evict()
+    return entry
+
+
+def cached_planned_edges(edge_index: Tensor, sources: int, targets: int) -> Tensor:
+    if vars(edge_index).get("_planned_for") == (sources, targets):  # a plan's own, private tensor
+        return edge_index
+    return _look_up(_key(edge_index, sources, targets), edge_index, sources, targets, True).edges
+
+
+def plan_of(edges: Tensor, sources: int, targets: int) -> _native.Plan:
+    plan = _plans.get(_key(edges, sources, targets))
+    if plan is not None:
+        return plan
+    return _by_contents(edges, sources, targets).plan
+
+
+def planned_copy(edges: Tensor, sources: int, targets: int) -> Tensor:
+    """The planned form of edges that were just copied from another device."""
+    return _by_contents(edges, sources, targets).edges if is_eager_cpu(edges) else edges
+
+
+def _by_contents(edges: Tensor, sources: int, targets: int) -> _Entry:
+    """Compiled code and copies put the same edges in ever new tensors, so they go by a sample."""
+    sample = edges[:, :: 1 + edges.shape[1] // _SAMPLED_EDGES].flatten().tolist()
+    key = tuple(sample), edges.shape[1], sources, targets
+    return _look_up(key, edges, sources, targets, False)
+
+
+def planned_rows(ptr: Tensor, sources: Tensor, count: int) -> Tensor:
+    """The planned edges of a CSR matrix of `count` columns, from its columns into its rows."""
+    # A sample, since code that edits a matrix's values often builds its indices anew.
+    sample = sources[:: 1 + sources.shape[0] // _SAMPLED_EDGES].tolist()
+    key = "rows", tuple(sample), sources.shape[0], count, ptr.shape[0]
+    entry = _cache.pop(key, None)
+    if entry is None or not entry.plan.has_rows(ptr, sources):
+        targets = _native.expand_pattern((ptr.long(), sources, count), False)[0]
+        entry = _Entry(*build(torch.stack([sources, targets]), count, ptr.shape[0] - 1), None, -1)
+    return _keep(key, entry).edges
+
+
+def kept_with(
+    plan: _native.Plan, name: Hashable, compute: Callable[[], Derived], variant: object = None
+) -> Derived:
+    """`compute()`, kept with the plan. Names must be few; each keeps its last variant only."""
+    kept: dict[Hashable, tuple[object, Derived]] = vars(plan).setdefault("derived", {})
+    found = kept.get(name)
+    if found is None or found[0] != variant:
+        found = kept[name] = variant, outside_inference_mode(compute)
+        _evict()
+    return found[1]
+
+
+def derived(
+    edges: Tensor,
+    sources: int,
+    targets: int,
+    name: Hashable,
+    compute: Callable[[], Derived],
+    variant: object = None,
+) -> Derived:
+    """`compute()`, which depends on the edges alone, kept with their plan if they have one."""
+    plan = _plans.get(_key(edges, sources, targets)) if is_eager_cpu(edges) else None
+    return compute() if plan is None else kept_with(plan, name, compute, variant)

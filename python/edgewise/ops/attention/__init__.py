@@ -1,0 +1,1 @@
+"""Attention over a graph's edges."""

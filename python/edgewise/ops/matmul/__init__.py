@@ -1,0 +1,1 @@
+"""A matrix product for each type of node or edge."""

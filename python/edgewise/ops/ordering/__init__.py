@@ -1,0 +1,1 @@
+"""Partitions and orders of a graph's nodes."""

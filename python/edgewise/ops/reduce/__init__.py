@@ -1,0 +1,1 @@
+"""Reducing rows by group, gathering them, and softmax."""

@@ -1,0 +1,1 @@
+"""Walks, subgraphs and sampled neighbours."""

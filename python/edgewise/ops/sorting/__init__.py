@@ -1,0 +1,1 @@
+"""Sorting indices and edges."""

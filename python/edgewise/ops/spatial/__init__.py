@@ -1,0 +1,1 @@
+"""Neighbours among points, and downsampling."""

@@ -1,0 +1,1 @@
+"""Message passing: sums and extremes over edges, and products of their ends."""

@@ -1,0 +1,1 @@
+"""Several reductions in one pass."""

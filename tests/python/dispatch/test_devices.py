@@ -1,0 +1,159 @@
+import json
+import os
+import subprocess
+import sys
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+
+import op_cases
+import pytest
+import torch
+from graphs import one_type
+from torch._subclasses import FakeTensorMode
+from torch_geometric import nn
+from torch_geometric.data import HeteroData
+
+import edgewise as ew
+from edgewise.cli.main import main
+from edgewise.dispatch import devices as setup
+from edgewise.dispatch import routes
+
+HERE = Path(__file__).parent
+
+
+def python(*arguments, **variables):
+    variables["PYTHONPATH"] = os.pathsep.join([str(HERE), *sys.path])
+    return subprocess.run(
+        [sys.executable, *arguments], env=os.environ | variables, capture_output=True, text=True
+    )
+
+
+@pytest.mark.lengthy
+@pytest.mark.parametrize("device", ["lazy", "restricted"])
+def test_the_op_suite(device):
+    done = python("-m", "pytest", "-q", str(HERE / "on_device.py"), TEST_DEVICE=device)
+    assert done.returncode == 0, done.stdout
+
+
+@pytest.mark.lengthy
+@pytest.mark.skipif("EDGEWISE_EMULATOR" not in os.environ, reason="`make test-python` builds it")
+def test_the_op_suite_on_the_emulated_cuda_kernels():
+    files = HERE / "on_device.py", HERE / "on_cuda.py"
+    done = python("-m", "pytest", "-q", *files, TEST_DEVICE="emulated")
+    assert done.returncode == 0, done.stdout
+
+
+@pytest.mark.skipif(not find_spec("edgewise._cuda"), reason="nvcc was not found")
+@pytest.mark.skipif(torch.cuda.is_available(), reason="there is a driver")
+def test_the_cuda_extension_loads_without_a_driver():
+    with pytest.raises(RuntimeError, match="CUDA says"):
+        import_module("edgewise._cuda").plan(0, 0, int, ((0, True, 0), (0, True, 0), 0, 0, 0, 0))
+
+
+def test_an_exported_cuda_program_calls_the_kernels(monkeypatch):
+    class Model(torch.nn.Module):
+        def forward(self, x, edges):
+            return ew.spmm(edges, x, None, "max")
+
+    monkeypatch.setattr(routes, "kinds_with_kernels", {"cuda"})
+    monkeypatch.setattr(routes, "choices", {("cuda", "spmm"): routes.Choice("native")})
+    with FakeTensorMode():
+        inputs = (
+            torch.empty(5, 3, device="cuda"),
+            torch.empty(2, 9, dtype=torch.int64, device="cuda"),
+        )
+    assert "edgewise.spmm" in str(torch.export.export(Model(), inputs).graph)
+
+
+@pytest.mark.parametrize("name", [name for name in op_cases.CASES if name != "coalesce"])
+def test_shapes_need_no_data(name, monkeypatch):
+    function, inputs = op_cases.make(name, torch.float32)
+    expected = function(*inputs).shape
+    for part in op_cases.GRAPH_PARTS:
+        monkeypatch.setattr(op_cases, part, getattr(op_cases, part).to("meta"))
+    moved = [x.detach().to("meta").requires_grad_() for x in inputs]
+    out = function(*moved)
+    gradients = torch.autograd.grad(out.sum(), moved)
+    assert [x.shape for x in (out, *gradients)] == [expected, *(x.shape for x in inputs)]
+
+
+@pytest.mark.parametrize("kind", [nn.GCNConv, nn.GATConv, nn.GATv2Conv])
+def test_self_loops_need_no_data(kind):
+    layer = ew.accelerate(kind(4, 3).to("meta"))
+    out = layer(torch.ones(9, 4, device="meta"), torch.ones(2, 40, device="meta").long())
+    assert out.shape == (9, 3)
+
+
+@pytest.mark.lengthy
+def test_doctor_catches_wrong_gradients_and_outlives_a_crash():
+    faults = {"leaky_relu_backward": "wrong", "embedding_dense_backward": "wrong", "relu": "crash"}
+    options = "--device", "restricted", "--import", "restricted", "--json", "--eager-only"
+    done = python("-m", "edgewise", "doctor", *options, RESTRICTED_FAULTS=json.dumps(faults))
+    failed = [row for row in json.loads(done.stdout)["checks"] if row["verdict"] != "ok"]
+    assert [(row["check"], row["verdict"], row["route"]) for row in failed] == [
+        ("attention", "rerouted", "host"),
+        ("rectified_sum", "crashed", ""),
+        ("Node2Vec", "wrong", ""),
+    ]
+    assert all(row["remedy"] for row in failed)
+    assert done.returncode == 1
+
+
+@pytest.mark.lengthy
+def test_doctor_passes_the_cpu_and_names_a_broken_package(tmp_path, monkeypatch):
+    (tmp_path / "torch_cluster.py").write_text("raise OSError('undefined symbol')")
+    monkeypatch.syspath_prepend(tmp_path)
+    done = python("-m", "edgewise", "doctor", "--eager-only")
+    assert "torch_cluster: broken (OSError: undefined symbol)" in done.stdout
+    assert done.returncode == 0, done.stdout
+
+
+def test_a_missing_device_is_named(capsys):
+    assert main(["train", "--dataset", "Cora", "--device", "hpu"]) == 1
+    assert "the device 'hpu' is not available" in capsys.readouterr().err
+
+
+def test_gaudi_marks_a_step_after_backward_and_after_the_optimizer():
+    weight, seen = torch.ones(1, requires_grad=True), []
+    target = setup.Target(torch.device("hpu"), lambda: seen.append(weight.item()))
+    target.train_step(weight.sum(), torch.optim.SGD([weight], 1))
+    assert seen == [1, 0]
+
+
+@pytest.mark.lengthy
+@pytest.mark.parametrize("options", [[], ["--fanout", "3,3", "--model", "sage"]])
+def test_train_on_a_lazy_device(options, node_root):
+    options = [*options, "--dataset", "Tolokers", "--root", node_root, "--epochs", "25"]
+    done = python("-m", "edgewise", "train", "--device", "lazy", *options)
+    assert done.returncode == 0, done.stderr
+    assert float(done.stdout.split("test accuracy")[1].split("%")[0]) > 60
+
+
+def batches(data, **options):
+    torch.manual_seed(0)
+    return list(ew.NeighborLoader(data, [3, 3], batch_size=8, **options))
+
+
+@pytest.mark.parametrize("kind", [nn.GCNConv, nn.GATConv, nn.SAGEConv])
+def test_padding_leaves_the_real_nodes_alone(kind):
+    data = one_type()
+    layer, padded = ew.accelerate(kind(data.x.shape[1], 3)), batches(data, pad=True)
+    for plain, batch in zip(batches(data), padded, strict=True):
+        out = layer(batch.x, batch.edge_index)[batch.pad_node_mask]
+        torch.testing.assert_close(out, layer(plain.x, plain.edge_index))
+        assert batch.e_id[batch.pad_edge_mask].equal(plain.e_id)
+        assert batch.validate()
+    assert len({(batch.num_nodes, batch.num_edges) for batch in padded}) <= 3
+
+
+def test_padding_of_several_types():
+    data = HeteroData(user={"x": torch.randn(30, 4)}, item={"x": torch.randn(20, 4)})
+    edges = torch.stack([torch.randint(30, (200,)), torch.randint(20, (200,))])
+    data["user", "rates", "item"].edge_index = edges
+    data["item", "reaches", "user"].edge_index = edges.flip(0)
+    layer = nn.HeteroConv({kind: nn.SAGEConv(4, 3) for kind in data.edge_types})
+    both = (batches(data, input_nodes="user", pad=pad) for pad in (False, True))
+    for plain, batch in zip(*both, strict=True):
+        expected, out = (layer(b.x_dict, b.edge_index_dict)["user"] for b in (plain, batch))
+        torch.testing.assert_close(out[batch["user"].pad_node_mask], expected)

@@ -1,0 +1,47 @@
+"""Seeded draws of a layer, its input and one change, against stock PyG.
+
+EDGEWISE_DRAWS sets their number. To repeat one, call `differential.check(seed)`.
+"""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from differential import check_all
+
+DRAWS = int(os.environ.get("EDGEWISE_DRAWS", "600"))
+
+
+def assert_agree(seeds):
+    endings, differences = check_all(seeds)
+    print(dict(endings))
+    assert not differences, f"{len(differences)} differences:\n" + "\n".join(differences[:20])
+    # Or a guard that refused everything, or draws that PyG cannot run, would pass.
+    assert min(endings["fused"], endings["unfused"]) > len(seeds) / 5
+
+
+def test_on_the_kernels():
+    assert_agree(range(DRAWS))
+
+
+@pytest.mark.parametrize("route", ["portable"], indirect=True)
+def test_on_the_portable_forms(route):
+    assert_agree(range(DRAWS, DRAWS + DRAWS // 4))
+
+
+@pytest.mark.lengthy
+def test_with_the_stand_ins():
+    """PyG looks for them as it is imported, and only then takes a SparseTensor."""
+    code = f"""
+import sys
+sys.path[:] = {sys.path!r}
+from edgewise import standins
+standins.switch_on()
+from draws import FORMS
+from test_differential import assert_agree
+assert "SparseTensor" in FORMS
+assert_agree(range({2 * DRAWS}, {2 * DRAWS + DRAWS // 3}))
+"""
+    subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parent, check=True)
