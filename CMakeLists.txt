@@ -33,79 +33,20 @@ list(APPEND EDGEWISE_FLAGS -fno-trapping-math)
 
 find_package(Threads REQUIRED)
 
+file(GLOB library_sources RELATIVE ${PROJECT_SOURCE_DIR} CONFIGURE_DEPENDS src/*/*.cpp)
+
 # What needs no SIMD kernel stands apart, so that its tests build quickly under ThreadSanitizer.
-add_library(edgewise_core OBJECT
-  src/graph/graph.cpp
-  src/graph/grouping.cpp
-  src/graph/index_scan.cpp
-  src/graph/row_orders.cpp
-  src/graph/sort.cpp
-  src/graph/walk.cpp
-  src/pipeline/pipeline.cpp
-  src/pipeline/slicer.cpp
-  src/runtime/memory.cpp
-  src/runtime/parallel.cpp
-  src/runtime/recycling.cpp
-  src/runtime/thread_pool.cpp
-  src/sampling/current_sources.cpp
-  src/sampling/growth.cpp
-  src/sampling/hop.cpp
-  src/sampling/link_sampler.cpp
-  src/sampling/neighbor_sampler.cpp
-  src/sampling/sampling_graph.cpp
-  src/sampling/subgraphs.cpp
-  src/sampling/times.cpp)
+set(core_sources ${library_sources})
+list(FILTER core_sources INCLUDE REGEX "^src/(graph/|pipeline/|runtime/|sampling/|sparse/pattern)")
+list(REMOVE_ITEM core_sources src/runtime/isa.cpp)
+list(REMOVE_ITEM library_sources ${core_sources})
+
+add_library(edgewise_core OBJECT ${core_sources})
 target_include_directories(edgewise_core PUBLIC include src)
 target_compile_options(edgewise_core PRIVATE ${EDGEWISE_FLAGS})
 target_link_libraries(edgewise_core PUBLIC Threads::Threads)
 
-add_library(edgewise STATIC
-  $<TARGET_OBJECTS:edgewise_core>
-  src/graph/matching.cpp
-  src/graph/node_orders.cpp
-  src/graph/parts.cpp
-  src/graph/streaming_parts.cpp
-  src/importing/name_table.cpp
-  src/importing/rows.cpp
-  src/ops/attention.cpp
-  src/ops/attention_backward.cpp
-  src/ops/edge_weights.cpp
-  src/ops/gather.cpp
-  src/ops/head_scores.cpp
-  src/ops/messages.cpp
-  src/ops/push_scatter.cpp
-  src/ops/rectified_sum.cpp
-  src/ops/reduce_backward.cpp
-  src/ops/row_blocks.cpp
-  src/ops/row_reduction.cpp
-  src/ops/scatter.cpp
-  src/ops/sddmm.cpp
-  src/ops/softmax.cpp
-  src/ops/spline_basis.cpp
-  src/ops/spline_weighting.cpp
-  src/ops/spmm.cpp
-  src/ops/spmm_extreme_backward.cpp
-  src/ops/summary.cpp
-  src/ops/winners.cpp
-  src/runtime/isa.cpp
-  src/sampling/budget.cpp
-  src/sampling/ego_networks.cpp
-  src/sampling/node_sets.cpp
-  src/sampling/pattern_sampling.cpp
-  src/sparse/multiply.cpp
-  src/sparse/pattern.cpp
-  src/sparse/select.cpp
-  src/sparse/transpose.cpp
-  src/spatial/brute_force.cpp
-  src/spatial/clouds.cpp
-  src/spatial/farthest.cpp
-  src/spatial/kd_forest.cpp
-  src/spatial/neighbors.cpp
-  src/spatial/periodic.cpp
-  src/spatial/tree_search.cpp
-  src/spatial/voxels.cpp
-  src/walks/node2vec.cpp
-  src/walks/walks.cpp)
+add_library(edgewise STATIC $<TARGET_OBJECTS:edgewise_core> ${library_sources})
 add_library(edgewise::edgewise ALIAS edgewise)
 target_include_directories(edgewise
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>
@@ -130,8 +71,9 @@ include(cmake/kernel_builds.cmake)
 
 include(cmake/install.cmake)
 
-set(EDGEWISE_CUDA_SOURCES paired.cu plan.cu reduce.cu sddmm.cu)
-list(TRANSFORM EDGEWISE_CUDA_SOURCES PREPEND ${PROJECT_SOURCE_DIR}/src/kernels/cuda/)
+# All but the calls to CUDA's runtime, which the emulator has its own of.
+file(GLOB EDGEWISE_CUDA_SOURCES CONFIGURE_DEPENDS src/kernels/cuda/*.cu)
+list(FILTER EDGEWISE_CUDA_SOURCES EXCLUDE REGEX "/platform\\.cu$")
 if(EDGEWISE_PYTHON)
   find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
   find_package(nanobind CONFIG REQUIRED)

@@ -1,6 +1,8 @@
-nanobind_add_module(_native NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE
-  fused.cpp graph.cpp module.cpp new_tensors.cpp pipeline.cpp reduce.cpp sampling.cpp
-  sparse.cpp spatial.cpp store.cpp torch_executor.cpp torch_tensor.cpp traversal.cpp)
+set(pool_sources block_pool.cpp tensor_pool.cpp)
+file(GLOB native_sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS *.cpp)
+list(REMOVE_ITEM native_sources ${pool_sources} cuda.cpp)
+
+nanobind_add_module(_native NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE ${native_sources})
 target_include_directories(_native PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_compile_options(_native PRIVATE ${EDGEWISE_FLAGS})
 target_link_libraries(_native PRIVATE edgewise ${CMAKE_DL_LIBS})
@@ -8,7 +10,7 @@ install(TARGETS _native LIBRARY DESTINATION edgewise COMPONENT python)
 
 # `edgewise run` loads this before torch, so it must not bring in the C++ library.
 if(CMAKE_SYSTEM_NAME STREQUAL Linux)
-  add_library(_tensor_pool MODULE block_pool.cpp tensor_pool.cpp)
+  add_library(_tensor_pool MODULE ${pool_sources})
   set_target_properties(_tensor_pool PROPERTIES PREFIX "")
   target_compile_options(_tensor_pool PRIVATE ${EDGEWISE_FLAGS} -fno-exceptions)
   target_link_options(_tensor_pool PRIVATE LINKER:--as-needed)

@@ -1,8 +1,8 @@
 # The kernel sources, compiled once for each instruction set into a namespace of that name.
+file(GLOB kernel_sources CONFIGURE_DEPENDS src/kernels/cpu/*.cpp)
 function(edgewise_add_kernel_build name vector_bytes)
   set(target edgewise_${name})
-  add_library(${target} OBJECT src/kernels/cpu/block_kernels.cpp src/kernels/cpu/build.cpp
-    src/kernels/cpu/kernels.cpp src/kernels/cpu/spatial_kernels.cpp)
+  add_library(${target} OBJECT ${kernel_sources})
   target_include_directories(${target} PRIVATE include src)
   target_compile_definitions(${target}
     PRIVATE EDGEWISE_BUILD=${name} EDGEWISE_VECTOR_BYTES=${vector_bytes})

@@ -8,11 +8,12 @@ function(edgewise_add_tests target library)
   gtest_discover_tests(${target} DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 900)
 endfunction()
 
-edgewise_add_tests(kernel_tests edgewise
-  fused_test.cpp reduce_test.cpp runtime_test.cpp sparse_test.cpp spatial_test.cpp spmm_test.cpp
-  store_test.cpp)
-edgewise_add_tests(core_tests edgewise_core
-  distribution_test.cpp graph_test.cpp pipeline_test.cpp sampling_test.cpp)
+# These need no SIMD kernel, and run under ThreadSanitizer too.
+set(core_test_sources distribution_test.cpp graph_test.cpp pipeline_test.cpp sampling_test.cpp)
+file(GLOB test_sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS *_test.cpp)
+list(REMOVE_ITEM test_sources ${core_test_sources})
+edgewise_add_tests(kernel_tests edgewise ${test_sources})
+edgewise_add_tests(core_tests edgewise_core ${core_test_sources})
 
 if(NOT EDGEWISE_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
   add_executable(scatter_strategies ${PROJECT_SOURCE_DIR}/benchmarks/scatter_strategies.cpp)
