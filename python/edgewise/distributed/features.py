@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, distributed
 
 from edgewise.distributed.placement import Placement
-from edgewise.store.store import read_only
+from edgewise.store.mapping import read_only
 
 _BATCHES_AHEAD = 2
 

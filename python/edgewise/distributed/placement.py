@@ -8,7 +8,8 @@ from torch import Tensor
 
 from edgewise.distributed.ranks import Ranks
 from edgewise.store.folder import MANIFEST, StoreError
-from edgewise.store.store import Store, read_only
+from edgewise.store.mapping import read_only
+from edgewise.store.store import Store
 
 
 def fingerprint(store: Store, *names: str) -> int:

@@ -10,7 +10,7 @@ from edgewise.ingest.files import InputError
 from edgewise.ingest.numbers import as_array
 from edgewise.ingest.tables import Chunk
 from edgewise.store.folder import Array
-from edgewise.store.store import TEST, TRAIN, UNUSED, VALIDATION
+from edgewise.store.splits import TEST, TRAIN, UNUSED, VALIDATION
 
 _PARTS = {
     **dict.fromkeys(("train", "training"), TRAIN),

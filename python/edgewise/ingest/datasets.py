@@ -10,7 +10,7 @@ from edgewise.ingest import edges, files
 from edgewise.ingest.features import ARRAY_NAMES
 from edgewise.ingest.files import Archive, InputError, Scratch
 from edgewise.store.folder import Array
-from edgewise.store.store import UNUSED
+from edgewise.store.splits import UNUSED
 
 
 class Bundle(NamedTuple):

@@ -12,7 +12,7 @@ from edgewise.ingest.names import Names
 from edgewise.ingest.options import Options
 from edgewise.ingest.tables import Chunk, Table, open_table, simplified
 from edgewise.store.folder import Array
-from edgewise.store.store import UNUSED
+from edgewise.store.splits import UNUSED
 
 _IDS = ("id", "nodeid", "node", "vertex", "vertexid", "name")
 _TOTALS = ("total", "totals", "grandtotal", "sum")

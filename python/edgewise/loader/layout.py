@@ -18,7 +18,7 @@ from edgewise.loader.ownership import assign, settled
 from edgewise.loader.prepared import Prepared
 from edgewise.loader.sampler import Sampler
 from edgewise.loader.topology import Topology
-from edgewise.store.store import is_any_store_open, read_only, stored_array_at
+from edgewise.store.mapping import is_any_store_open, read_only, stored_array_at
 
 
 class _Attribute(NamedTuple):

@@ -15,7 +15,7 @@ from edgewise.dispatch.modes import version_of
 from edgewise.loader.ownership import names_of_edges, settled
 from edgewise.loader.prepared import Prepared
 from edgewise.loader.watched import Watched
-from edgewise.store.store import mapped_graph
+from edgewise.store.mapping import mapped_graph
 
 _ROLES = "node_time", "edge_time", "edge_weight"
 _Place = tuple[str, int]  # a role, and the number of a node type or a relation

@@ -12,8 +12,9 @@ import re
 import secrets
 import weakref
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, suppress
+from io import BufferedIOBase, BufferedRandom
 from math import prod
 from operator import index
 from pathlib import Path
@@ -21,11 +22,12 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from numpy.lib import format as npy
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from edgewise.errors import CommandError
+from edgewise.store.manifest import ArrayEntry, Manifest
 
-Array = NDArray[Any]
+Array = NDArray[Any]  # The type of its elements is known only once a file is read.
 
 VERSION = 1
 MANIFEST = "manifest.json"
@@ -42,20 +44,20 @@ class StoreError(CommandError, ValueError):
     __module__ = "edgewise"
 
 
-def _checksum(file: BinaryIO) -> int:
+def _checksum(file: BufferedIOBase) -> int:
     total, block = 0, bytearray(min(_BLOCK_BYTES, file.seek(0, os.SEEK_END)))
     file.seek(0)
-    while count := file.readinto(block):  # type: ignore[attr-defined]
+    while count := file.readinto(block):
         total = zlib.crc32(memoryview(block)[:count], total)
     return total
 
 
-def _checksum_of_manifest(manifest: dict[str, Any]) -> int:
+def _checksum_of_manifest(manifest: Mapping[str, object]) -> int:
     rest = {key: value for key, value in manifest.items() if key != "crc32"}
     return zlib.crc32(json.dumps(rest, sort_keys=True).encode())
 
 
-def _header(dtype: Any, shape: tuple[int, ...]) -> bytes:
+def _header(dtype: DTypeLike, shape: tuple[int, ...]) -> bytes:
     """Of a fixed length, so that it can be written after the data."""
     fields = {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": tuple(map(int, shape))}
     text = repr(fields).ljust(_HEADER_BYTES - 11) + "\n"
@@ -64,7 +66,7 @@ def _header(dtype: Any, shape: tuple[int, ...]) -> bytes:
     return npy.magic(1, 0) + len(text).to_bytes(2, "little") + text.encode()
 
 
-def _stored_dtype(dtype: Any) -> np.dtype[Any]:
+def _stored_dtype(dtype: DTypeLike) -> np.dtype[np.generic]:
     if np.dtype(dtype).kind not in "biuf":
         raise ValueError(f"an array of {dtype} cannot be stored")
     return np.dtype(dtype).newbyteorder("<")
@@ -75,10 +77,10 @@ class Writer:
 
     def __init__(self, path: Path, kind: str) -> None:
         self.path, self.kind = path, kind
-        self.details: dict[str, Any] = {}
+        self.details: dict[str, object] = {}
         self._token = secrets.token_hex(4)
-        self._arrays: dict[str, dict[str, Any]] = {}
-        self._files: dict[str, BinaryIO] = {}
+        self._arrays: dict[str, dict[str, object]] = {}
+        self._files: dict[str, BufferedRandom] = {}
 
     def __enter__(self) -> "Writer":
         self.path.mkdir(parents=True, exist_ok=True)
@@ -110,7 +112,7 @@ class Writer:
         """A file that goes when the block ends."""
         return self.path / f"{name}.ew-{self._token}.tmp"
 
-    def _begin(self, name: str) -> BinaryIO:
+    def _begin(self, name: str) -> BufferedRandom:
         file_name = f"{name}.ew-{self._token}.npy"
         if name in self._arrays or not _OWN_FILE.fullmatch(file_name):
             raise ValueError(f"{name!r} is taken, or is not made of letters, digits, _ and dots")
@@ -118,13 +120,15 @@ class Writer:
         self._files[name] = (self.path / file_name).open("w+b")
         return self._files[name]
 
-    def _describe(self, name: str, dtype: Any, shape: tuple[int, ...]) -> None:
+    def _describe(self, name: str, dtype: DTypeLike, shape: tuple[int, ...]) -> None:
         self._files[name].seek(0)
         self._files[name].write(_header(dtype, shape))
         self._files[name].flush()
         self._arrays[name] |= {"dtype": np.dtype(dtype).name, "shape": list(map(int, shape))}
 
-    def stream(self, name: str, dtype: Any, parts: Iterable[Array], shape: tuple[int, ...]) -> None:
+    def stream(
+        self, name: str, dtype: DTypeLike, parts: Iterable[Array], shape: tuple[int, ...]
+    ) -> None:
         """Writes the parts' elements one after another. One size in `shape` may be -1."""
         dtype, file, count = _stored_dtype(dtype), self._begin(name), 0
         file.seek(_HEADER_BYTES)
@@ -140,7 +144,7 @@ class Writer:
     def add(self, name: str, array: Array) -> None:
         self.stream(name, array.dtype, [array], array.shape)
 
-    def zeros(self, name: str, dtype: Any, shape: tuple[int, ...]) -> Array:
+    def zeros(self, name: str, dtype: DTypeLike, shape: tuple[int, ...]) -> Array:
         """Mapped for writing. Its space is taken now, since a full disk would later be a crash."""
         dtype = _stored_dtype(dtype)
         file, size = self._begin(name), _HEADER_BYTES + prod(shape) * dtype.itemsize
@@ -172,7 +176,7 @@ class Writer:
         self.scratch("manifest").replace(self.path / MANIFEST)
         os.fsync(self._lock)
 
-    def __exit__(self, _type: Any, error: BaseException | None, _traceback: Any) -> None:
+    def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
         with ExitStack() as afterwards:
             afterwards.callback(os.close, self._lock)
             afterwards.callback(self._remove_unlisted)
@@ -209,12 +213,12 @@ class Mapped(NamedTuple):
     array: Array
 
 
-def _read_manifest(path: Path, kind: str) -> dict[str, Any]:
+def _read_manifest(path: Path, kind: str) -> Manifest:
     file = path / MANIFEST
     if not file.is_file():
         raise StoreError(f"{path} is not an {kind}: it has no {MANIFEST}")
     try:
-        manifest = json.loads(file.read_bytes())
+        manifest: Manifest = json.loads(file.read_bytes())
         found, version = manifest["format"], manifest["version"]
     except _MALFORMED as error:
         raise StoreError(f"{file} is damaged: {error}") from None
@@ -229,7 +233,7 @@ def _read_manifest(path: Path, kind: str) -> dict[str, Any]:
     return manifest
 
 
-def _map(path: Path, entry: Any, verify: bool) -> Mapped:
+def _map(path: Path, entry: ArrayEntry, verify: bool) -> Mapped:
     try:
         dtype, shape, crc32 = _stored_dtype(entry["dtype"]), tuple(entry["shape"]), entry["crc32"]
         is_valid = _OWN_FILE.fullmatch(entry["file"]) and all(index(n) >= 0 for n in shape)
@@ -254,7 +258,7 @@ def _map(path: Path, entry: Any, verify: bool) -> Mapped:
     return Mapped(file, _HEADER_BYTES, array)
 
 
-def read(path: Path, kind: str, verify: bool = True) -> tuple[dict[str, Any], dict[str, Mapped]]:
+def read(path: Path, kind: str, verify: bool = True) -> tuple[Manifest, dict[str, Mapped]]:
     """The manifest, and its arrays mapped for reading."""
     while True:
         manifest = _read_manifest(path, kind)

@@ -12,8 +12,11 @@ from torch import Tensor
 from edgewise import _native
 from edgewise.ops.ordering.functions import partition
 from edgewise.store.folder import Array, StoreError, Writer
+from edgewise.store.manifest import Partition
+from edgewise.store.mapping import read_only
 from edgewise.store.ranking import inclusion_probability, most_likely
-from edgewise.store.store import KIND, TRAIN, Store, read_only
+from edgewise.store.splits import TRAIN
+from edgewise.store.store import KIND, Store
 
 # METIS takes some 100 bytes for each edge.
 _MOST_EDGES_FOR_METIS = 50_000_000
@@ -24,6 +27,7 @@ _BYTES_AT_ONCE = 1 << 25
 def assign(store: Store, is_training: Array, parts: int, method: str) -> Array:
     """Each node's part. Training nodes are shared out evenly, and so are the rest."""
     edges, ptr = store._arrays["edge_index"], store._arrays["ptr"]
+    sources, _ = edges
     if method == "metis" or (method == "auto" and store.num_edges <= _MOST_EDGES_FOR_METIS):
         # METIS balances one weight, so the streaming passes then even out each kind of node.
         weight = 1 + torch.from_numpy(is_training) * (len(is_training) / max(1, is_training.sum()))
@@ -31,7 +35,7 @@ def assign(store: Store, is_training: Array, parts: int, method: str) -> Array:
         owners, passes = found.int().numpy(), _BALANCING_PASSES
     else:
         owners, passes = np.full(store.num_nodes, -1, np.int32), _STREAMING_PASSES
-    _native.stream_parts(ptr, edges[0], is_training, parts, passes, owners)
+    _native.stream_parts(ptr, sources, is_training, parts, passes, owners)
     return owners
 
 
@@ -87,7 +91,7 @@ def write_parts(
             writer.stream(
                 "features", features.dtype, _rows(features, held), (-1, features.shape[1])
             )
-            place = {"id": token, "part": part, "parts": parts, "caches_all": cache == 1}
+            place = Partition(id=token, part=part, parts=parts, caches_all=cache == 1)
             writer.details = {**details, "partition": place}
             writer.seal()
             lines.append(

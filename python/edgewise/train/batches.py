@@ -14,8 +14,9 @@ from edgewise.distributed.placement import Placement
 from edgewise.loader import transfer
 from edgewise.loader.stats import LoaderStats
 from edgewise.ops.reduce.scatter import scatter
+from edgewise.store.mapping import read_only
 from edgewise.store.ranking import inclusion_probability, most_likely
-from edgewise.store.store import Store, read_only
+from edgewise.store.store import Store
 from edgewise.train.sampled import LayerwiseLoader
 
 

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from edgewise.pyg.datasets import load_graphs
-from edgewise.store.store import random_parts
+from edgewise.store.splits import random_parts
 
 
 class Split(NamedTuple):

@@ -16,7 +16,7 @@ from edgewise.dispatch.devices import set_up
 from edgewise.distributed.placement import Placement, fingerprint
 from edgewise.errors import CommandError
 from edgewise.pyg import accelerate
-from edgewise.store.store import TRAIN
+from edgewise.store.splits import TRAIN
 from edgewise.train import checkpoint, history
 from edgewise.train.batches import Batches, seed_for
 from edgewise.train.checkpoint import Checkpoint, as_tensors, on_host

@@ -13,7 +13,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from edgewise.errors import CommandError
-from edgewise.store.store import TEST, TRAIN, VALIDATION, Store, random_split, read_only
+from edgewise.store.mapping import read_only
+from edgewise.store.splits import TEST, TRAIN, VALIDATION, random_split
+from edgewise.store.store import Store
 from edgewise.train.batches import Links, seed_for
 
 Metrics = dict[str, float]

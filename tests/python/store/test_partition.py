@@ -11,7 +11,7 @@ from edgewise.cli.main import main
 from edgewise.store import ranking
 from edgewise.store.folder import StoreError, Writer
 from edgewise.store.partition import assign
-from edgewise.store.store import TRAIN
+from edgewise.store.splits import TRAIN
 
 NODES = 1600
 METHODS = "metis", "streaming"
