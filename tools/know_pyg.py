@@ -15,7 +15,9 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 KNOWN_CODE = ROOT / "python" / "edgewise" / "pyg" / "known_code.json"
-TESTS = [ROOT / "tests" / "python" / f"test_{name}.py" for name in ("differential", "guards")]
+TESTS = [
+    ROOT / "tests" / "python" / "pyg" / f"test_{name}.py" for name in ("differential", "guards")
+]
 # They run only for input that no hook takes: torch's sparse tensors, and explain mode.
 UNREACHED = {"explain_message", "ptr2index", "set_sparse_value", "to_edge_index"}
 UNREACHED |= {"to_torch_coo_tensor", "to_torch_csr_tensor"}
@@ -31,13 +33,13 @@ def fingerprints_here():
 
     edgewise.accelerate(torch.nn.Identity())
     from edgewise.pyg import eligibility, hooks, sublayers
-    from edgewise.pyg.fingerprints import fingerprint, is_pygs
+    from edgewise.pyg.fingerprints import fingerprint, has_pygs_source
     from edgewise.pyg.rules import RULES
 
     def follows(binding):
         value = binding.value()
         is_functional = binding.owner is torch.nn.functional or value is torch.nn.functional
-        return is_functional or (is_pygs(value) and binding.name not in UNREACHED)
+        return is_functional or (has_pygs_source(value) and binding.name not in UNREACHED)
 
     guards = [*hooks.FUNCTION_GUARDS, *sublayers.GUARDS.values()]
     for kind, rule in RULES.items():

@@ -1,11 +1,17 @@
 """What differs between versions of torch and PyG. Importing this imports neither."""
 
 import importlib
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
+from types import FunctionType, MethodType
+from typing import TypeVar
 
 PYG = "torch_geometric"
+
+Function = TypeVar("Function", bound=Callable[..., object])
 
 
 def _unscripted(code: object, **_: object) -> object:
@@ -51,6 +57,23 @@ def import_pyg() -> None:
     importlib.import_module(PYG)
 
 
-def constant_when_compiled(function: Callable[..., object]) -> None:
+@cache
+def pyg_folder() -> str:
+    """With a separator at its end. PyG must have been imported."""
+    return os.path.join(os.path.dirname(sys.modules[PYG].__file__ or ""), "")
+
+
+def is_pygs(value: object) -> bool:
+    """Whether a function or method is PyG's own. Not by `__module__`, which a wrapper copies."""
+    function = value.__func__ if isinstance(value, MethodType) else value
+    return (
+        isinstance(function, FunctionType)
+        and function.__globals__.get("__name__", "").startswith("torch_geometric.")
+        and function.__code__.co_filename.startswith(pyg_folder())
+    )
+
+
+def constant_when_compiled(function: Function) -> Function:
     """This is `assume_constant_result`, less its import."""
     vars(function)["_dynamo_marked_constant"] = True
+    return function

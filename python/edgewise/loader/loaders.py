@@ -16,10 +16,11 @@ from torch.utils._pytree import tree_map_only
 from torch_geometric import loader as stock
 from torch_geometric.sampler import HeteroSamplerOutput, NeighborSampler, SamplerOutput
 
+from edgewise.compat import is_pygs
 from edgewise.dispatch.modes import has_plain_memory
 from edgewise.loader import transfer
 from edgewise.loader.feed import BATCHES_HELD, Feed, Machinery, Settings, queue_depth
-from edgewise.loader.originals import SLICING, is_pygs
+from edgewise.loader.originals import SLICING
 from edgewise.loader.ownership import settled
 from edgewise.loader.padding import Padding
 from edgewise.loader.sampler import Sampler

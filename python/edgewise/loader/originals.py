@@ -4,11 +4,7 @@ from operator import attrgetter
 
 import torch_geometric
 
-
-def is_pygs(function: object) -> bool:
-    # Not by `__module__`, which a wrapper copies.
-    module: str = getattr(function, "__globals__", {}).get("__name__", "")
-    return module.startswith("torch_geometric.")
+from edgewise.compat import is_pygs
 
 
 class _Functions:

@@ -17,9 +17,10 @@ from torch_geometric.sampler import (
 from torch_geometric.sampler.base import SubgraphType
 
 from edgewise import _native
+from edgewise.compat import is_pygs
 from edgewise.dispatch.checks import as_choice, as_index, as_integer
 from edgewise.loader import csc
-from edgewise.loader.originals import SAMPLING, is_pygs
+from edgewise.loader.originals import SAMPLING
 from edgewise.loader.prepared import Prepared
 from edgewise.loader.seeds import draw_seed, metadata_of
 from edgewise.loader.topology import Topology, as_numbers

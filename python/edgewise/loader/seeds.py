@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch_geometric.sampler import EdgeSamplerInput, NodeSamplerInput
 
+from edgewise.compat import is_pygs
 from edgewise.dispatch.checks import as_edge_index
-from edgewise.loader.originals import is_pygs
 
 _FIELDS = {
     NodeSamplerInput: ("input_id", "node", "time"),

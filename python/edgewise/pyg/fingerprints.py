@@ -9,11 +9,9 @@ from pathlib import Path
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 
 import torch
-import torch_geometric
 
-from edgewise.dispatch.routes import constant_when_compiled
+from edgewise.compat import constant_when_compiled, is_pygs, pyg_folder
 
-_PYG = Path(torch_geometric.__file__).parent
 _FUNCTIONAL = str(Path(torch.__file__).parent / "nn" / "functional.py")
 _TEMPLATES = ("collect.jinja", "edge_updater.jinja", "propagate.jinja")
 _UNREAD_FIELDS = ("annotation", "returns", "kind", "type_comment", "ctx")
@@ -58,7 +56,7 @@ def _digest_of_code(path: str, code: CodeType) -> str:
 
 @cache
 def _digest_of_templates() -> str:
-    folder = _PYG / "nn" / "conv"
+    folder = Path(pyg_folder(), "nn", "conv")
     paths = (folder / name for name in _TEMPLATES)
     return _digest("".join(path.read_text("utf-8") for path in paths if path.is_file()))
 
@@ -69,6 +67,7 @@ def module_of(function: FunctionType) -> ModuleType | None:
     return module if module is not None and vars(module) is function.__globals__ else None
 
 
+@constant_when_compiled
 def is_generated(function: object) -> bool:
     """Whether PyG wrote this step of `propagate` or `edge_updater` from its templates."""
     return isinstance(function, FunctionType) and (
@@ -78,14 +77,11 @@ def is_generated(function: object) -> bool:
     )
 
 
-constant_when_compiled(is_generated)
-
-
-def is_pygs(value: object) -> bool:
+def has_pygs_source(value: object) -> bool:
+    """Whether it is a function of PyG's, written or generated, whose code and names can be read."""
     if not isinstance(value, FunctionType) or module_of(value) is None:
         return False
-    path = Path(value.__code__.co_filename)
-    return is_generated(value) or (path.is_relative_to(_PYG) and path.is_file())
+    return is_generated(value) or (is_pygs(value) and Path(value.__code__.co_filename).is_file())
 
 
 def fingerprint(value: object) -> str | None:
@@ -99,7 +95,7 @@ def fingerprint(value: object) -> str | None:
         return code.co_name
     if is_generated(value):
         return f"{code.co_name} {_digest_of_templates()}"
-    if not is_pygs(value):
+    if not has_pygs_source(value):
         return None
     decorated = fingerprint(vars(value)["__wrapped__"]) if "__wrapped__" in vars(value) else ""
     return _digest(f"{_digest_of_code(code.co_filename, code)} {value.__defaults__} {decorated}")

@@ -20,7 +20,7 @@ from typing import NamedTuple
 import torch_geometric
 from torch.nn import functional
 
-from edgewise.pyg.fingerprints import fingerprint, is_generated, is_pygs, module_of
+from edgewise.pyg.fingerprints import fingerprint, has_pygs_source, is_generated, module_of
 from edgewise.pyg.patching import stock_of
 
 KNOWN_CODE = Path(__file__).with_name("known_code.json")
@@ -37,9 +37,9 @@ class Binding(NamedTuple):
         return stock_of(getattr(self.owner, self.name, None))
 
 
-def _layers_of(value: object) -> Iterator[FunctionType]:
+def _with_decorated(value: object) -> Iterator[FunctionType]:
     """A function of PyG's, and any that it decorates."""
-    while isinstance(value, FunctionType) and is_pygs(value):
+    while isinstance(value, FunctionType) and has_pygs_source(value):
         yield value
         value = vars(value).get("__wrapped__")
 
@@ -85,7 +85,7 @@ class Guard:
         pending, seen = list(self._roots), {root.key for root in self._roots}
         for binding in pending:
             yield binding
-            for function in _layers_of(binding.value()):
+            for function in _with_decorated(binding.value()):
                 for found in self._looked_up_by(function, binding.is_method):
                     if found.key not in seen and follows(found):
                         seen.add(found.key)
@@ -97,7 +97,9 @@ class Guard:
         for binding in self.bindings(lambda found: found.key in _KNOWN):
             value = binding.value()
             watched.append((binding.owner, binding.name))
-            for function in dict.fromkeys([value, *_layers_of(value)]) if isfunction(value) else ():
+            for function in (
+                dict.fromkeys([value, *_with_decorated(value)]) if isfunction(value) else ()
+            ):
                 watched.append((function, "__code__"))
                 watched += [(function, "__defaults__")] if function.__defaults__ else []
             if fingerprint(value) not in _KNOWN.get(binding.key, ()):
@@ -118,7 +120,7 @@ class Guard:
 
 def _objection_to(binding: Binding) -> str:
     name = binding.key.rpartition(".")[2]
-    if is_pygs(binding.value()):
+    if has_pygs_source(binding.value()):
         return f"Edgewise does not know this `{name}` of PyG {torch_geometric.__version__}"
     return f"{'its ' if binding.is_method else ''}`{name}` has been replaced"
 

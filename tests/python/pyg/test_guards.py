@@ -5,7 +5,7 @@ import functools
 import json
 import sys
 import textwrap
-from types import ModuleType
+from types import FunctionType, MethodType, ModuleType
 
 import pytest
 import torch
@@ -16,6 +16,7 @@ from torch_geometric import nn
 from torch_geometric.nn.conv import appnp, gat_conv, gcn_conv
 
 import edgewise as ew
+from edgewise import compat
 from edgewise.pyg import fingerprints, guards
 
 
@@ -133,16 +134,29 @@ def test_compiled_code_sees_a_later_replacement(monkeypatch):
 @pytest.fixture
 def as_pygs(tmp_path, monkeypatch):
     """Gives the function `f` of some source, as if another release of PyG had it."""
-    monkeypatch.setattr(fingerprints, "_PYG", tmp_path)
+    monkeypatch.setattr(compat, "pyg_folder", lambda: str(tmp_path))
 
     def define(source):
         path = tmp_path / f"release_{len(list(tmp_path.iterdir()))}.py"
         path.write_text(textwrap.dedent(source))
-        monkeypatch.setitem(sys.modules, path.stem, module := ModuleType(path.stem))
+        module = ModuleType(f"torch_geometric.{path.stem}")
+        monkeypatch.setitem(sys.modules, module.__name__, module)
         exec(compile(path.read_text(), path, "exec"), vars(module))
         return module.f
 
     return define
+
+
+def test_pygs_own_code_has_both_its_file_and_its_globals():
+    own = gcn_conv.gcn_norm
+    assert compat.is_pygs(own)
+    assert compat.is_pygs(nn.LGConv().message)
+    with_other_code = FunctionType(zero_weights.__code__, own.__globals__)
+    with_other_globals = FunctionType(own.__code__, globals())
+    for other in (zeroed(own), with_other_code, with_other_globals, functools.partial(own), None):
+        assert not compat.is_pygs(other)
+        assert fingerprints.fingerprint(other) is None
+    assert fingerprints.fingerprint(MethodType(own, object())) is None
 
 
 def test_a_fingerprint_goes_by_what_code_does(as_pygs):

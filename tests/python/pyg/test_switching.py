@@ -194,7 +194,7 @@ def test_install_rescues_a_failed_import_of_pyg():
 def test_a_pickle_may_name_a_module_before_torch_is_imported():
     result = run_python("""
         import os
-        for module in ("runtime", "devices.routes", "ops.graph"):
+        for module in ("dispatch.routes", "graph.graph", "ops.spmm.functions"):
             if os.fork() == 0:
                 __import__(f"edgewise.{module}")
                 import torch

@@ -1,33 +1,30 @@
 """The two ways to correct PyG: going before one of its functions, and hiding a switch from it."""
 
-import inspect
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from types import ModuleType
-from typing import Any
+from types import FunctionType, ModuleType
 
 import torch
 import torch_geometric
 
+from edgewise.compat import is_pygs
 from edgewise.pyg.patching import preceded, rebind
 
-_PYG = Path(torch_geometric.__file__).parent
 _TORCH = Path(torch.__file__).parent  # PyG uses its decorators.
 
 # By the `id` of PyG's function, for the modules that have imported it.
 replacements: dict[int, Callable[..., object]] = {}
 
 
-def _lies_in(folder: Path, function: object) -> bool:
-    return inspect.isfunction(function) and folder in Path(function.__code__.co_filename).parents
-
-
-def pyg_function(owner: object, name: str) -> Any:
+def pyg_function(owner: object, name: str) -> FunctionType | None:
     """None if this release has no such function, or if the user has put another in its place."""
     function = vars(owner).get(name)
-    inner = getattr(function, "__wrapped__", None) if _lies_in(_TORCH, function) else function
-    return function if _lies_in(_PYG, inner) else None
+    if not isinstance(function, FunctionType):
+        return None
+    is_decorated = _TORCH in Path(function.__code__.co_filename).parents
+    inner = getattr(function, "__wrapped__", None) if is_decorated else function
+    return function if isinstance(inner, FunctionType) and is_pygs(inner) else None
 
 
 def precede(owner: object, name: str, attempt: Callable[..., object]) -> None:
