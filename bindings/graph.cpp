@@ -1,5 +1,4 @@
-#include "torch_executor.h"
-#include "views.h"
+#include "new_tensors.h"
 
 namespace edgewise::bindings {
 namespace {
@@ -75,6 +74,14 @@ void bind_graph(nb::module_& module) {
                TorchExecutor executor;
                spmm_extreme_backward(oriented(graph, reverse), input(grad), input(x), input(weight),
                                      input(result), output(grad_x), output(grad_weight), executor);
+             }));
+
+  module.def("spmm_arg", with_tensors(+[](const PatternArgument& edges, const Tensor& x,
+                                          const OptionalTensor& weight, std::string_view reduce,
+                                          const Tensor& out, const Tensor& arg) {
+               TorchExecutor executor;
+               spmm_arg(*edges, input(x), input(weight), parse_reduce(reduce), output(out),
+                        index_output(arg, out.size()), executor);
              }));
 
   module.def("sddmm",

@@ -9,6 +9,7 @@
 #include "edgewise/executor.h"
 #include "edgewise/graph.h"
 #include "edgewise/reduce.h"
+#include "edgewise/sparse.h"
 
 namespace edgewise {
 
@@ -40,6 +41,13 @@ void spmm_extreme_backward(const Graph& graph, Input grad, Input x, std::optiona
                            Input result, std::optional<Output> grad_x,
                            std::optional<Output> grad_weight,
                            Executor& executor = default_executor());
+
+/// A `min` or `max` SpMM that names its winners. Row t of `edges` lists the sources of the edges
+/// into t, and `weight` is [edges, 1]. Each product is rounded to x's dtype before it is compared.
+/// `arg` is filled, in the shape of `out`, with the position of the first edge that attains each
+/// result, or with the number of edges for an empty row.
+void spmm_arg(const Pattern& edges, Input x, std::optional<Input> weight, Reduce reduce, Output out,
+              std::int64_t* arg, Executor& executor = default_executor());
 
 enum class EdgeOp : std::uint8_t { dot, add, sub, mul, div };
 

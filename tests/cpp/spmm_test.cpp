@@ -65,6 +65,58 @@ TEST_P(MessagePassing, ExtremeBackward) {
   }
 }
 
+void check_spmm_arg(Problem problem, DType dtype) {
+  const auto [sources, targets] = problem.size;
+  problem.targets = sorted(problem.targets);
+  const Index ptr = ptr_of(problem.targets, targets);
+  const Matrix x(problem.x, dtype, problem.width);
+  const Matrix weight(problem.weight, dtype, 1);
+  for (const Reduce reduce : {Reduce::min, Reduce::max}) {
+    const Reduced expected =
+        reduce_serially(problem.messages(), problem.targets, targets, problem.width, reduce);
+    Matrix out(dtype, targets, problem.width);
+    Index arg(expected.arg.size());
+    spmm_arg({ptr, problem.sources, sources}, x.in(),
+             problem.heads > 0 ? std::optional(weight.in()) : std::nullopt, reduce, out.out(),
+             arg.data());
+    EXPECT_TRUE(out.matches(expected.values));
+    EXPECT_EQ(arg, expected.arg);
+  }
+}
+
+TEST_P(MessagePassing, SpmmArgNamesTheFirstWinner) {
+  for (const DType dtype : kDTypes) {
+    for (const std::int64_t heads : {0, 1}) {
+      for (const std::int64_t width : kWidths) check_spmm_arg({{9, 12}, 50, width, heads}, dtype);
+      check_spmm_arg({{5000, 4}, 9000, 19, heads}, dtype);
+      check_spmm_arg({{5, 3}, 0, 4, heads}, dtype);
+    }
+  }
+}
+
+TEST_P(MessagePassing, SpmmArgComparesRoundedProducts) {
+  // 17 * 17 is one more than 16 * 18, but bfloat16 holds them as the same.
+  Matrix out(DType::bfloat16, 1, 1);
+  std::int64_t arg = -1;
+  spmm_arg({Index{0, 2}, Index{0, 1}, 2}, Matrix({16, 17}, DType::bfloat16, 1).in(),
+           Matrix({18, 17}, DType::bfloat16, 1).in(), Reduce::max, out.out(), &arg);
+  EXPECT_EQ(out[0], 288);
+  EXPECT_EQ(arg, 0);
+}
+
+TEST(Spmm, ArgRefusesBadRows) {
+  const Matrix x(DType::float32, 2, 1);
+  Matrix out(DType::float32, 1, 1);
+  const auto call = [&](const Index& ptr, const Index& sources, Reduce reduce) {
+    std::int64_t arg = 0;
+    spmm_arg({ptr, sources, 2}, x.in(), {}, reduce, out.out(), &arg);
+  };
+  EXPECT_THROW(call({0, 1}, {2}, Reduce::max), std::out_of_range);
+  EXPECT_THROW(call({0, 2}, {1}, Reduce::max), std::invalid_argument);
+  EXPECT_THROW(call({0, 1, 1}, {1}, Reduce::max), std::invalid_argument);
+  EXPECT_THROW(call({0, 1}, {1}, Reduce::sum), std::invalid_argument);
+}
+
 TEST_P(MessagePassing, Sddmm) {
   for (const SddmmCase& given : SddmmCase::all()) {
     const Problem& problem = given.problem;
