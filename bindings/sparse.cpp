@@ -80,6 +80,11 @@ nb::list united(const PatternArgument& a, const PatternArgument& b) {
   });
 }
 
+nb::list shared(const PatternArgument& a, const PatternArgument& b) {
+  return new_tensors<2>(
+      [&](const auto& out, Executor& executor) { intersect(*a, *b, out[0], out[1], executor); });
+}
+
 nb::list product(const PatternArgument& a, const PatternArgument& b, const OptionalTensor& a_values,
                  const OptionalTensor& b_values) {
   return new_tensors<3>([&](const auto& out, Executor& executor) {
@@ -112,6 +117,7 @@ void bind_sparse(nb::module_& module) {
   module.def("select_entries", with_tensors(masked));
   module.def("find_diagonal", with_tensors(diagonal));
   module.def("unite", with_tensors(united));
+  module.def("intersect", with_tensors(shared));
   module.def("multiply", with_tensors(product));
   module.def("product_values", with_tensors(revalued));
 }

@@ -77,6 +77,11 @@ void find_diagonal(const Pattern& pattern, std::int64_t offset, std::int64_t* po
 void unite(const Pattern& a, const Pattern& b, const NewPattern& out, std::int64_t* a_places,
            std::int64_t* b_places, Executor& executor = default_executor());
 
+/// The position, in each of two patterns, of every entry that both have. Each row's columns must
+/// ascend strictly. The shapes may differ.
+void intersect(const Pattern& a, const Pattern& b, const Result& a_positions,
+               const Result& b_positions, Executor& executor = default_executor());
+
 struct SparseMatrix {
   Pattern pattern;
   /// One float32, float64 or int64 for each entry.

@@ -79,6 +79,32 @@ TEST(Sparse, SubmatrixRepeatsAndReorders) {
   EXPECT_EQ(part.cells(), expected);
 }
 
+TEST(Sparse, IntersectionNamesTheSharedEntriesOfBoth) {
+  ThreadPool pool(3);
+  for (const auto& [size, count] : {std::pair(1, 0), {20, 200}, {400, 40'000}}) {
+    Owned a = random_matrix(size, count);
+    Owned b = random_matrix(size + 3, count);
+    std::iota(a.values.begin(), a.values.end(), 0);
+    std::iota(b.values.begin(), b.values.end(), 0);
+    const Cells of_b = b.cells();
+    std::pair<Index, Index> expected;
+    for (const auto& [cell, position] : a.cells()) {
+      if (!of_b.contains(cell)) continue;
+      expected.first.push_back(position);
+      expected.second.push_back(of_b.at(cell));
+    }
+    std::pair<Index, Index> found;
+    intersect(a.pattern(), b.pattern(), found.first, found.second, pool);
+    EXPECT_EQ(found, expected);
+    intersect(b.pattern(), a.pattern(), found.second, found.first);
+    EXPECT_EQ(found, expected);
+  }
+  const Owned repeating = {2, {0, 2}, {1, 1}};
+  Index unused;
+  EXPECT_THROW(intersect(repeating.pattern(), repeating.pattern(), unused, unused),
+               std::invalid_argument);
+}
+
 TEST(Walks, FollowEdgesAtAnyThreadCount) {
   const Owned a = random_matrix(300, 1500);
   const Index starts = random_index(3000, 300);
