@@ -8,12 +8,13 @@ Search search_of(std::int64_t most, double radius, bool cosine, std::string_view
           parse<SearchMethod, 3>(method, {"automatic", "tree", "brute_force"})};
 }
 
+template <auto Find>
 nb::list neighbors(const Tensor& x, const OptionalTensor& batch_x, const Tensor& y,
                    const OptionalTensor& batch_y, std::int64_t most, double radius, bool cosine,
                    std::string_view method) {
   return new_tensors<1>([&](const auto& out, Executor& executor) {
-    find_neighbors({input(x), indices(batch_x)}, {input(y), indices(batch_y)},
-                   search_of(most, radius, cosine, method), out[0], executor);
+    Find({input(x), indices(batch_x)}, {input(y), indices(batch_y)},
+         search_of(most, radius, cosine, method), out[0], executor);
   });
 }
 
@@ -75,7 +76,8 @@ void weighting(const Tensor& index, const Tensor& x, const OptionalTensor& weigh
 }  // namespace
 
 void bind_spatial(nb::module_& module) {
-  module.def("find_neighbors", with_tensors(neighbors));
+  module.def("find_neighbors", with_tensors(neighbors<find_neighbors>));
+  module.def("find_other_neighbors", with_tensors(neighbors<find_other_neighbors>));
   module.def("neighbor_graph", with_tensors(graph));
   module.def("farthest_points", with_tensors(farthest));
   module.def("voxel_ids", with_tensors(voxels));

@@ -38,6 +38,11 @@ struct Search {
 void find_neighbors(const Points& points, const Points& queries, const Search& search,
                     const Result& pairs, Executor& executor = default_executor());
 
+/// The same, except that a query never finds the point whose row has its own number. That point
+/// does not count towards `search.most`.
+void find_other_neighbors(const Points& points, const Points& queries, const Search& search,
+                          const Result& pairs, Executor& executor = default_executor());
+
 struct GraphForm {
   bool loops = false;
   /// Edges lead from a point to its neighbours, rather than into it.

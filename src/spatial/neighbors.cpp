@@ -32,10 +32,10 @@ void search_and_write(Clouds points, std::optional<Clouds> queries, const Search
         search.radius * (queries ? rescale({&points, &*queries}) : rescale({&points}));
     squared_radius = std::max(radius * radius, radius > 0 ? 0x1p-1074 : 0);
   }
-  std::vector<std::int64_t> own_rows(form.loops ? 0 : points.points());
+  const Clouds& askers = queries ? *queries : points;
+  std::vector<std::int64_t> own_rows(form.loops ? 0 : askers.points());
   std::iota(own_rows.begin(), own_rows.end(), 0);
-  const SearchJob job = {kOp,         points,         queries ? *queries : points,
-                         search.most, squared_radius, own_rows};
+  const SearchJob job = {kOp, points, askers, search.most, squared_radius, own_rows};
   Found found(job.queries.points());
   run_search(job, search.method, found, executor);
   write_pairs(found, executor, [&](std::int64_t count) {
@@ -46,6 +46,30 @@ void search_and_write(Clouds points, std::optional<Clouds> queries, const Search
       of_points[position] = point;
     };
   });
+}
+
+void search_two_sets(const Points& points, const Points& queries, const Search& search,
+                     bool finds_own_row, const Result& pairs, Executor& executor) {
+  check_search(kOp, search);
+  const Input& x = points.coordinates;
+  const Input& y = queries.coordinates;
+  require(x.width == y.width, kOp, ": x has ", x.width, " coordinates, but y has ", y.width);
+  const std::int64_t count =
+      std::max(count_clouds(points, executor), count_clouds(queries, executor));
+  require(count == 1 || (points.batch && queries.batch), kOp,
+          ": there are several clouds, so both x and y need a batch");
+  Clouds clouds = read_clouds(kOp, "x", points, count, executor);
+  const auto batch_of = [](const Points& given) {
+    const Indices batch = given.batch.value_or(Indices());
+    return std::tuple(batch.data(), batch.size(), batch.is_wide());
+  };
+  std::optional<Clouds> separate;
+  if (x.data != y.data || x.rows != y.rows || x.dtype != y.dtype ||
+      batch_of(points) != batch_of(queries) || (search.cosine && has_zero_vector(clouds))) {
+    separate = read_clouds(kOp, "y", queries, count, executor);
+  }
+  search_and_write(std::move(clouds), std::move(separate), search,
+                   {.loops = finds_own_row, .outward = true}, pairs, executor);
 }
 
 }  // namespace
@@ -74,26 +98,12 @@ void run_search(const SearchJob& job, SearchMethod method, Found& found, Executo
 
 void find_neighbors(const Points& points, const Points& queries, const Search& search,
                     const Result& pairs, Executor& executor) {
-  check_search(kOp, search);
-  const Input& x = points.coordinates;
-  const Input& y = queries.coordinates;
-  require(x.width == y.width, kOp, ": x has ", x.width, " coordinates, but y has ", y.width);
-  const std::int64_t count =
-      std::max(count_clouds(points, executor), count_clouds(queries, executor));
-  require(count == 1 || (points.batch && queries.batch), kOp,
-          ": there are several clouds, so both x and y need a batch");
-  Clouds clouds = read_clouds(kOp, "x", points, count, executor);
-  const auto batch_of = [](const Points& given) {
-    const Indices batch = given.batch.value_or(Indices());
-    return std::tuple(batch.data(), batch.size(), batch.is_wide());
-  };
-  std::optional<Clouds> separate;
-  if (x.data != y.data || x.rows != y.rows || x.dtype != y.dtype ||
-      batch_of(points) != batch_of(queries) || (search.cosine && has_zero_vector(clouds))) {
-    separate = read_clouds(kOp, "y", queries, count, executor);
-  }
-  search_and_write(std::move(clouds), std::move(separate), search, {.loops = true, .outward = true},
-                   pairs, executor);
+  search_two_sets(points, queries, search, true, pairs, executor);
+}
+
+void find_other_neighbors(const Points& points, const Points& queries, const Search& search,
+                          const Result& pairs, Executor& executor) {
+  search_two_sets(points, queries, search, false, pairs, executor);
 }
 
 void neighbor_graph(const Points& points, const Search& search, GraphForm form, const Result& edges,

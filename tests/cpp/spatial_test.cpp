@@ -30,12 +30,14 @@ struct Cloud {
   }
 };
 
-Index brute_force(const Cloud& points, const Cloud& queries, const Search& search) {
+Index brute_force(const Cloud& points, const Cloud& queries, const Search& search,
+                  bool skips_own_row = false) {
   Index pairs;
   Index found;
   for (std::int64_t query = 0; query < std::ssize(queries.batch); ++query) {
     std::vector<std::pair<double, std::int64_t>> near;
     for (std::int64_t row = 0; row < std::ssize(points.batch); ++row) {
+      if (skips_own_row && row == query) continue;
       const double distance = points.distance(row, queries, query);
       if (distance < search.radius * search.radius) near.emplace_back(distance, row);
     }
@@ -62,6 +64,21 @@ TEST_P(SpatialTest, BothMethodsEqualBruteForce) {
           find_neighbors(points.points(), queries.points(), search, pairs);
           ASSERT_EQ(pairs, expected) << dims << " " << count << " " << search.most;
         }
+      }
+    }
+  }
+}
+
+TEST_P(SpatialTest, AQueryCanSkipThePointOfItsOwnRow) {
+  const Cloud points(90, 2, 1);
+  // With the same seed, each query lies on its own row's point, as far as there are points.
+  for (const Cloud& queries : {Cloud(40, 2, 1), Cloud(200, 2, 1), Cloud(90, 2, 2)}) {
+    for (Search search : {Search{0}, Search{1}, Search{4, 3}, Search{.radius = 5}}) {
+      for (const SearchMethod method : {SearchMethod::tree, SearchMethod::brute_force}) {
+        search.method = method;
+        Index pairs;
+        find_other_neighbors(points.points(), queries.points(), search, pairs);
+        ASSERT_EQ(pairs, brute_force(points, queries, search, true)) << search.most;
       }
     }
   }
