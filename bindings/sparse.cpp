@@ -15,6 +15,16 @@ nb::list sorted(const Tensor& rows, const Tensor& columns, std::int64_t num_rows
   });
 }
 
+nb::list symmetric(const Tensor& rows, const Tensor& columns, std::int64_t size,
+                   std::string_view mirroring, const OptionalTensor& mask,
+                   const OptionalTensor& payload) {
+  return new_tensors<4>([&](const auto& out, Executor& executor) {
+    symmetrize({indices(rows), indices(columns), size, size},
+               parse<Mirroring, 2>(mirroring, {"matrix", "graph"}), span_of<bool>(mask),
+               indices(payload), {out[0], out[1]}, out[2], out[3], executor);
+  });
+}
+
 nb::list transposed(const PatternArgument& pattern, const OptionalTensor& payload) {
   return new_tensors<3>([&](const auto& out, Executor& executor) {
     transpose(*pattern, indices(payload), {out[0], out[1]}, out[2], executor);
@@ -107,6 +117,7 @@ void revalued(const PatternArgument& a, const PatternArgument& b, const Tensor& 
 
 void bind_sparse(nb::module_& module) {
   module.def("sort_entries", with_tensors(sorted));
+  module.def("symmetrize", with_tensors(symmetric));
   module.def("transpose", with_tensors(transposed));
   module.def("expand_pattern", with_tensors(expanded));
   module.def("expand_into", with_tensors(expand_into));

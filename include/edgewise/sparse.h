@@ -39,7 +39,7 @@ struct Entries {
 };
 
 /// Sorts stably by row and then by column. `moved` is as wide as the new columns, and receives each
-/// entry's 32-bit `payload`, or without one its old position.
+/// entry's `payload`, or without one its old position. A 64-bit payload needs `IndexWidth::wide`.
 ///
 /// With `runs`, equal entries become one: entry i stands for moved[runs[i]] up to moved[runs[i+1]].
 /// If there are none, `runs` is left empty.
@@ -47,7 +47,23 @@ void sort_entries(const Entries& entries, std::optional<Indices> payload, IndexW
                   const NewPattern& out, const Result& moved, const Result* runs,
                   Executor& executor = default_executor());
 
-/// The new rows are sorted. `payload` and `moved` are as for `sort_entries`.
+/// What the entries stand for.
+enum class Mirroring : std::uint8_t {
+  /// A matrix and its transpose: the diagonal comes twice, and in a run the mirror images are last.
+  matrix,
+  /// An undirected graph: loops are dropped, and a run keeps the entries' order, so that sums over
+  /// it round alike in both directions.
+  graph,
+};
+
+/// Adds each entry's mirror image, then sorts and merges as `sort_entries` does. An image has its
+/// entry's position or 32-bit `payload`. The result is square, and as large as the longer side.
+/// Unless `mask` is empty, only the entries that it marks are taken.
+void symmetrize(const Entries& entries, Mirroring mirroring, std::span<const bool> mask,
+                std::optional<Indices> payload, const NewPattern& out, const Result& moved,
+                const Result& runs, Executor& executor = default_executor());
+
+/// The new rows are sorted. `payload` has 32 bits, and `moved` is as for `sort_entries`.
 void transpose(const Pattern& pattern, std::optional<Indices> payload, const NewPattern& out,
                const Result& moved, Executor& executor = default_executor());
 

@@ -35,6 +35,13 @@ void check_square(std::string_view op, const Pattern& pattern) {
           " and ", pattern.num_columns, " nodes on its two sides, but they must be the same");
 }
 
+void check_payload(std::string_view op, std::optional<Indices> payload, std::int64_t count,
+                   IndexWidth width) {
+  require(
+      !payload || (payload->size() == count && (!payload->is_wide() || width == IndexWidth::wide)),
+      op, ": the payload must have 32 bits for each of ", count, " entries");
+}
+
 bool check_pattern(const Pattern& pattern, bool strictly, Executor& executor) {
   check_whole("sparse", pattern, executor);
   std::atomic<bool> is_sorted = true;

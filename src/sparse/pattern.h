@@ -69,6 +69,10 @@ void check_whole(std::string_view op, const Pattern& pattern, Executor& executor
 
 void check_square(std::string_view op, const Pattern& pattern);
 
+/// Throws unless there is a payload for each entry or for none, and it fits indices of `width`.
+void check_payload(std::string_view op, std::optional<Indices> payload, std::int64_t count,
+                   IndexWidth width = IndexWidth::narrowest);
+
 /// How many rows of a typical size make one grain, at `cost` steps for each entry.
 inline std::int64_t row_grain(const Pattern& pattern, std::int64_t cost = 4) {
   return grain_for(cost * (2 + pattern.size() / std::max<std::int64_t>(1, pattern.num_rows())));

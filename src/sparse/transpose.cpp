@@ -126,11 +126,6 @@ void transpose_into(std::string_view op, const Pattern& pattern, const Index* pa
   regroup(op, pattern.columns, pattern.num_columns, rows.data(), payloads, out, executor);
 }
 
-void check_payload(std::string_view op, std::optional<Indices> payload, std::int64_t count) {
-  require(!payload || (payload->size() == count && !payload->is_wide()), op,
-          ": the payload must have 32 bits for each of ", count, " entries");
-}
-
 /// Returns false, with the output undefined, unless the entries are sorted already.
 template <typename Index>
 bool copy_if_sorted(const Entries& entries, std::optional<Indices> payload, const Moved<Index>& out,
@@ -249,7 +244,7 @@ void sort_entries(const Entries& entries, std::optional<Indices> payload, IndexW
   require(entries.columns.size() == count, "sparse: there are ", count, " rows, but ",
           entries.columns.size(), " columns");
   require(entries.num_rows >= 0 && entries.num_columns >= 0, "sparse: a size is negative");
-  check_payload("sparse", payload, count);
+  check_payload("sparse", payload, count, width);
   const std::int64_t longest = std::max(entries.num_rows, entries.num_columns);
   require_memory("sparse", 16 * static_cast<double>(longest));
   check_bounds("sparse", "the row index", entries.rows, entries.num_rows, executor);

@@ -64,6 +64,50 @@ TEST_P(SparseTest, ProductEqualsTheDefinition) {
   }
 }
 
+/// The positions that each merged entry stands for, in order.
+using Runs = std::map<std::pair<std::int64_t, std::int64_t>, Index>;
+
+Runs symmetrized(const Entries& entries, Mirroring mirroring, std::span<const bool> mask) {
+  ThreadPool pool(3);
+  Index offsets;
+  Index starts;
+  std::vector<std::int32_t> columns;
+  std::vector<std::int32_t> moved;
+  symmetrize(entries, mirroring, mask, {}, {offsets, columns}, moved, starts, pool);
+  EXPECT_TRUE(check_pattern({offsets, columns, std::ssize(offsets) - 1}, true));
+  Runs runs;
+  for (std::int64_t row = 0; row + 1 < std::ssize(offsets); ++row) {
+    for (auto at = offsets[row]; at < offsets[row + 1]; ++at) {
+      runs[{row, columns[at]}].assign(moved.begin() + (starts.empty() ? at : starts[at]),
+                                      moved.begin() + (starts.empty() ? at + 1 : starts[at + 1]));
+    }
+  }
+  return runs;
+}
+
+TEST(Sparse, SymmetrizingMergesEachEntryWithItsMirrorImage) {
+  for (const auto& [size, count] : {std::pair(1, 0), {5000, 9}, {8, 100}, {60, 70'000}}) {
+    const Index rows = random_index(count, size, 1);
+    const Index columns = random_index(count, size + 2, 2);
+    const auto mask = std::make_unique<bool[]>(count);
+    Runs matrix;
+    Runs graph;
+    for (std::int64_t i = 0; i < count; ++i) {
+      matrix[{rows[i], columns[i]}].push_back(i);
+      mask[i] = i % 3 != 0;
+      if (!mask[i] || rows[i] == columns[i]) continue;
+      graph[{rows[i], columns[i]}].push_back(i);
+      graph[{columns[i], rows[i]}].push_back(i);
+    }
+    for (std::int64_t i = 0; i < count; ++i) matrix[{columns[i], rows[i]}].push_back(i);
+    const Entries entries = {rows, columns, size, size + 2};
+    EXPECT_EQ(symmetrized(entries, Mirroring::matrix, {}), matrix);
+    EXPECT_EQ(symmetrized(entries, Mirroring::graph, {mask.get(), rows.size()}), graph);
+  }
+  EXPECT_THROW(symmetrized({Index{0}, Index{1LL << 32}, 2, 2}, Mirroring::graph, {}),
+               std::out_of_range);
+}
+
 TEST(Sparse, SubmatrixRepeatsAndReorders) {
   const Owned a = random_matrix(30, 400);
   const Index chosen = random_index(50, 30);
