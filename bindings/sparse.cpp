@@ -113,6 +113,14 @@ void revalued(const PatternArgument& a, const PatternArgument& b, const Tensor& 
   product_values({*a, input(a_values)}, right, rows, output(out), executor);
 }
 
+nb::list paired(const Tensor& sources, const Tensor& targets, std::int64_t num_sources,
+                std::int64_t num_targets, const Tensor& relations, std::int64_t num_relations) {
+  return new_tensors<4>([&](const auto& out, Executor& executor) {
+    pair_relations(indices(sources), indices(targets), {num_sources, num_targets},
+                   indices(relations), num_relations, {out[0], out[1], out[2], out[3]}, executor);
+  });
+}
+
 }  // namespace
 
 void bind_sparse(nb::module_& module) {
@@ -131,6 +139,7 @@ void bind_sparse(nb::module_& module) {
   module.def("intersect", with_tensors(shared));
   module.def("multiply", with_tensors(product));
   module.def("product_values", with_tensors(revalued));
+  module.def("pair_relations", with_tensors(paired));
 }
 
 }  // namespace edgewise::bindings

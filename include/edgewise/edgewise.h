@@ -13,6 +13,7 @@
 #include "edgewise/pipeline.h"
 #include "edgewise/recycling.h"
 #include "edgewise/reduce.h"
+#include "edgewise/relations.h"
 #include "edgewise/result.h"
 #include "edgewise/sampling.h"
 #include "edgewise/softmax.h"
