@@ -201,6 +201,16 @@ def find_neighbors(
     cosine: bool,
     method: str,
 ) -> _New: ...
+def find_other_neighbors(
+    x: Tensor,
+    batch_x: Tensor | None,
+    y: Tensor,
+    batch_y: Tensor | None,
+    most: int,
+    radius: float,
+    cosine: bool,
+    method: str,
+) -> _New: ...
 def neighbor_graph(
     x: Tensor,
     batch: Tensor | None,
@@ -241,6 +251,23 @@ def submatrix(
 def select_entries(pattern: _Pattern, mask: Tensor) -> _New: ...
 def find_diagonal(pattern: _Pattern, offset: int) -> _New: ...
 def unite(a: _Pattern, b: _Pattern) -> _New: ...
+def intersect(a: _Pattern, b: _Pattern) -> _New: ...
+def symmetrize(
+    rows: Tensor,
+    columns: Tensor,
+    size: int,
+    mirroring: str,
+    mask: Tensor | None,
+    payload: Tensor | None,
+) -> _New: ...
+def pair_relations(
+    sources: Tensor,
+    targets: Tensor,
+    num_sources: int,
+    num_targets: int,
+    relations: Tensor,
+    num_relations: int,
+) -> _New: ...
 def multiply(
     a: _Pattern, b: _Pattern, a_values: Tensor | None, b_values: Tensor | None
 ) -> _New: ...
@@ -286,6 +313,9 @@ def is_ascending(index: Tensor) -> bool: ...
 def check_pattern(pattern: _Pattern, strictly: bool) -> bool: ...
 def fill_empty_parts(
     graph: _Pattern, weights: Tensor | None, num_parts: int, parts: Tensor
+) -> None: ...
+def spmm_arg(
+    edges: _Pattern, x: Tensor, weight: Tensor | None, reduce: str, out: Tensor, arg: Tensor
 ) -> None: ...
 def product_values(
     a: _Pattern,
