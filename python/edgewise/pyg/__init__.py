@@ -1,7 +1,7 @@
 """Making stock PyG layers use the fused kernels. torch and PyG are imported only when needed."""
 
-from types import ModuleType
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeVar
 
 from edgewise import imports, standins
 from edgewise.compat import import_pyg
@@ -10,16 +10,28 @@ from edgewise.pyg import children
 if TYPE_CHECKING:
     import torch
 
-    from edgewise.pyg.records import Report
+    from edgewise.pyg.reports import Report
 
 Model = TypeVar("Model", bound="torch.nn.Module")
 
 
-def _hooks() -> ModuleType:
-    import_pyg()
-    import edgewise.pyg.hooks
+class _Mark:
+    """Stands in an accelerated module's attributes. Loading a pickle of it sets the hooks again."""
 
-    return edgewise.pyg.hooks
+    def __init__(self, kind: type["torch.nn.Module"]) -> None:
+        self.kind = kind
+
+    def __reduce__(self) -> tuple[Callable[..., "_Mark"], tuple[type]]:
+        return restore_mark, (self.kind,)
+
+
+def restore_mark(kind: type["torch.nn.Module"]) -> _Mark:
+    """Pickles of accelerated modules name this function, so it must stay where it is."""
+    import_pyg()
+    from edgewise.pyg import hooks
+
+    hooks.hook_class(kind)
+    return _Mark(kind)
 
 
 def _check_model(op: str, model: object) -> None:
@@ -36,7 +48,12 @@ def accelerate(model: Model) -> Model:
     same. A call that the kernels cannot serve runs PyG's own code; `report` tells which did.
     """
     _check_model("accelerate", model)
-    _hooks().mark_modules(model)
+    import_pyg()
+    from edgewise.pyg import callers, hooks, scope
+
+    for module in callers.callers_of_pyg(model):
+        hooks.hook_class(type(module))
+        vars(module)[scope.MARK] = _Mark(type(module))
     return model
 
 
@@ -57,18 +74,16 @@ def accelerate_everything() -> None:
 
 
 def _hook_everything() -> None:
-    from edgewise.pyg import scope
+    import_pyg()
+    from edgewise.pyg import hooks
 
-    _hooks().hook_everything()
-    scope.is_everywhere = True
+    hooks.hook_everything()
 
 
 def report(model: "torch.nn.Module") -> "Report":
     """Says which message-passing layers of `model` are fused, and why any is not. Print it."""
     _check_model("report", model)
-    return _hooks().describe(model)
+    import_pyg()
+    from edgewise.pyg import reports
 
-
-def restore_mark(kind: type) -> Any:
-    """Pickles of accelerated modules name this function, so it must stay where it is."""
-    return _hooks().mark_for(kind)
+    return reports.of_model(model)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 from edgewise.compat import import_pyg
 from edgewise.errors import CommandError
@@ -10,6 +9,7 @@ from edgewise.errors import CommandError
 import_pyg()
 
 from torch_geometric import datasets, transforms  # noqa: E402
+from torch_geometric.data import Data, Dataset  # noqa: E402
 from torch_geometric.utils import degree  # noqa: E402
 
 
@@ -17,11 +17,13 @@ class DatasetError(CommandError):
     """A data set that is unknown, or that cannot be read."""
 
 
-def _named(family: Any, *names: str, **options: Any) -> dict[str, Callable[[str], Any]]:
+def _named(
+    family: Callable[..., Dataset], *names: str, **options: object
+) -> dict[str, Callable[[str], Dataset]]:
     return {name: partial(family, name=name, **options) for name in names}
 
 
-LOADERS: dict[str, Callable[[str], Any]] = {
+LOADERS: dict[str, Callable[[str], Dataset]] = {
     **_named(
         datasets.Planetoid, "Cora", "CiteSeer", "PubMed", transform=transforms.NormalizeFeatures()
     ),
@@ -37,7 +39,7 @@ LOADERS: dict[str, Callable[[str], Any]] = {
 }
 
 
-def load_graphs(name: str, root: str) -> list[Any]:
+def load_graphs(name: str, root: str) -> list[Data]:
     """PyG downloads a data set that is not under `root`."""
     loader = next((LOADERS[known] for known in LOADERS if known.lower() == name.lower()), None)
     if loader is None:

@@ -10,7 +10,6 @@ import json
 import sys
 from collections.abc import Callable, Iterator
 from functools import cache
-from inspect import isfunction
 from itertools import pairwise, repeat
 from operator import is_
 from pathlib import Path
@@ -57,6 +56,17 @@ def _lookups_in(code: CodeType) -> list[tuple[str | None, str]]:
     return found + [lookup for each in inner for lookup in _lookups_in(each)]
 
 
+def _watched_for(binding: Binding) -> Iterator[tuple[object, str]]:
+    """The attributes, as (owner, name), that could change what the binding runs."""
+    yield binding.owner, binding.name
+    value = binding.value()
+    if isinstance(value, FunctionType):
+        for function in dict.fromkeys([value, *_with_decorated(value)]):
+            yield function, "__code__"
+            if function.__defaults__:
+                yield function, "__defaults__"
+
+
 class _Verdict(NamedTuple):
     owners: tuple[object, ...]
     names: tuple[str, ...]
@@ -79,7 +89,7 @@ class Guard:
             elif base == "F":
                 yield Binding(f"F.{name}", functional, name)
             elif base == "" and is_method:
-                yield Binding(f"{self._stock.__name__}.{name}", self._kind, name, True)
+                yield Binding(f"{self._stock.__name__}.{name}", self._kind, name, is_method=True)
 
     def bindings(self, follows: Callable[[Binding], bool]) -> Iterator[Binding]:
         pending, seen = list(self._roots), {root.key for root in self._roots}
@@ -95,14 +105,8 @@ class Guard:
         watched: list[tuple[object, str]] = []
         objection = ""
         for binding in self.bindings(lambda found: found.key in _KNOWN):
-            value = binding.value()
-            watched.append((binding.owner, binding.name))
-            for function in (
-                dict.fromkeys([value, *_with_decorated(value)]) if isfunction(value) else ()
-            ):
-                watched.append((function, "__code__"))
-                watched += [(function, "__defaults__")] if function.__defaults__ else []
-            if fingerprint(value) not in _KNOWN.get(binding.key, ()):
+            watched += _watched_for(binding)
+            if fingerprint(binding.value()) not in _KNOWN.get(binding.key, ()):
                 objection = _objection_to(binding)
                 break
         owners, names = zip(*watched, strict=True)
@@ -119,7 +123,7 @@ class Guard:
 
 
 def _objection_to(binding: Binding) -> str:
-    name = binding.key.rpartition(".")[2]
+    _, _, name = binding.key.rpartition(".")
     if has_pygs_source(binding.value()):
         return f"Edgewise does not know this `{name}` of PyG {torch_geometric.__version__}"
     return f"{'its ' if binding.is_method else ''}`{name}` has been replaced"

@@ -14,9 +14,9 @@ REPORT_VARIABLE = "EDGEWISE_RUN_REPORT"
 
 
 def _print_report() -> None:
-    from edgewise.pyg import records
+    from edgewise.pyg import reports
 
-    print(f"\n{records.process_report()}", file=sys.stderr)
+    print(f"\n{reports.of_process()}", file=sys.stderr)
 
 
 def _report_at_exit() -> None:

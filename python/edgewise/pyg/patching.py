@@ -1,56 +1,62 @@
 """Putting a function of ours in front of one of PyG's, unseen by whatever inspects it."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from types import FunctionType, ModuleType
-from typing import Any
+from typing import NamedTuple
 
-_BEHIND = "_edgewise_behind"  # (our wrapper, what it wraps), as others copy its attributes
+from torch.nn import Module
+
+_WRAPPING = "_edgewise_behind"
 
 
-def _own_copy(wrapper: Any, name: str, namespace: dict[str, Any]) -> Any:
+class _Wrapping(NamedTuple):
+    wrapper: FunctionType  # Another's wrapper may copy the attributes of ours.
+    stock: object
+
+
+def _own_copy(
+    wrapper: Callable[..., object], name: str, namespace: dict[str, object]
+) -> FunctionType:
     # torch.compile keeps a few compilations for each code object, so wrappers must not share one.
     code = wrapper.__code__.replace(co_name=name)
     return FunctionType(code, namespace, name, closure=wrapper.__closure__)
 
 
-def preceded(stock: Any, attempt: Callable[..., Any]) -> Any:
+def preceded(stock: Callable[..., object], attempt: Callable[..., object]) -> Callable[..., object]:
     """`stock`, but run only if `attempt` gives None for the same arguments."""
     if not isinstance(stock, FunctionType):  # The program has put something of its own there.
         return stock
 
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
+    def wrapper(*args: object, **kwargs: object) -> object:
         out = attempt(*args, **kwargs)
         return stock(*args, **kwargs) if out is None else out
 
     # TorchScript compiles the source behind `__wrapped__`, but looks its names up in our globals.
     hooked = _own_copy(wrapper, stock.__name__, stock.__globals__)
-    vars(functools.update_wrapper(hooked, stock))[_BEHIND] = hooked, stock
+    functools.update_wrapper(hooked, stock)
+    vars(hooked)[_WRAPPING] = _Wrapping(hooked, stock)
     return hooked
+
+
+def replace_call(kind: type[Module], wrapper: Callable[..., object]) -> None:
+    """`wrapper` becomes the class's `__call__`, and must itself make the usual call."""
+    hooked = _own_copy(wrapper, "__call__", wrapper.__globals__)
+    vars(hooked)[_WRAPPING] = _Wrapping(hooked, kind.__call__)
+    kind.__call__ = hooked  # type: ignore[method-assign]
 
 
 def stock_of(value: object) -> object:
     """What stands behind our own wrappers, and behind no one else's."""
-    while isinstance(value, FunctionType) and vars(value).get(_BEHIND, [None])[0] is value:
-        value = vars(value)[_BEHIND][1]
+    while isinstance(value, FunctionType):
+        wrapping = vars(value).get(_WRAPPING)
+        if wrapping is None or wrapping.wrapper is not value:
+            break
+        value = wrapping.stock
     return value
 
 
-def surround_calls(kind: type, around: Callable[..., Any]) -> None:
-    """Makes `instance(*args, **kwargs)` run `around(instance, the usual call, args, kwargs)`."""
-    own = vars(kind).get("__call__")
-
-    def wrapper(self: Any, /, *args: Any, **kwargs: Any) -> Any:
-        # Looked up each time, since torch.fx replaces Module.__call__ while it traces.
-        call = super(kind, self).__call__ if own is None else own.__get__(self)  # type: ignore[arg-type]
-        return around(self, call, args, kwargs)
-
-    hooked = _own_copy(wrapper, "__call__", globals())
-    vars(hooked)[_BEHIND] = hooked, kind.__call__
-    kind.__call__ = hooked  # type: ignore[method-assign]
-
-
-def rebind(module: Any, replacements: dict[int, Any]) -> None:
+def rebind(module: object, replacements: Mapping[int, object]) -> None:
     """Replaces, by their `id`, the functions that `module` has imported under any name."""
     if issubclass(type(module), ModuleType):
         namespace = object.__getattribute__(module, "__dict__")  # A lazy module stays unloaded.

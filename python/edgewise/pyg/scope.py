@@ -5,10 +5,9 @@ only pass the call on.
 """
 
 import threading
-from collections.abc import Callable
-from typing import Any
 
 import torch
+from torch.nn import Module
 
 MARK = "_edgewise_mark"
 
@@ -16,14 +15,14 @@ is_everywhere = False
 
 
 class _Thread(threading.local):
-    is_inside = False
+    is_inside = False  # the call of a covered module
 
 
-_thread = _Thread()
+thread = _Thread()
 _saving_hooks = getattr(torch._C._autograd, "_top_saved_tensors_default_hooks", lambda _: None)
 
 
-def covers(module: Any) -> bool:
+def covers(module: Module) -> bool:
     return is_everywhere or MARK in module.__dict__
 
 
@@ -32,12 +31,4 @@ def is_active() -> bool:
     if torch.compiler.is_compiling():
         return False
     # A checkpointed function runs again outside the module's call, and must then save the same.
-    return is_everywhere or (_thread.is_inside and _saving_hooks(False) is None)
-
-
-def call_inside(call: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-    was_inside, _thread.is_inside = _thread.is_inside, True
-    try:
-        return call(*args, **kwargs)
-    finally:
-        _thread.is_inside = was_inside
+    return is_everywhere or (thread.is_inside and _saving_hooks(False) is None)

@@ -7,7 +7,7 @@ from torch.nn.modules import module as every_module
 from torch_geometric.nn import Linear, aggr
 from torch_geometric.nn.aggr.fused import FusedAggregation
 
-from edgewise.dispatch.routes import constant_when_compiled
+from edgewise.compat import constant_when_compiled
 from edgewise.pyg.guards import Binding, Guard, methods_of, recompile_if_replaced
 
 _REDUCTIONS = {
@@ -20,7 +20,7 @@ _SUMMARIES = {**_REDUCTIONS, aggr.VarAggregation: "var", aggr.StdAggregation: "s
 
 
 def _method(kind: type, name: str) -> Binding:
-    return Binding(f"{kind.__name__}.{name}", kind, name, True)
+    return Binding(f"{kind.__name__}.{name}", kind, name, is_method=True)
 
 
 GUARDS = {Linear: Guard(_method(Linear, "forward"), kind=Linear, stock=Linear)}
@@ -31,11 +31,9 @@ for _kind in (*_SUMMARIES, aggr.MultiAggregation, FusedAggregation):
 _METHODS = {kind: methods_of(kind) for kind in GUARDS}
 
 
+@constant_when_compiled
 def _objection_to_class(kind: type) -> str:
     return GUARDS[kind].objection()
-
-
-constant_when_compiled(_objection_to_class)
 
 
 def has_hooks(module: Module) -> bool:
@@ -62,11 +60,9 @@ def _objection_to_skipping(module: Module) -> str:
     return _objection_to_class(type(module))
 
 
+@constant_when_compiled
 def _has_own_call() -> bool:
     return Linear.__call__ is not Module.__call__
-
-
-constant_when_compiled(_has_own_call)
 
 
 def is_plain(linear: Linear) -> bool:

@@ -1,6 +1,8 @@
 import copy
 import io
 import itertools
+import pickle
+import pickletools
 
 import pytest
 import torch
@@ -132,6 +134,12 @@ def test_copies_and_pickles_stay_fused(stock_calls, make):
     for twin in (copy.deepcopy(fused), copy.copy(fused), torch.load(file, weights_only=False)):
         assert_same(stock, twin, torch.randn(10, 5), awkward_edges())
         assert twin.aggr_module not in stock_calls
+
+
+def test_a_pickle_names_only_the_path_that_stays():
+    stored = pickle.dumps(ew.accelerate(GCNConv(5, 3)), protocol=2)
+    names = [name for op, name, _ in pickletools.genops(stored) if op.name == "GLOBAL"]
+    assert [name for name in names if "edgewise" in name] == ["edgewise.pyg restore_mark"]
 
 
 @each_layer

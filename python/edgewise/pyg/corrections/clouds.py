@@ -1,7 +1,5 @@
 """PyG's wrappers for point clouds, so that they keep what the stand-ins promise."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 from torch_geometric.nn import pool
@@ -29,7 +27,7 @@ def _pass_batches_on() -> None:
         stock = pyg_function(module, "index2ptr")
         if stock is not None:
             vars(module)["index2ptr"] = passing = preceded(stock, _as_column)
-            passing.__prepare_scriptable__ = lambda: _as_column
+            vars(passing)["__prepare_scriptable__"] = lambda: _as_column
 
 
 def _exactly_k(
@@ -39,14 +37,15 @@ def _exactly_k(
     batch: Tensor | None = None,
     loop: bool = False,
     flow: str = "source_to_target",
-    *args: Any,
-    **kwargs: Any,
+    cosine: bool = False,
+    num_workers: int = 1,
+    batch_size: int | None = None,
 ) -> Tensor | None:
     """PyG finds k + 1 and drops the point itself, which may not be among coincident ones."""
     if not isinstance(x, Tensor) or loop or flow not in _FLOWS:
         return None
     batch = None if batch is None else batch.to(x.device)
-    return clustering.knn_graph(x, k, batch, loop, flow, *args, **kwargs)
+    return clustering.knn_graph(x, k, batch, loop, flow, cosine, num_workers, batch_size)
 
 
 def _clouds_apart(

@@ -4,7 +4,7 @@ In int32 that overflows from 46,341 nodes. They get int64, and return edges in t
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -14,6 +14,9 @@ from torch_geometric.utils import _coalesce, _negative_sampling, _sort_edge_inde
 from edgewise.pyg.corrections.placing import precede
 
 Edges = Tensor | tuple[Tensor, ...]
+Triples = tuple[Tensor, Tensor, Tensor]
+Result = TypeVar("Result")
+_NO_ATTRIBUTES = "???"  # PyG's default, since None asks for a pair
 _NARROW = (torch.int32, torch.int16, torch.int8, torch.uint8)
 
 
@@ -27,41 +30,47 @@ def _cast(edges: Edges, dtype: torch.dtype) -> Edges:
 
 
 def _reordering(
-    stock: Callable[..., Any], edge_index: Edges, *args: Any, **kwargs: Any
-) -> object | None:
+    stock: Callable[..., Any],  # What it returns depends on the type of `edge_attr`.
+    edge_index: Edges,
+    edge_attr: object = _NO_ATTRIBUTES,
+    *args: object,
+    **kwargs: object,
+) -> Edges | tuple[Edges, object] | None:
     """For functions that return edges, followed by their attributes if there were any."""
     dtype = _narrow_dtype(edge_index)
     if dtype is None:
         return None
-    out = stock(_cast(edge_index, torch.int64), *args, **kwargs)
-    if isinstance(
-        args[0] if args else kwargs.get("edge_attr", ""), (Tensor, list, tuple, type(None))
-    ):
-        return _cast(out[0], dtype), out[1]
+    out = stock(_cast(edge_index, torch.int64), edge_attr, *args, **kwargs)
+    if edge_attr is None or isinstance(edge_attr, (Tensor, list, tuple)):
+        edges, attributes = out
+        return _cast(edges, dtype), attributes
     return _cast(out, dtype)
 
 
 def _numbering(
-    stock: Callable[..., object], edge_index: Edges, *args: Any, **kwargs: Any
-) -> object | None:
+    stock: Callable[..., Result], edge_index: Edges, *args: object, **kwargs: object
+) -> Result | None:
     if _narrow_dtype(edge_index) is None:
         return None
     return stock(_cast(edge_index, torch.int64), *args, **kwargs)
 
 
 def _triples(
-    stock: Callable[..., Any], edge_index: Tensor, *args: Any, **kwargs: Any
-) -> tuple[Tensor, ...] | None:
-    out: Any = _numbering(stock, edge_index, *args, **kwargs)
-    return None if out is None else (edge_index[0], edge_index[1], out[2])
+    stock: Callable[..., Triples], edge_index: Tensor, *args: object, **kwargs: object
+) -> Triples | None:
+    triples = _numbering(stock, edge_index, *args, **kwargs)
+    if triples is None:
+        return None
+    _, _, negatives = triples
+    return edge_index[0], edge_index[1], negatives
 
 
 def _dense(
     stock: Callable[..., Tensor],
     edge_index: Tensor,
     batch: Tensor | None = None,
-    *args: Any,
-    **kwargs: Any,
+    *args: object,
+    **kwargs: object,
 ) -> Tensor | None:
     if _narrow_dtype(edge_index) is None and _narrow_dtype(batch) is None:
         return None

@@ -20,8 +20,8 @@ def _product(
         other = other.to(torch.promote_types(other.dtype, value.dtype))
         value = value.reshape(-1).expand(input.shape[1])
     # PyG's own code finds the nodes in the first dimension, and torch_sparse in the last but one.
-    senders = input.get_sparse_size(0 if transpose else 1)
-    nodes_lead = other.ndim != 2 and value is None and (other.ndim == 1 or len(other) == senders)
+    sources = input.get_sparse_size(0 if transpose else 1)
+    nodes_lead = other.ndim != 2 and value is None and (other.ndim == 1 or len(other) == sources)
     if nodes_lead or (other.ndim == 2 and not other.is_floating_point()):
         out: Tensor = edge_index._scatter_spmm(input, other, value, reduce, transpose)
         return out

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from math import inf
-from typing import Any
 
 import torch
 import torch_geometric.typing
@@ -53,8 +52,8 @@ def _by_index(
     x: Tensor,
     index: Tensor | None = None,
     ptr: Tensor | None = None,
-    *args: Any,
-    **kwargs: Any,
+    *args: object,
+    **kwargs: object,
 ) -> Tensor | None:
     if index is None or ptr is None:
         return None

@@ -1,22 +1,20 @@
 """Layers with a weight for each type, whose branches for pyg_lib differ from their plain ones."""
 
-from collections.abc import Callable
-from typing import Any
-
 import torch
 import torch_geometric.typing
 from torch import Tensor
 from torch.nn import functional
 from torch.nn.parameter import is_lazy
 from torch_geometric import backend
-from torch_geometric.nn import to_hetero_module
 from torch_geometric.nn.conv import rgcn_conv
 from torch_geometric.nn.dense import linear
+from torch_geometric.nn.dense.linear import HeteroLinear
+from torch_geometric.nn.to_hetero_module import ToHeteroLinear
 
 from edgewise.dispatch.dtypes import autocast_dtype
 from edgewise.pyg.corrections.placing import precede, pyg_function, show_to, view_of
 
-_LOOP = pyg_function(linear.HeteroLinear, "forward_naive")
+_LOOP = pyg_function(HeteroLinear, "forward_naive")
 
 
 def _never(num_segments: int, max_segment_size: int, in_channels: int, out_channels: int) -> bool:
@@ -35,7 +33,7 @@ def _keep_relations_apart() -> None:
     precede(backend, "use_segment_matmul_heuristic", lambda *args, **kwargs: False)
 
 
-def _without_rows(stock: object, layer: Any, x: Any, type_vec: Any) -> Tensor | None:
+def _without_rows(stock: object, layer: HeteroLinear, x: object, type_vec: Tensor) -> Tensor | None:
     """PyG takes the logarithm of the number of rows, to look up its timings."""
     if not isinstance(x, Tensor) or torch.compiler.is_compiling() or x.shape[:1] != (0,):
         return None
@@ -43,13 +41,15 @@ def _without_rows(stock: object, layer: Any, x: Any, type_vec: Any) -> Tensor | 
     return out if layer.bias is None else out.add_(layer.bias[type_vec])
 
 
-def _untimed(stock: object, layer: Any, x: Tensor, type_ptr: Tensor, key: int) -> bool:
+def _untimed(stock: object, layer: HeteroLinear, x: Tensor, type_ptr: Tensor, key: int) -> bool:
     """A race between the two branches would start CUDA, and let the last bits vary by run."""
     layer._timing_cache[key] = 0.0, 1.0
     return True
 
 
-def _as_the_loop_does(stock: object, layer: Any, x: Tensor, type_ptr: Tensor) -> Tensor | None:
+def _as_the_loop_does(
+    stock: object, layer: HeteroLinear, x: Tensor, type_ptr: Tensor
+) -> Tensor | None:
     """The loop keeps the dtype of `x` under autocast, and a subclass may have its own."""
     is_same = (
         getattr(layer.forward_naive, "__func__", layer) is _LOOP
@@ -61,7 +61,7 @@ def _as_the_loop_does(stock: object, layer: Any, x: Tensor, type_ptr: Tensor) ->
 
 
 def _type_by_type(
-    stock: Callable[..., object], layer: Any, x_dict: dict[object, Tensor]
+    stock: object, layer: ToHeteroLinear, x_dict: dict[object, Tensor]
 ) -> dict[object, Tensor] | None:
     """With pyg_lib PyG joins the inputs, which must then be matrices, and returns views."""
     weight, bias = layer.hetero_module.weight, layer.hetero_module.bias
@@ -78,7 +78,7 @@ def correct() -> None:
     # With `grouped_matmul`, HeteroDictLinear mixes up the types unless they come in its own order.
     show_to(linear, typing=view_of(torch_geometric.typing, WITH_GMM=False))
     if torch_geometric.typing.WITH_PYG_LIB:
-        precede(linear.HeteroLinear, "forward", _without_rows)
-        precede(linear.HeteroLinear, "_update_timing_cache", _untimed)
-        precede(linear.HeteroLinear, "forward_segmm", _as_the_loop_does)
-        precede(to_hetero_module.ToHeteroLinear, "dict_forward", _type_by_type)
+        precede(HeteroLinear, "forward", _without_rows)
+        precede(HeteroLinear, "_update_timing_cache", _untimed)
+        precede(HeteroLinear, "forward_segmm", _as_the_loop_does)
+        precede(ToHeteroLinear, "dict_forward", _type_by_type)

@@ -1,13 +1,12 @@
 """Each layer's fused `forward`, with that method's arguments. A rule may raise `Unfused`."""
 
 from collections.abc import Callable
-from typing import Any
 
 from torch_geometric import nn
 
 from edgewise.pyg.rules import attention, neighbourhood, relational, spectral
 
-RULES: dict[Any, Callable[..., Any]] = {
+RULES: dict[type[nn.MessagePassing], Callable[..., object]] = {
     nn.APPNP: spectral.appnp,
     nn.ChebConv: spectral.cheb,
     nn.GATConv: attention.gat,
