@@ -5,7 +5,7 @@
 # In the 1970s a karate club of 34 members split in two, around its instructor (node 0) and its
 # president (node 33). Knowing only who was friends with whom, we will tell who went where.
 #
-# A graph is stored as `edge_index`, with a column for each edge: its source above, its destination
+# A graph is stored as `edge_index`, with a column for each edge: its source above, its target
 # below. A friendship goes both ways, so it takes two columns. An adjacency matrix would hold the
 # same in $N^2$ numbers, nearly all zero, which rules it out for a large graph.
 
@@ -33,13 +33,13 @@ print(edge_index[:, :8].cpu())
 # $$x_i' = \mathrm{update}\big(x_i,\ \bigoplus_{j \to i} \mathrm{message}(x_j)\big)$$
 #
 # With the mean as $\bigoplus$, that takes two steps: *gather* each edge's source, and *scatter*
-# those messages to the destinations.
+# those messages to the targets.
 
 # %%
 x = torch.randn(nodes, 4).to(lesson.device)
-sources, destinations = edge_index
+sources, targets = edge_index
 messages = ew.gather(x, sources)
-in_two_steps = ew.scatter(messages, destinations, dim_size=nodes, reduce="mean")
+in_two_steps = ew.scatter(messages, targets, dim_size=nodes, reduce="mean")
 
 # %% [markdown]
 # `messages` has a row for each edge, and real graphs have many more edges than nodes. `spmm`, a

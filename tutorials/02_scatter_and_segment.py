@@ -29,7 +29,7 @@ for reduce in REDUCTIONS:
 # ## Sorted rows need only boundaries
 # Once the rows are sorted by group, group $g$ is the slice `ptr[g]:ptr[g + 1]`. This *segment* form
 # reads memory in order, and no two threads ever write to the same group. A graph whose edges are
-# sorted by destination in this way is a CSR (compressed sparse row) matrix.
+# sorted by target in this way is a CSR (compressed sparse row) matrix.
 
 # %%
 _, order = ew.index_sort(index)

@@ -27,9 +27,9 @@ data = cora(lesson).to(lesson.device)
 nodes, classes = data.num_nodes, int(data.y.max()) + 1
 
 loops = torch.arange(nodes, device=lesson.device).repeat(2, 1)
-sources, destinations = edges = torch.cat([data.edge_index, loops], dim=1)
-degree = ew.scatter(torch.ones_like(destinations), destinations, dim_size=nodes).float()
-weight = (degree[sources] * degree[destinations]).rsqrt()
+sources, targets = edges = torch.cat([data.edge_index, loops], dim=1)
+degree = ew.scatter(torch.ones_like(targets), targets, dim_size=nodes).float()
+weight = (degree[sources] * degree[targets]).rsqrt()
 graph = ew.Graph(edges, nodes)  # Sorts the edges once, for every later pass.
 
 # %% [markdown]

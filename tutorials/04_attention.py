@@ -32,7 +32,7 @@ data = data.to(lesson.device)
 
 # %% [markdown]
 # The three formulas are three ops. `sddmm` combines the two ends of every edge, `softmax`
-# normalises within each destination, and `spmm` takes the weighted sum.
+# normalises within each target, and `spmm` takes the weighted sum.
 
 
 # %%
@@ -87,8 +87,8 @@ accuracy = fit_and_test(lesson, model, data)
 with torch.no_grad():
     in_steps, alpha = attend(data.edge_index, *model.first.project(data.x))
     error = (in_steps - model.first(data.x, data.edge_index)).abs().max()
-destinations = data.edge_index[1].cpu()
-relative = alpha.cpu() * destinations.bincount()[destinations, None]
+targets = data.edge_index[1].cpu()
+relative = alpha.cpu() * targets.bincount()[targets, None]
 figure, (axes,) = panels("attention, relative to a plain mean")
 axes.hist(relative.flatten().numpy(), bins=40, log=True)
 axes.set(xlabel="weight × degree", ylabel="edges and heads")

@@ -46,8 +46,8 @@ train, _, test = (Batch.from_data_list(part).to(lesson.device) for part in small
 
 
 def log_degree(graphs):
-    destinations = graphs.edge_index[1]
-    degree = ew.scatter(torch.ones_like(destinations), destinations, dim_size=graphs.num_nodes)
+    targets = graphs.edge_index[1]
+    degree = ew.scatter(torch.ones_like(targets), targets, dim_size=graphs.num_nodes)
     return degree.clamp(min=1).float().log1p()[:, None]
 
 

@@ -40,7 +40,7 @@ for name, lines in [("papers.csv", papers), ("citations.csv", citations)]:
 # `edge_index`. So number the nodes once, and translate everything through that table. A mistake
 # here raises no error: it gives a wrong graph, on which a model still trains, only worse.
 #
-# Then decide what an edge means. Messages flow only from source to destination, and a citation
+# Then decide what an edge means. Messages flow only from source to target, and a citation
 # says something about both papers, so we add the reverse edges. A repeated edge would count twice
 # in every sum; `coalesce` merges them.
 
