@@ -3,9 +3,9 @@
 It works on Dynamo's graph, before autograd, so that the fused ops bring their own derivatives.
 """
 
-from typing import Any
+from collections.abc import Sequence
 
-from torch import _inductor, fx
+from torch import SymInt, Tensor, _inductor, fx
 from torch._inductor.compile_fx import compile_fx
 
 from edgewise.fusion.rewrite import fuse_message_passing
@@ -13,11 +13,11 @@ from edgewise.fusion.rewrite import fuse_message_passing
 
 def backend(
     module: fx.GraphModule,
-    example_inputs: list[Any],
+    example_inputs: Sequence[Tensor | SymInt],
     *,
     mode: str | None = None,
-    options: dict[str, Any] | None = None,
-) -> Any:
+    options: dict[str, object] | None = None,
+) -> object:
     """Fuses each gather, weighting and scatter, and hands the graph to Inductor."""
     fuse_message_passing(module)
     patches = _inductor.list_mode_options(mode) if mode not in (None, "default") else {}

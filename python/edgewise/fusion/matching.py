@@ -1,9 +1,10 @@
 """Finding gather -> optional weighting -> scatter, along the first dimension."""
 
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeGuard
 
 import torch
 from torch import Tensor, fx
+from torch.fx.node import Argument
 
 from edgewise.dispatch.dtypes import FLOAT_DTYPES, INDEX_DTYPES
 from edgewise.fusion.nodes import (
@@ -35,7 +36,7 @@ class Step(NamedTuple):
 
     node: fx.Node
     kind: Literal["reshape", "number", "columns", "heads", "elements"]
-    factor: Any = None
+    factor: Argument = None
 
     @property
     def is_per_edge(self) -> bool:
@@ -52,17 +53,27 @@ class Scatter(NamedTuple):
     in_place: bool
 
 
+class _Origin(NamedTuple):
+    """How some messages came about."""
+
+    gather: Gather
+    steps: list[Step]
+
+    def then(self, step: Step) -> "_Origin":
+        return _Origin(self.gather, [*self.steps, step])
+
+
 class Match(NamedTuple):
     gather: Gather
     steps: list[Step]
     scatter: Scatter
 
 
-def _is_first_dim(dim: Any, tensor: Tensor) -> bool:
+def _is_first_dim(dim: Argument, tensor: Tensor) -> bool:
     return type(dim) is int and dim in (0, -tensor.ndim)
 
 
-def _is_row_index(node: Any, rows: Tensor) -> bool:
+def _is_row_index(node: fx.Node, rows: Tensor) -> bool:
     """Whether the index has one value for each whole row of `rows`."""
     index = tensor_of(node)
     if (
@@ -83,21 +94,27 @@ def _is_row_index(node: Any, rows: Tensor) -> bool:
     )
 
 
-def _is_vector_index(node: Any) -> bool:
+def _is_vector_index(node: Argument) -> TypeGuard[fx.Node]:
     index = tensor_of(node)
     return index is not None and index.dtype in INDEX_DTYPES and index.ndim == 1
 
 
 def _scatter_at(node: fx.Node) -> Scatter | None:
     name = op_name(node).removesuffix("_")
-    names: tuple[str, ...] = ("input", "dim", "index", "source" if "index" in name else "src")
+    messages_name = "source" if "index" in name else "src"
+    names = "input", "dim", "index", messages_name
     if name in ("scatter_reduce", "index_reduce"):
         given = arguments(node, (*names, "reduce", "include_self"), include_self=True)
     else:
         given = arguments(node, names) if name in ("scatter_add", "index_add") else None
     if given is None:
         return None
-    base, messages = tensor_of(given["input"]), tensor_of(given[names[3]])
+    onto, index, scattered = given["input"], given["index"], given[messages_name]
+    if not (
+        isinstance(onto, fx.Node) and isinstance(index, fx.Node) and isinstance(scattered, fx.Node)
+    ):
+        return None
+    base, messages = tensor_of(onto), tensor_of(scattered)
     reduce, include_self = given.get("reduce", "sum"), given.get("include_self", True)
     if (
         base is None
@@ -105,20 +122,17 @@ def _scatter_at(node: fx.Node) -> Scatter | None:
         or base.dtype not in FLOAT_DTYPES
         or base.dtype != messages.dtype
         or any(are_equal(size, 0) for size in (*base.shape, *messages.shape))
+        or not isinstance(reduce, str)
         or reduce not in _REDUCTIONS
         or type(include_self) is not bool
         or 0 in (base.ndim, messages.ndim)
         or not _is_first_dim(given["dim"], base)
         or not have_one_shape(base.shape[1:], messages.shape[1:])
-        or not (
-            _is_vector_index(given["index"])
-            if "index" in name
-            else _is_row_index(given["index"], messages)
-        )
+        or not (_is_vector_index(index) if "index" in name else _is_row_index(index, messages))
     ):
         return None
-    operands = given["input"], given["index"], given[names[3]]
-    return Scatter(node, *operands, _REDUCTIONS[reduce], include_self, op_name(node).endswith("_"))
+    in_place = op_name(node).endswith("_")
+    return Scatter(node, onto, index, scattered, _REDUCTIONS[reduce], include_self, in_place)
 
 
 def _gather_at(node: fx.Node, rows: Tensor) -> Gather | None:
@@ -127,24 +141,28 @@ def _gather_at(node: fx.Node, rows: Tensor) -> Gather | None:
         x, key = node.args
         index, *rest = key if isinstance(key, tuple) and key else (key,)
         is_whole = all(part is Ellipsis or part == slice(None) for part in rest)
-        is_gather = is_whole and _is_vector_index(index) and tensor_of(x) is not None
-        return Gather(node, x, index, True) if is_gather else None  # type: ignore[arg-type]
+        if not (is_whole and _is_vector_index(index) and isinstance(x, fx.Node)):
+            return None
+        return None if tensor_of(x) is None else Gather(node, x, index, wraps=True)
     given = (
         arguments(node, ("input", "dim", "index")) if name in ("index_select", "gather") else None
     )
-    source = None if given is None else tensor_of(given["input"])
-    if given is None or source is None or not _is_first_dim(given["dim"], source):
+    if given is None:
+        return None
+    x, index = given["input"], given["index"]
+    if not (isinstance(x, fx.Node) and isinstance(index, fx.Node)):
+        return None
+    features = tensor_of(x)
+    if features is None or not _is_first_dim(given["dim"], features):
         return None
     if name == "gather":
-        fits = _is_row_index(given["index"], rows) and have_one_shape(
-            source.shape[1:], rows.shape[1:]
-        )
+        fits = _is_row_index(index, rows) and have_one_shape(features.shape[1:], rows.shape[1:])
     else:
-        fits = _is_vector_index(given["index"])
-    return Gather(node, given["input"], given["index"], False) if fits else None
+        fits = _is_vector_index(index)
+    return Gather(node, x, index, wraps=False) if fits else None
 
 
-def _product_step(node: fx.Node, factor: Any, rows: Tensor) -> Step | None:
+def _product_step(node: fx.Node, factor: Argument, rows: Tensor) -> Step | None:
     if type(factor) in (int, float):
         return Step(node, "number", factor)
     weight = tensor_of(factor)
@@ -161,11 +179,12 @@ def _product_step(node: fx.Node, factor: Any, rows: Tensor) -> Step | None:
     return Step(node, "elements" if 1 < kept == rows.ndim else "heads", factor)
 
 
-def _trace_back(node: Any, like: Tensor) -> tuple[Gather, list[Step]] | None:
+def _trace_back(node: Argument, like: Tensor) -> _Origin | None:
     """How the messages at `node` came about, if nothing else reads them on the way."""
     rows = tensor_of(node)
     if (
-        rows is None
+        not isinstance(node, fx.Node)
+        or rows is None
         or rows.dtype != like.dtype
         or rows.ndim == 0
         or not are_equal(rows.shape[0], like.shape[0])
@@ -173,14 +192,14 @@ def _trace_back(node: Any, like: Tensor) -> tuple[Gather, list[Step]] | None:
     ):
         return None
     if (gather := _gather_at(node, rows)) is not None:
-        return gather, []
+        return _Origin(gather, [])
     name = op_name(node)
     # A view as a dtype, even the same one, stops the gradient.
     is_reshape = name in _RESHAPES and not any(
         isinstance(given, torch.dtype) for given in (*node.args, *node.kwargs.values())
     )
     if is_reshape and node.args and (found := _trace_back(node.args[0], like)):
-        return found[0], [*found[1], Step(node, "reshape")]
+        return found.then(Step(node, "reshape"))
     if name not in ("mul", "mul_", "multiply") or len(node.args) != 2 or node.kwargs:
         return None
     for side, factor in (node.args, node.args[::-1])[: 1 if name == "mul_" else 2]:
@@ -188,8 +207,8 @@ def _trace_back(node: Any, like: Tensor) -> tuple[Gather, list[Step]] | None:
         if before is None or found is None or not have_one_shape(before.shape, rows.shape):
             continue
         step = _product_step(node, factor, rows)
-        if step is not None and not _reshapes_weights(found[1]):
-            return found[0], [*found[1], step]
+        if step is not None and not _reshapes_weights(found.steps):
+            return found.then(step)
     return None
 
 
@@ -216,8 +235,8 @@ def match_at(node: fx.Node, reshaped: set[int]) -> Match | None:
     if scatter is None or messages is None:
         return None
     found = _trace_back(scatter.messages, messages)
-    if found is None or _changes_grad_mode(found[0].node, node):
+    if found is None or _changes_grad_mode(found.gather.node, node):
         return None
-    parts = found[0].node, *(step.node for step in found[1]), node
+    parts = found.gather.node, *(step.node for step in found.steps), node
     read = {id(tensor_of(given)) for part in parts for given in part.all_input_nodes}
-    return None if read & reshaped else Match(*found, scatter)
+    return None if read & reshaped else Match(found.gather, found.steps, scatter)

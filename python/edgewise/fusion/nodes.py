@@ -1,13 +1,14 @@
 """Reading Dynamo's graph, in which one op has many spellings."""
 
 import operator
-from typing import Any
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, fx
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode, statically_known_true
+from torch.fx.node import Argument, Target
 
-_OPERATORS = {
+_OPERATORS: dict[Target, str] = {
     operator.getitem: "getitem",
     operator.mul: "mul",
     operator.imul: "mul_",
@@ -25,7 +26,7 @@ _RESHAPES_IN_PLACE = (
 )
 
 
-def op_name(node: Any) -> str:
+def op_name(node: Argument) -> str:
     """The name of the torch function, method or operator that `node` calls, or else ""."""
     if not isinstance(node, fx.Node):
         return ""
@@ -37,16 +38,18 @@ def op_name(node: Any) -> str:
         return "index_select"
     name = getattr(node.target, "__name__", "")
     is_torch = node.target in (getattr(torch, name, None), getattr(Tensor, name, None))
-    return name if is_torch else _OPERATORS.get(node.target, "")  # type: ignore[arg-type]
+    return name if is_torch else _OPERATORS.get(node.target, "")
 
 
-def arguments(node: fx.Node, names: tuple[str, ...], **defaults: Any) -> dict[str, Any] | None:
+def arguments(
+    node: fx.Node, names: tuple[str, ...], **defaults: Argument
+) -> dict[str, Argument] | None:
     """The node's arguments by name, or None if they are not exactly these."""
     given = {**defaults, **dict(zip(names, node.args, strict=False)), **node.kwargs}
     return given if len(node.args) <= len(names) and set(given) == set(names) else None
 
 
-def tensor_of(node: Any) -> Tensor | None:
+def tensor_of(node: Argument) -> Tensor | None:
     """The node's example value, if it is a dense CPU tensor."""
     value = node.meta.get("example_value") if isinstance(node, fx.Node) else None
     is_dense = isinstance(value, Tensor) and value.is_cpu and value.layout == torch.strided
@@ -60,12 +63,12 @@ def reshaped_in_place(graph: fx.Graph) -> set[int]:
     return {id(value) for value in map(tensor_of, changed) if value is not None}
 
 
-def are_equal(first: Any, second: Any) -> bool:
+def are_equal(first: int, second: int) -> bool:
     """Whether two sizes agree for every input that the compiled code accepts."""
     return statically_known_true(first == second)
 
 
-def have_one_shape(first: Any, second: Any) -> bool:
+def have_one_shape(first: Sequence[int], second: Sequence[int]) -> bool:
     """Sizes that merely agree in this call become a condition of the compiled code."""
     try:
         return len(first) == len(second) and all(a == b for a, b in zip(first, second, strict=True))
@@ -76,7 +79,8 @@ def have_one_shape(first: Any, second: Any) -> bool:
 def _reads_values(user: fx.Node, node: fx.Node) -> bool:
     name = op_name(user)
     if name == "getattr":
-        return user.args[1] not in _SHAPE_ATTRIBUTES
+        _, attribute, *_ = user.args
+        return attribute not in _SHAPE_ATTRIBUTES
     if name in _READS_SHAPE_OF_SECOND:
         return user.args[0] is node
     return name not in _READS_SHAPE_OF_FIRST

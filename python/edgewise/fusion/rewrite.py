@@ -5,10 +5,10 @@ values any more, so Inductor drops them.
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import torch
-from torch import fx
+from torch import Tensor, fx
+from torch.fx.node import Argument
 
 from edgewise.fusion import fused
 from edgewise.fusion.matching import Match, match_at
@@ -19,7 +19,7 @@ from edgewise.fusion.precision import weight_dtype
 def _replace(graph: fx.Graph, match: Match, dtype: torch.dtype) -> None:
     gather, steps, scatter = match
 
-    def before(place: fx.Node, function: Callable[..., Any], *args: Any) -> fx.Node:
+    def before(place: fx.Node, function: Callable[..., Tensor], *args: Argument) -> fx.Node:
         with graph.inserting_before(place):
             return graph.call_function(function, args)
 
