@@ -1,7 +1,5 @@
 """What a column of a node table holds, and turning it into numbers."""
 
-from typing import Any
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -20,11 +18,11 @@ _PARTS = {
 }
 
 
-def _folded(text: Any) -> Any:
+def _folded(text: pa.StringArray) -> pa.StringArray:
     return pc.utf8_lower(pc.utf8_normalize(pc.utf8_trim_whitespace(text), "NFC"))
 
 
-def _places(text: Any, among: list[str]) -> Array:
+def _places(text: pa.StringArray, among: list[str]) -> Array:
     return as_array(pc.index_in(_folded(text), pa.array(among, pa.string())).fill_null(-1))
 
 

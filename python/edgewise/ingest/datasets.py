@@ -1,29 +1,31 @@
 """Graphs that come whole: PyG's data sets, OGB's folders, and archives of arrays."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow.csv
+from numpy.typing import ArrayLike
 
 from edgewise.ingest import edges, files
 from edgewise.ingest.features import ARRAY_NAMES
-from edgewise.ingest.files import Archive, InputError, Scratch
+from edgewise.ingest.files import Archive, InputError, Matrix, Scratch
 from edgewise.store.folder import Array
-from edgewise.store.splits import UNUSED
+from edgewise.store.splits import TRAIN, UNUSED
 
 
 class Bundle(NamedTuple):
     path: Path
     edges: edges.Edges
-    features: Any = None
+    features: "Matrix | None" = None
     labels: Array | None = None
     split: Array | None = None
 
 
-def _split_of(path: Path, nodes: int, parts: list[Any]) -> Array | None:
+def _split_of(path: Path, nodes: int, parts: Sequence[ArrayLike | None]) -> Array | None:
     """Each part is a mask, several masks of which the first counts, or a list of nodes."""
-    if parts[0] is None:
+    if parts[TRAIN] is None:
         return None
     split = np.full(nodes, UNUSED, np.int8)
     for number, given in enumerate(parts):
@@ -49,19 +51,19 @@ def from_archive(path: Path, listed: edges.Edges, scratch: Scratch) -> Bundle:
     return Bundle(path, listed, features, labels, split)
 
 
-def _numbers(path: Path, dtype: Any, scratch: Scratch) -> Array:
+def _numbers(path: Path, dtype: type[np.int64 | np.float32], scratch: Scratch) -> Array:
     """One of OGB's CSV files, through the disk."""
     spool, width = scratch(path.name.partition(".")[0].replace("-", "_")), 0
     with files.reading(path), spool.open("wb") as file:
         with files.open_bytes(path) as text:
             names = [str(i) for i in range(text.readline().count(b",") + 1)]
         types = dict.fromkeys(names, pyarrow.from_numpy_dtype(dtype))
-        options = (
-            pyarrow.csv.ReadOptions(column_names=names),
-            None,
-            pyarrow.csv.ConvertOptions(column_types=types),
+        batches = pyarrow.csv.open_csv(
+            str(path),
+            read_options=pyarrow.csv.ReadOptions(column_names=names),
+            convert_options=pyarrow.csv.ConvertOptions(column_types=types),
         )
-        for batch in pyarrow.csv.open_csv(str(path), *options):
+        for batch in batches:
             columns = [column.to_numpy(zero_copy_only=False) for column in batch.columns]
             file.write(np.stack(columns, 1).astype(dtype).data)
             width = len(columns)
@@ -73,8 +75,7 @@ def _numbers(path: Path, dtype: Any, scratch: Scratch) -> Array:
 def _from_ogb(name: str, root: Path, scratch: Scratch) -> Bundle:
     folder = root / name.lower().replace("-", "_")
     raw = folder / "raw"
-    features: Any
-    labels: Any
+    labels: Array | None
     if (raw / "data.npz").is_file():
         archive = Archive(raw / "data.npz", scratch)
         ends, features = list(archive.main("edge_index")), archive.find("node_feat")

@@ -2,21 +2,25 @@
 
 import csv
 import re
-from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from statistics import mode
 from typing import NamedTuple
 
 from edgewise.ingest.files import InputError
 from edgewise.ingest.numbers import MISSING, is_number
 
-Row = tuple[int, list[str]]  # a line's number, and its cells
 Recognizer = Callable[[Sequence[str]], bool]
 
 BLANKS = " "  # As a delimiter, any run of spaces and tabs.
 _DELIMITERS = ("\t", ";", "|", ",", BLANKS)
 # A spreadsheet's errors, such as #REF!, are no comments.
 _MARK = r"[ \t]*(?:#(?!N/A|DIV/0!|[A-Z]+[!?])|%|//)"
+
+
+class Row(NamedTuple):
+    line: int  # where it starts, from 0
+    cells: list[str]
 
 
 class Dialect(NamedTuple):
@@ -38,30 +42,34 @@ def split_rows(lines: Sequence[str], delimiter: str) -> list[Row]:
     rows, start = [], 0
     for cells in reader:
         if any(cell.strip() for cell in cells):
-            rows.append((start, [cell.strip() for cell in cells]))
+            rows.append(Row(start, [cell.strip() for cell in cells]))
         start = reader.line_num
     return rows
 
 
-def _usual_width(rows: list[Row]) -> tuple[int, float]:
+def _usual_width(rows: list[Row]) -> int:
     """Later rows break a tie, since titles come first."""
-    width, count = Counter(len(cells) for _, cells in reversed(rows)).most_common(1)[0]
-    return width, count / len(rows)
+    return mode(len(row.cells) for row in reversed(rows))
+
+
+class _Merit(NamedTuple):
+    share: float  # of the rows that have the usual width
+    is_numeric: bool  # In "1 2 0,5" the comma is a decimal one.
 
 
 def _choose_delimiter(lines: list[str]) -> str:
-    def merit(delimiter: str) -> tuple[float, bool]:
+    def merit(delimiter: str) -> _Merit:
         try:
             rows = split_rows(lines, delimiter)
         except csv.Error:  # A wide row is one huge cell to the wrong delimiter.
             rows = []
-        width, share = _usual_width(rows) if rows else (0, 0)
-        # In "1 2 0,5" the comma is a decimal one.
-        is_numeric = width > 1 and all(map(is_number, rows[-1][1]))
-        return (share if width > 1 else 0), is_numeric
+        if not rows or (width := _usual_width(rows)) == 1:
+            return _Merit(0, False)
+        share = sum(len(row.cells) == width for row in rows) / len(rows)
+        return _Merit(share, all(map(is_number, rows[-1].cells)))
 
     best = max(_DELIMITERS, key=merit)
-    return best if merit(best)[0] > 0 else ","
+    return best if merit(best).share > 0 else ","
 
 
 def _numeric_columns(rows: list[Row], width: int) -> list[int]:
@@ -88,7 +96,7 @@ def _find_start(
         return len(cells) != width or (width > 1 and bool(cells[0]) and not any(cells[1:]))
 
     def recurs(start: int) -> bool:
-        own = rows[start][1]
+        own = rows[start].cells
         words = {cell for cell in own if cell.lower() not in MISSING and not is_number(cell)}
         return any(not words.isdisjoint(other) for _, other in rows[start + 1 :] if other != own)
 
@@ -121,12 +129,12 @@ def sniff(
     # An id may begin with # too, unless the ids are numbers.
     plain = split_rows(unmarked, delimiter)
     comment = _MARK
-    if not (plain and 0 in _numeric_columns(plain, _usual_width(plain)[0])):
+    if not (plain and 0 in _numeric_columns(plain, _usual_width(plain))):
         comment += rf"(?=[ \t#%/]|[^{re.escape(delimiter)}\t\n]*$)"
     rows = split_rows(["" if re.match(comment, line) else line for line in lines], delimiter)
     if not rows:
         raise InputError(f"{path} has no rows")
-    width = _usual_width(rows)[0]
+    width = _usual_width(rows)
     start, has_header = _find_start(path, rows, width, recognizes, header)
     line, first = rows[start]
     header_line = lines[line] if has_header and header != "no" else None

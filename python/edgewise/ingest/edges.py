@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from edgewise.ingest import files
 from edgewise.ingest.columns import split_of
-from edgewise.ingest.files import InputError, Scratch
+from edgewise.ingest.files import InputError, Matrix, Scratch
 from edgewise.ingest.matrix_market import load_matrix
 from edgewise.ingest.names import as_text
 from edgewise.ingest.numbers import MISSING, is_number
@@ -17,6 +18,7 @@ from edgewise.ingest.options import Options
 from edgewise.ingest.tables import Table, open_table, simplified
 from edgewise.store.folder import Array
 
+# What people call the two columns.
 _ENDS = (
     *(("source", "target"), ("src", "dst"), ("src", "dest"), ("source", "destination")),
     *(("from", "to"), ("fromnodeid", "tonodeid"), ("sourceid", "targetid"), ("startid", "endid")),
@@ -27,8 +29,8 @@ _LARGEST_WEIGHT = float(np.finfo(np.float32).max)
 
 
 class Batch(NamedTuple):
-    sources: Any
-    targets: Any
+    sources: pa.StringArray
+    targets: pa.StringArray
     where: Callable[[int], str]
     weights: Array | None = None
     split: Array | None = None
@@ -43,19 +45,19 @@ class Edges(NamedTuple):
 def _first_two_are_doubtful(table: Table, free: list[int]) -> bool:
     """The first may number the rows, and the second may be the relation of a triple."""
     rows = table.first_rows()
-    first, second, *others = ([row[i] for row in rows] for i in free)
+    first, second, third, *others = ([row[i] for row in rows] for i in free)
 
     def has_words(cells: list[str]) -> bool:
         return any(not is_number(cell) and cell.lower() not in MISSING for cell in cells)
 
     counts_up = any(first == [str(n + start) for n in range(len(rows))] for start in (0, 1))
-    is_relation = 10 * len(set(second)) < min(len(set(first)), len(set(others[0])))
+    is_relation = 10 * len(set(second)) < min(len(set(first)), len(set(third)))
     return (
-        any(map(has_words, others))
+        any(map(has_words, [third, *others]))
         or has_words(first) != has_words(second)
         or (counts_up and len(rows) > 1)
         or simplified(table.given_names[free[0]]) in ("id", "edgeid", "index", "weight")
-        or (is_relation and all(map(str.isdecimal, others[0])))
+        or (is_relation and all(map(str.isdecimal, third)))
     )
 
 
@@ -68,13 +70,14 @@ def _choose_ends(table: Table, options: Options, taken: list[int | None]) -> tup
     free = [column for column in named if column not in taken]
     if len(free) < 2:
         raise InputError(f"{table.path} has no two columns for an edge's ends; pass --delimiter")
-    is_contradicted = source not in (None, free[0]) or target not in (None, free[1])
-    if is_contradicted or (len(free) > 2 and _first_two_are_doubtful(table, free)):
+    first, second, *others = free
+    is_contradicted = source not in (None, first) or target not in (None, second)
+    if is_contradicted or (others and _first_two_are_doubtful(table, free)):
         raise InputError(
             f"{table.path}: which of {', '.join(table.names)} are the ends is unclear; "
             "pass both --source and --target"
         )
-    return free[0], free[1]
+    return first, second
 
 
 def open_edge_table(path: Path, options: Options, scratch: Scratch) -> Table:
@@ -101,7 +104,7 @@ def from_table(table: Table, options: Options) -> Edges:
         for chunk in table.chunks(used):
             weights = None
             if weight is not None:
-                weights = chunk.parsed(weight)[0]
+                weights = chunk.parsed(weight).values
                 chunk.refuse(~(abs(weights) <= _LARGEST_WEIGHT), weight, "which is no weight")
             parts = None if split is None else split_of(chunk, split)
             yield Batch(chunk.text(source), chunk.text(target), chunk.where, weights, parts)
@@ -113,7 +116,7 @@ def from_table(table: Table, options: Options) -> Edges:
     return Edges(batches(), "; ".join(notes + table.notes))
 
 
-def _ids(path: Path, values: Array, first: int) -> Any:
+def _ids(path: Path, values: Array, first: int) -> pa.StringArray:
     if values.dtype.kind == "f":
         is_whole = (values == np.floor(values)) & (abs(values) <= 2 ** np.finfo(values.dtype).nmant)
         if not is_whole.all():
@@ -144,7 +147,7 @@ def from_ends(path: Path, ends: Sequence[Array], weights: Array | None, ids: ran
     return Edges(batches(), "an array" if weights is None else "weighted by its values", ids)
 
 
-def from_array(path: Path, array: Any, first_id: int = 0) -> Edges:
+def from_array(path: Path, array: Matrix, first_id: int = 0) -> Edges:
     """A list of pairs, or an adjacency matrix with a row for each source."""
     import scipy.sparse
 
@@ -180,7 +183,7 @@ def read_edges(path: Path, options: Options, scratch: Scratch) -> Edges:
     edges, weights = from_array(path, array), archive.find("edge_weight", "weights")
     if weights is None or edges.ids is not None:
         return edges
-    ends = list(array if len(array) == 2 else array.T)
-    if weights.shape != ends[0].shape:
-        raise InputError(f"{path} has {len(ends[0]):,} edges, but weights of {list(weights.shape)}")
-    return from_ends(path, ends, weights, None)
+    sources, targets = array if len(array) == 2 else array.T
+    if weights.shape != sources.shape:
+        raise InputError(f"{path} has {len(sources):,} edges, but weights of {list(weights.shape)}")
+    return from_ends(path, [sources, targets], weights, None)

@@ -3,13 +3,13 @@
 import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from edgewise.ingest import files
-from edgewise.ingest.files import InputError, Scratch
+from edgewise.ingest.files import InputError, Matrix, Scratch
 from edgewise.ingest.matrix_market import load_matrix
 from edgewise.ingest.names import Names
 from edgewise.store.folder import Array, Writer
@@ -18,33 +18,46 @@ ARRAY_NAMES = ("x", "features", "node_features", "node_feat")
 _WIDEST_BY_NUMBER = 100_000
 
 
+class Part(NamedTuple):
+    nodes: Array
+    rows: Array
+
+
+class Statistics(NamedTuple):
+    """For each column, to standardise by."""
+
+    means: list[float]
+    deviations: list[float]
+
+
 class Block(NamedTuple):
-    """Some columns. `parts` gives nodes and their rows; other nodes get the mean."""
+    """Some columns. A node that is in none of the parts gets the mean."""
 
     path: Path
     names: Sequence[str]
-    parts: Iterator[tuple[Array, Array]]
+    parts: Iterator[Part]
     description: str
     is_narrow: bool = False  # exact in float16
-    statistics: tuple[list[float], list[float]] | None = None  # to standardise by
+    statistics: Statistics | None = None
 
 
-def load_rows(path: Path, scratch: Scratch) -> Any:
+def load_rows(path: Path, scratch: Scratch) -> Matrix:
     kind = files.kind_of(path)
     if kind == "npz":
         return files.Archive(path, scratch).main(*ARRAY_NAMES)
     return load_matrix(path, scratch) if kind == "matrix" else files.load_array(path, scratch)
 
 
-def from_array(path: Path, rows: Any, nodes: Array) -> Block:
+def _dense(rows: Matrix) -> Array:
+    return rows.toarray() if hasattr(rows, "toarray") else rows
+
+
+def from_array(path: Path, rows: Matrix, nodes: Array) -> Block:
     """Row i is that of `nodes[i]`."""
     rows = rows.tocsr() if hasattr(rows, "tocsr") else rows[:, None] if rows.ndim == 1 else rows
     if rows.ndim != 2 or rows.dtype.kind not in "biuf" or rows.shape[1] == 0:
         raise InputError(f"{path} is {rows.dtype} {list(rows.shape)}, not a matrix of real numbers")
-    parts = (
-        (nodes[part], rows[part].toarray() if hasattr(rows, "toarray") else rows[part])
-        for part in files.row_ranges(*rows.shape)
-    )
+    parts = (Part(nodes[part], _dense(rows[part])) for part in files.row_ranges(*rows.shape))
     is_narrow = rows.dtype in (np.float16, np.bool_, np.int8, np.uint8)
     return Block(
         path, list(map(str, range(rows.shape[1]))), parts, f"an array of {rows.dtype}", is_narrow
@@ -70,7 +83,8 @@ def nodes_of_rows(path: Path, count: int, names: Names, order: str | None) -> Ar
     return by_id if order == "id" else in_order
 
 
-def _read_lists(path: Path) -> list[tuple[str, Any]]:
+def _read_lists(path: Path) -> list[tuple[str, list[int | str]]]:
+    """Each node's id and its active features. A dict would hide an id that is there twice."""
     with files.reading(path), files.open_bytes(path) as file:
         found = json.loads(file.read(), object_pairs_hook=tuple)
     pairs = list(found) if isinstance(found, tuple) else [(str(i), v) for i, v in enumerate(found)]
@@ -88,16 +102,17 @@ def _read_lists(path: Path) -> list[tuple[str, Any]]:
     return pairs
 
 
-def from_json(path: Path, names: Names, listed_in: Any) -> Block:
+def from_json(path: Path, names: Names, listed_in: Path | str | None) -> Block:
     """{"id": [its active features], ...}"""
     pairs = _read_lists(path)
+    ids = [name for name, _ in pairs]
     with files.reading(path):
-        nodes = names.encode(pa.array([name for name, _ in pairs], pa.string()), listed_in is None)
+        nodes = names.encode(pa.array(ids, pa.string()), listed_in is None)
     counts = np.bincount(nodes + 1)[nodes + 1]
     unknown = f"is not in {listed_in}" if listed_in else "has an empty id"
     for is_bad, cause in (nodes < 0, unknown), (counts > 1, "is there twice"):
         if is_bad.any():
-            raise InputError(f"{path}: the node {pairs[is_bad.argmax()][0]!r} {cause}")
+            raise InputError(f"{path}: the node {ids[is_bad.argmax()]!r} {cause}")
     vocabulary = sorted(
         {str(item) for _, active in pairs for item in active}, key=lambda s: (len(s), s)
     )
@@ -108,18 +123,22 @@ def from_json(path: Path, names: Names, listed_in: Any) -> Block:
         vocabulary = numbered if set(vocabulary) <= set(numbered) else vocabulary
     places = {name: place for place, name in enumerate(vocabulary)}
 
-    def parts() -> Iterator[tuple[Array, Array]]:
+    def parts() -> Iterator[Part]:
         for part in files.row_ranges(len(pairs), len(places)):
             rows = np.zeros((len(nodes[part]), len(places)), np.float16)
             for row, (_, active) in zip(rows, pairs[part], strict=True):
                 row[[places[str(item)] for item in active]] = 1
-            yield nodes[part], rows
+            yield Part(nodes[part], rows)
 
     return Block(path, vocabulary, parts(), f"lists of active ones, for {len(pairs):,} nodes", True)
 
 
 def write_features(
-    writer: Writer, blocks: list[Block], ids: Any, numbers: Array | None, float16: bool
+    writer: Writer,
+    blocks: list[Block],
+    ids: pa.LargeStringArray,
+    numbers: Array | None,
+    float16: bool,
 ) -> str:
     """`numbers` gives each node's place, if they have been sorted. Returns what it wrote."""
     names = [name for block in blocks for name in block.names]

@@ -1,6 +1,7 @@
 """Telling files apart by their contents, and mapping the arrays in them. No pickle is ever run."""
 
 import gzip
+import io
 import re
 import shutil
 import tokenize
@@ -9,13 +10,17 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
 from edgewise.errors import CommandError
 from edgewise.store.folder import Array
 
+if TYPE_CHECKING:
+    from scipy.sparse import spmatrix
+
+Matrix: TypeAlias = "Array | spmatrix"
 Scratch = Callable[[str], Path]
 
 # A table may begin with an id such as PKD1 or PAR1, so the byte after those letters counts too.
@@ -55,7 +60,7 @@ def _is_compressed(path: Path) -> bool:
         return file.read(2) == b"\x1f\x8b"
 
 
-def open_bytes(path: Path) -> Any:
+def open_bytes(path: Path) -> gzip.GzipFile | io.BufferedReader:
     return gzip.open(path) if _is_compressed(path) else path.open("rb")
 
 
@@ -74,18 +79,18 @@ def kind_of(path: Path) -> str:
     return "json" if letters[:1] in (b"{", b"[") and b"[" in letters else "text"
 
 
-def _copied(source: IO[bytes], target: Path) -> Path:
-    target.unlink(missing_ok=True)  # An earlier copy may still be mapped.
-    with source, target.open("wb") as file:
-        shutil.copyfileobj(source, file)
-    return target
+def _copied(original: IO[bytes] | gzip.GzipFile, copy: Path) -> Path:
+    copy.unlink(missing_ok=True)  # An earlier copy may still be mapped.
+    with original, copy.open("wb") as file:
+        shutil.copyfileobj(original, file)
+    return copy
 
 
 def seekable(path: Path, scratch: Scratch) -> Path:
     if not _is_compressed(path):
         return path
     with reading(path):
-        return _copied(gzip.open(path), scratch("unpacked"))  # type: ignore[arg-type]
+        return _copied(gzip.open(path), scratch("unpacked"))
 
 
 def _mapped(file: Path, origin: Path) -> Array:
@@ -121,7 +126,7 @@ class Archive:
         with reading(self.path):
             return _mapped(_copied(self._zip.open(member), self._scratch("member")), self.path)
 
-    def main(self, *names: str) -> Any:
+    def main(self, *names: str) -> Matrix:
         """A SciPy matrix, the array of one of these names, or the only one."""
         if {"format", "shape", "data"} <= self._members.keys():
             import scipy.sparse

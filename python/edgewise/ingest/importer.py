@@ -2,9 +2,9 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from edgewise.ingest import features
@@ -12,10 +12,10 @@ from edgewise.ingest.datasets import Bundle, from_archive, from_dataset
 from edgewise.ingest.edges import read_edges
 from edgewise.ingest.files import InputError, Scratch, kind_of
 from edgewise.ingest.names import Names, natural_order, refuse_two_spellings
-from edgewise.ingest.nodes import MOST_CLASSES, NodeTable
+from edgewise.ingest.nodes import MOST_CLASSES, Labels, NodeTable
 from edgewise.ingest.options import Options
 from edgewise.ingest.structure import Spool
-from edgewise.store.folder import Array, Writer
+from edgewise.store.folder import Writer
 from edgewise.store.store import KIND
 
 Report = list[tuple[str, str]]
@@ -40,10 +40,9 @@ def _bundle(options: Options, scratch: Scratch) -> Bundle:
     return from_archive(options.edges, edges, scratch)
 
 
-def _write_labels(
-    writer: Writer, path: Path, labels: Array, classes: list[str] | None, most_classes: int
-) -> str:
+def _write_labels(writer: Writer, path: Path, found: Labels, most_classes: int) -> str:
     """Whole numbers may be classes or a quantity, so they are stored as both."""
+    labels, classes = found
     if classes is None:
         given = ~np.isnan(labels)
         distinct, codes = np.unique(labels[given], return_inverse=True)
@@ -61,7 +60,7 @@ def _write_labels(
     return f"{len(classes):,} classes ({shown}); {(labels < 0).sum():,} nodes unlabelled"
 
 
-def _labels_of(bundle: Bundle, nodes: int) -> tuple[Array, list[str] | None]:
+def _labels_of(bundle: Bundle, nodes: int) -> Labels:
     labels = np.asarray(bundle.labels)
     if labels.size != nodes or labels.dtype.kind not in "biufU":
         shape = f"{labels.dtype} {list(labels.shape)}"
@@ -70,14 +69,14 @@ def _labels_of(bundle: Bundle, nodes: int) -> tuple[Array, list[str] | None]:
         )
     if labels.dtype.kind == "U":
         classes, codes = np.unique(labels.ravel(), return_inverse=True)
-        return codes, classes.tolist()
+        return Labels(codes, classes.tolist())
     values = labels.ravel().astype(np.float64)
     if labels.dtype.kind == "i" and values.min() == -1 and (values == 0).any():  # PyG's "no label"
         values[values < 0] = np.nan
-    return values, None
+    return Labels(values, None)
 
 
-def _check_ids(path: Path, ids: Any, names: Names) -> str:
+def _check_ids(path: Path, ids: pa.LargeStringArray, names: Names) -> str:
     words = ids.filter(pc.invert(pc.ascii_is_decimal(ids)))
     refuse_two_spellings(path, words, names)
     if 0 < len(words) < len(ids) / 2:  # such as a last row of totals
@@ -85,10 +84,11 @@ def _check_ids(path: Path, ids: Any, names: Names) -> str:
     return ""
 
 
-def _write_ids(writer: Writer, ids: Any) -> None:
-    ends = np.frombuffer(ids.buffers()[1], np.int64, len(ids) + 1)
+def _write_ids(writer: Writer, ids: pa.LargeStringArray) -> None:
+    _, offsets, letters = ids.buffers()
+    ends = np.frombuffer(offsets, np.int64, len(ids) + 1)
     writer.add("id_ends", ends)
-    writer.add("id_text", np.frombuffer(ids.buffers()[2], np.uint8, ends[-1]))
+    writer.add("id_text", np.frombuffer(letters, np.uint8, ends[-1]))
 
 
 class _Nodes:
@@ -172,10 +172,10 @@ def import_graph(options: Options, out: Path) -> Report:
             report.append(("features", found))
         table = nodes.tables[0] if nodes.tables else None
         if table and table.label:
-            found = _write_labels(writer, table.path, *table.labels(count), _MOST_NUMBERED_CLASSES)
+            found = _write_labels(writer, table.path, table.labels(count), _MOST_NUMBERED_CLASSES)
             report.append(("labels", found))
         elif bundle.labels is not None:
-            found = _write_labels(writer, bundle.path, *_labels_of(bundle, count), MOST_CLASSES)
+            found = _write_labels(writer, bundle.path, _labels_of(bundle, count), MOST_CLASSES)
             report.append(("labels", found))
         split = table.split(count) if table else bundle.split
         if split is not None:

@@ -3,16 +3,15 @@
 import io
 import re
 from pathlib import Path
-from typing import Any
 
-from edgewise.ingest.files import InputError, Scratch, open_bytes, reading
+from edgewise.ingest.files import InputError, Matrix, Scratch, open_bytes, reading
 
 _CHUNK_LETTERS = 1 << 22
 _REAL = r"-?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _MATRIX_VALUES = {"pattern": "", "integer": r"-?\d+", "real": _REAL, "double": _REAL}
 
 
-def load_matrix(path: Path, scratch: Scratch) -> Any:
+def load_matrix(path: Path, scratch: Scratch) -> Matrix:
     """SciPy reads a tidy copy. It would drop whatever follows a number, as in 1,5."""
     import scipy.io
 

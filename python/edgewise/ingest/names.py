@@ -1,7 +1,6 @@
 """Node ids, which are text, and their numbers."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +11,7 @@ from edgewise.ingest.files import InputError, row_ranges
 from edgewise.store.folder import Array
 
 
-def as_text(values: Array) -> Any:
+def as_text(values: Array) -> pa.StringArray:
     return pa.array(values).cast(pa.string())
 
 
@@ -23,7 +22,7 @@ class Names:
     def __len__(self) -> int:
         return len(self._table)
 
-    def encode(self, text: Any, grows: bool) -> Array:
+    def encode(self, text: pa.StringArray, grows: bool) -> Array:
         """-1 for an empty id, and for a new one unless this grows."""
         numbers = np.empty(len(text), np.int32)
         if len(text) > 0:
@@ -38,12 +37,12 @@ class Names:
             numbers[part] = self.encode(as_text(np.arange(part.start, part.stop) + first), grows)
         return numbers
 
-    def text(self) -> Any:
+    def text(self) -> pa.LargeStringArray:
         letters, ends = map(pa.py_buffer, self._table.contents())
         return pa.LargeStringArray.from_buffers(len(self), ends, letters)
 
 
-def natural_order(ids: Any) -> Array:
+def natural_order(ids: pa.LargeStringArray) -> Array:
     """Shorter ids come first, which sorts whole numbers by value."""
     lengths = pc.binary_length(ids)
     if pc.all(pc.ascii_is_decimal(ids)).as_py() and pc.max(lengths).as_py() < 19:
@@ -55,7 +54,7 @@ def natural_order(ids: Any) -> Array:
     return pc.sort_indices(keys, [("length", "ascending"), ("text", "ascending")]).to_numpy()
 
 
-def refuse_two_spellings(path: Path, words: Any, names: Names) -> None:
+def refuse_two_spellings(path: Path, words: pa.LargeStringArray, names: Names) -> None:
     """Such as 4 and 4.0, or an accent as one letter and as two: a program's doing, not a user's."""
     floats = words.filter(pc.match_substring_regex(words, r"^-?\d+(\.0+|(\.\d+)?[eE]\+\d+)$"))
     accented = words.filter(pc.invert(pc.string_is_ascii(words)))

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from edgewise.ingest.columns import Column, split_of
-from edgewise.ingest.features import Block
+from edgewise.ingest.features import Block, Part, Statistics
 from edgewise.ingest.files import InputError, Scratch, row_ranges
 from edgewise.ingest.names import Names
 from edgewise.ingest.options import Options
@@ -14,14 +15,28 @@ from edgewise.ingest.tables import Chunk, Table, open_table, simplified
 from edgewise.store.folder import Array
 from edgewise.store.splits import UNUSED
 
-_IDS = ("id", "nodeid", "node", "vertex", "vertexid", "name")
+_IDS = ("id", "nodeid", "node", "vertex", "vertexid")
 _TOTALS = ("total", "totals", "grandtotal", "sum")
 _MOST_CATEGORIES = 256
 MOST_CLASSES = 10_000
 
 
+class Labels(NamedTuple):
+    """Numbers with NaN for none, or else codes with -1 and their classes."""
+
+    values: Array
+    classes: list[str] | None
+
+
+class Totals(NamedTuple):
+    """A last row that may be no node."""
+
+    node: int
+    where: str
+
+
 def _id_column(table: Table, wanted: str | None) -> int:
-    found = table.column(wanted) if wanted else table.find(*_IDS[:-1])
+    found = table.column(wanted) if wanted else table.find(*_IDS)
     if found is None and table.has_header and not table.given_names[0]:
         raise InputError(
             f"{table.path}: the first column has no name; say with --id which has the ids"
@@ -36,7 +51,8 @@ class NodeTable:
         self, path: Path, options: Options, scratch: Scratch, names: Names, describes_nodes: bool
     ) -> None:
         asked = options.id, options.label, options.split, *(options.columns or ())
-        known = {*_IDS, *(simplified(name) for name in asked if name and not name.isdecimal())}
+        wanted = (simplified(name) for name in asked if name and not name.isdecimal())
+        known = {*_IDS, "name", *wanted}
 
         def recognizes(cells: Sequence[str]) -> bool:
             return not known.isdisjoint(map(simplified, cells))
@@ -45,7 +61,7 @@ class NodeTable:
         self.path = path
         self._names, self._id = names, _id_column(table, options.id)
         self.label: Column | None = None
-        self.totals: tuple[int, str] | None = None  # a last row that may be no node, and where
+        self.totals: Totals | None = None
         self._split, forced = None, []
         if describes_nodes:
             forced = [table.column(name) for name in options.categorical]
@@ -53,21 +69,19 @@ class NodeTable:
             if options.label:
                 number = table.column(options.label)
                 self.label = Column(number, table.names[number], MOST_CLASSES, number in forced)
-        taken = [self._id, self._split, self.label and self.label.number]
+        label = self.label.number if self.label else None
         chosen = [i for i, name in enumerate(table.given_names) if name or not table.has_header]
         self._is_explicit = describes_nodes and options.columns is not None
         if self._is_explicit:
             chosen = [table.column(name) for name in options.columns or ()]
         elif describes_nodes and options.features and options.nodes:
             chosen = forced
-        if (self.label and self.label.number == self._id) or (
-            self._is_explicit and taken[2] in chosen
-        ):
+        if label == self._id or (self._is_explicit and label in chosen):
             raise InputError(f"{path}: the label cannot be the id or a feature too")
         self._columns = [
             Column(i, table.names[i], _MOST_CATEGORIES, i in forced)
             for i in chosen
-            if i not in taken
+            if i not in (self._id, self._split, label)
         ]
         self._learn(grows=describes_nodes)
 
@@ -88,7 +102,7 @@ class NodeTable:
             for column in columns:
                 column.see(chunk)
             if len(nodes) and simplified(chunk.text(self._id)[-1].as_py()) in _TOTALS:
-                self.totals = int(nodes[-1]), chunk.where(len(nodes) - 1)
+                self.totals = Totals(int(nodes[-1]), chunk.where(len(nodes) - 1))
         self.rows = int(is_seen.sum())
 
     def _usable(self) -> list[Column]:
@@ -128,18 +142,17 @@ class NodeTable:
                 len(names) - len(deviations)
             )
 
-        def parts() -> Iterator[tuple[Array, Array]]:
+        def parts() -> Iterator[Part]:
             for chunk, nodes in self._chunks([column.number for column in columns]):
                 values = [_values(column, chunk) for column in columns]
                 for part in row_ranges(len(nodes), len(names)):
                     encoded = map(_encoded, columns, (each[part] for each in values))
-                    yield nodes[part], np.concatenate(list(encoded), 1)
+                    yield Part(nodes[part], np.concatenate(list(encoded), 1))
 
         summary = ", ".join(notes[:12]) + f" and {len(notes) - 12} more" * (len(notes) > 12)
-        return Block(self.path, names, parts(), summary, False, (means, deviations))
+        return Block(self.path, names, parts(), summary, statistics=Statistics(means, deviations))
 
-    def labels(self, nodes: int) -> tuple[Array, list[str] | None]:
-        """Numbers with NaN for none, or else codes with -1 and their classes."""
+    def labels(self, nodes: int) -> Labels:
         label = self.label
         assert label is not None
         is_numeric, classes = label.is_numeric(), label.categories()
@@ -149,7 +162,7 @@ class NodeTable:
         out = np.full(nodes, np.nan if is_numeric else -1)
         for chunk, rows in self._chunks([label.number]):
             out[rows] = _values(label, chunk)
-        return out, None if is_numeric else classes
+        return Labels(out, None if is_numeric else classes)
 
     def split(self, nodes: int) -> Array | None:
         if self._split is None:
@@ -161,7 +174,7 @@ class NodeTable:
 
 
 def _values(column: Column, chunk: Chunk) -> Array:
-    return chunk.parsed(column.number)[0] if column.is_numeric() else column.codes(chunk)
+    return chunk.parsed(column.number).values if column.is_numeric() else column.codes(chunk)
 
 
 def _encoded(column: Column, values: Array) -> Array:

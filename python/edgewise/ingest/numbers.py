@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +15,11 @@ MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?")
 _NUMBER = re.compile(r"[-+\u2212]?(?=[.,]?\d)[\d.,'\u00a0\u202f]+([eE][-+]?\d+)?")
 # Either thousands, or three decimals.
 _EITHER = r"^[-+]?[1-9]\d{0,2}[%s]\d{3}$"
+
+
+class Parsed(NamedTuple):
+    values: Array  # NaN where there is none
+    is_word: Array  # neither a number nor missing
 
 
 def is_number(cell: str) -> bool:
@@ -31,21 +36,20 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
     return proven.pop() if len(proven) == 1 else None
 
 
-def undecided(text: Any, marks: str) -> Array:
+def undecided(text: pa.StringArray, marks: str) -> Array:
     """Which cells, such as 1,234, depend on what these marks mean."""
     return as_array(pc.match_substring_regex(pc.utf8_trim_whitespace(text), _EITHER % marks))
 
 
-def as_array(values: Any) -> Array:
+def as_array(values: pa.Array) -> Array:
     return values.to_numpy(zero_copy_only=False)
 
 
-def parse(text: Any, mark: str) -> tuple[Array, Array]:
-    """The values, NaN where there is none; and which cells are neither numbers nor missing."""
+def parse(text: pa.StringArray, mark: str) -> Parsed:
     if mark == ".":
         try:
             values = as_array(text.cast(pa.float64()))
-            return values, np.isinf(values)
+            return Parsed(values, np.isinf(values))
         except pa.ArrowInvalid:
             pass
     text = pc.replace_substring(pc.utf8_trim_whitespace(text), "\u2212", "-")
@@ -56,4 +60,4 @@ def parse(text: Any, mark: str) -> tuple[Array, Array]:
     plain = pc.replace_substring(pc.replace_substring_regex(text, gap, ""), mark, ".")
     values = as_array(pc.if_else(is_valid, plain, "nan").cast(pa.float64()))
     is_missing = pc.is_in(pc.utf8_lower(text), pa.array(MISSING))
-    return values, ~as_array(pc.or_(is_valid, is_missing)) | np.isinf(values)
+    return Parsed(values, ~as_array(pc.or_(is_valid, is_missing)) | np.isinf(values))

@@ -5,7 +5,8 @@ import resource
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from typing import Any
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +20,22 @@ from edgewise.store.folder import Array, Writer
 _DTYPES = {"sources": np.int32, "targets": np.int32, "weights": np.float32, "split": np.float32}
 _WORKING_BYTES_PER_EDGE = 32
 _TARGETS_AT_ONCE = 1 << 20
+
+
+class _EdgeList(NamedTuple):
+    """In the order in which the core takes them."""
+
+    sources: Array
+    targets: Array
+    values: Array  # empty, or one for each edge
+    is_undirected: bool
+
+
+class _Window(NamedTuple):
+    """The edges into a run of nodes, sorted, with duplicates merged."""
+
+    sources: Array
+    values: Array
 
 
 def edges_per_window() -> int:
@@ -37,7 +54,7 @@ def _spans(offsets: Array, most: int) -> Iterator[tuple[int, int]]:
         first = end
 
 
-def encode_ends(batch: Batch, names: Names, listed_in: Any) -> list[Array]:
+def encode_ends(batch: Batch, names: Names, listed_in: Path | str | None) -> list[Array]:
     """With `listed_in`, the file that lists every node, a new id is an error."""
     ends = []
     for text in (batch.sources, batch.targets):
@@ -54,7 +71,7 @@ class Spool:
     """The edges as they were listed, with numbers for ids."""
 
     def __init__(
-        self, writer: Writer, batches: Iterator[Batch], names: Names, listed_in: Any
+        self, writer: Writer, batches: Iterator[Batch], names: Names, listed_in: Path | str | None
     ) -> None:
         self._writer, self.count = writer, 0
         paths = {name: writer.scratch(f"listed_{name}") for name in _DTYPES}
@@ -86,17 +103,16 @@ class Spool:
             list(threads.map(rewrite, ("sources", "targets")))
 
     def _windows(
-        self, edges: Any, offsets: Array, sizes: Array, merge: str
-    ) -> Iterator[list[Array]]:
+        self, edges: _EdgeList, offsets: Array, sizes: Array, merge: str
+    ) -> Iterator[_Window]:
         for first, end in _spans(offsets, edges_per_window()):
             room = offsets[end] - offsets[first]
-            outputs: list[Array] = [
-                np.empty(room, np.int32),
-                np.empty(room * (len(edges[2]) > 0), np.float32),
-            ]
-            window = first, offsets[first : end + 1], sizes[first:end]
-            kept = _native.collect_rows(edges, *window, merge, *outputs)  # type: ignore[call-arg]
-            yield [output[:kept] for output in outputs]
+            sources = np.empty(room, np.int32)
+            values = np.empty(room * (len(edges.values) > 0), np.float32)
+            kept = _native.collect_rows(
+                edges, first, offsets[first : end + 1], sizes[first:end], merge, sources, values
+            )
+            yield _Window(sources[:kept], values[:kept])
 
     def write(self, nodes: int, options: Options) -> str:
         """Returns what it found."""
@@ -104,15 +120,15 @@ class Spool:
         offsets, sizes = np.empty(nodes + 1, np.int64), np.empty(nodes, np.int64)
         ptr = np.zeros(nodes + 1, np.int64)
 
-        def edges(values: Array) -> Any:
-            return arrays["sources"], arrays["targets"], values, not options.directed
+        def edges(values: Array) -> _EdgeList:
+            return _EdgeList(arrays["sources"], arrays["targets"], values, not options.directed)
 
-        def windows(name: str | None, merge: str, part: int) -> Iterator[Array]:
-            values = arrays[name] if name else np.empty(0, np.float32)
-            return (found[part] for found in self._windows(edges(values), offsets, sizes, merge))
+        def merged(values: Array, merge: str) -> Iterator[Array]:
+            return (window.values for window in self._windows(edges(values), offsets, sizes, merge))
 
         def both_rows() -> Iterator[Array]:
-            yield from windows(None, "sum", 0)
+            bare = edges(np.empty(0, np.float32))
+            yield from (window.sources for window in self._windows(bare, offsets, sizes, "sum"))
             sizes.cumsum(out=ptr[1:])
             for first, end in _spans(ptr, _TARGETS_AT_ONCE):
                 yield np.arange(first, end, dtype=np.int32).repeat(sizes[first:end])
@@ -121,9 +137,10 @@ class Spool:
         writer.stream("edge_index", np.int32, both_rows(), (2, -1))
         writer.add("ptr", ptr)
         if len(arrays["weights"]):
-            writer.stream("weights", np.float32, windows("weights", options.duplicates, 1), (-1,))
+            weights = merged(arrays["weights"], options.duplicates)
+            writer.stream("weights", np.float32, weights, (-1,))
         if len(arrays["split"]):  # An edge that is listed for testing too is not trained on.
-            writer.stream("edge_split", np.int8, windows("split", "max", 1), (-1,))
+            writer.stream("edge_split", np.int8, merged(arrays["split"], "max"), (-1,))
         looped = [
             arrays["sources"][part][arrays["sources"][part] == arrays["targets"][part]]
             for part in row_ranges(self.count, 1)

@@ -11,7 +11,6 @@ from contextlib import contextmanager
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +18,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from edgewise.ingest import numbers
-from edgewise.ingest.dialect import BLANKS, Recognizer, sniff, split_rows
+from edgewise.ingest.dialect import BLANKS, Recognizer, Row, sniff, split_rows
 from edgewise.ingest.files import InputError, Scratch, kind_of, open_bytes, reading, seekable
 from edgewise.ingest.options import Options
 from edgewise.store.folder import Array
@@ -40,11 +39,11 @@ class Chunk:
     """`where(row)` names a row's file and line."""
 
     def __init__(
-        self, table: "Table", columns: dict[int, Any], where: Callable[[int], str]
+        self, table: "Table", columns: dict[int, pa.Array], where: Callable[[int], str]
     ) -> None:
         self._table, self._columns, self.where = table, columns, where
 
-    def text(self, column: int) -> Any:
+    def text(self, column: int) -> pa.StringArray:
         values = self._columns[column]
         if values.type == pa.string() and values.null_count == 0:
             return values
@@ -62,12 +61,11 @@ class Chunk:
             cell, name = self.text(column)[row].as_py(), self._table.names[column]
             raise InputError(f"{self.where(row)}: {name} is {cell[:60]!r}, {cause}")
 
-    def parsed(self, column: int) -> tuple[Array, Array]:
-        """As `numbers.parse`."""
+    def parsed(self, column: int) -> numbers.Parsed:
         values, table = self._columns[column], self._table
         if pa.types.is_floating(values.type) or pa.types.is_integer(values.type):
             values = numbers.as_array(values.cast(pa.float64(), safe=False))
-            return values, np.isinf(values)
+            return numbers.Parsed(values, np.isinf(values))
         text = self.text(column)
         if table.doubtful_marks:
             cause = "which may have decimals or thousands; pass --decimal . or --decimal ,"
@@ -170,7 +168,7 @@ class _Text(Table):
             raise InputError(f"{self.path}: {error}; is a quote left open?") from None
 
     @contextmanager
-    def _opened(self, errors: str = "strict") -> Iterator[Any]:
+    def _opened(self, errors: str = "strict") -> Iterator[io.TextIOWrapper]:
         with reading(self.path):
             try:
                 with io.TextIOWrapper(open_bytes(self.path), self._encoding, errors) as file:
@@ -217,7 +215,7 @@ class _Text(Table):
             block = re.sub(r"(?m)^ | $", "", re.sub(r"[ \t]+", " ", block))
         return block
 
-    def _parse(self, block: str, columns: Sequence[int]) -> Any:
+    def _parse(self, block: str, columns: Sequence[int]) -> pa.Table:
         names = [str(column) for column in range(len(self.names))]
         letters, has_quotes = block.encode() or b"\n", '"' in block
         return pyarrow.csv.read_csv(
@@ -237,7 +235,7 @@ class _Text(Table):
             ),
         )
 
-    def _rows_of(self, block: str) -> Any:
+    def _rows_of(self, block: str) -> list[Row]:
         with self._parsing():
             return split_rows(block.split("\n"), self._dialect.delimiter)
 
@@ -247,7 +245,7 @@ class _Text(Table):
         return f"{self.path}, line {self._dialect.skipped_lines + before + offset + 1}"
 
     def _where(self, number: int, block: str, row: int) -> str:
-        return self._line_at(number, self._rows_of(block)[row][0])
+        return self._line_at(number, self._rows_of(block)[row].line)
 
     def _refuse_open_quote(self, number: int, block: str) -> None:
         start, delimiter = 0, self._dialect.delimiter
@@ -276,7 +274,7 @@ class _Text(Table):
                 return Chunk(self, values, partial(self._where, number, cleaned))
         self._refuse_open_quote(number, cleaned)
         rows = self._rows_of(cleaned)
-        line, cells = next((row for row in rows if len(row[1]) != width), (0, []))
+        line, cells = next((row for row in rows if len(row.cells) != width), Row(0, []))
         raise InputError(f"{self._line_at(number, line)}: it has {len(cells)} columns, not {width}")
 
     def chunks(self, columns: Sequence[int]) -> Iterator[Chunk]:
@@ -289,14 +287,13 @@ class _Text(Table):
             yield from (chunk.result() for chunk in pending)
 
 
-def _whole(column: Any) -> Any:
+def _whole(column: pa.ChunkedArray) -> pa.Array:
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
-def _may_have_blank_rows(first: Any, delimiter: str, block: str) -> bool:
-    ends = (
-        np.frombuffer(first.buffers()[1], np.int32, len(first) + 1) if len(first) else np.empty(0)
-    )
+def _may_have_blank_rows(first: pa.StringArray, delimiter: str, block: str) -> bool:
+    _, offsets, _ = first.buffers()
+    ends = np.frombuffer(offsets, np.int32, len(first) + 1) if len(first) else np.empty(0)
     if (ends[1:] == ends[:-1]).any():
         return True
     if delimiter == BLANKS:
