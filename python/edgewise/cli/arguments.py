@@ -3,9 +3,11 @@
 import argparse
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import TypeVar
 
 from edgewise.errors import CommandError
+
+_Number = TypeVar("_Number", int, float)
 
 BAD_USAGE = 2
 
@@ -14,8 +16,8 @@ class UsageError(CommandError):
     """Options that do not go together."""
 
 
-def number(kind: Callable[[str], Any], low: float, below: float = math.inf) -> Callable[[str], Any]:
-    def number(text: str) -> Any:
+def number(kind: type[_Number], low: float, below: float = math.inf) -> Callable[[str], _Number]:
+    def number(text: str) -> _Number:
         value = kind(text)
         if not low <= value < below:
             raise argparse.ArgumentTypeError(f"{text} is not in [{low}, {below})")

@@ -4,7 +4,6 @@ import argparse
 import sys
 import sysconfig
 from pathlib import Path
-from typing import Any
 
 from edgewise.pyg.children import BOOT_FOLDER
 
@@ -12,7 +11,7 @@ _MODULE = "_edgewise_link"
 _FAILURE = 1
 
 
-def add_commands(commands: Any) -> None:
+def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
     texts = {
         link: "make `edgewise run` permanent in this environment",
         unlink: "undo `edgewise link`",

@@ -1,9 +1,8 @@
 """`edgewise train`"""
 
 import argparse
-import dataclasses
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import torch
 
@@ -14,8 +13,11 @@ from edgewise.dispatch.devices import set_up
 from edgewise.distributed.ranks import is_launched
 from edgewise.ingest.options import Options
 
+if TYPE_CHECKING:
+    from edgewise.train.fit import Settings
+
 _INFERENCE_FANOUT = 20
-_DEFAULTS = {"epochs": 200, "dropout": 0.5, "weight_decay": 5e-4}
+_LAYERS = 2
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -84,48 +86,65 @@ def _needs_store(arguments: argparse.Namespace) -> bool:
     return any(asked) or options_of(arguments) != bare or is_ogb or is_launched()
 
 
-def _with_defaults(given: dict[str, Any], on_store: bool) -> dict[str, Any]:
-    """Fills in the options whose defaults depend on --fanout."""
-    if on_store:
-        layers = given.get("layers", 2)
-        given = {"epochs": 0, "fanout": (15, 10, *[5] * layers)[:layers], **given}
-    given = _DEFAULTS | given
-    fanout, inferred = given.get("fanout"), given.get("inference_fanout")
-    if fanout is None:
-        if inferred or "inference" in given:
+def _fanout(arguments: argparse.Namespace, on_store: bool) -> tuple[int, ...] | None:
+    """None if each step takes whole graphs."""
+    if "fanout" in arguments:
+        if getattr(arguments, "model", None) == "gcn" and not on_store:
+            raise UsageError("--fanout needs --model sage, gat, gin or sage-ri")
+        return arguments.fanout
+    layers = getattr(arguments, "layers", _LAYERS)
+    return (15, 10, *[5] * layers)[:layers] if on_store else None
+
+
+def _inference_fanout(arguments: argparse.Namespace, hops: int) -> tuple[int, ...] | None:
+    """None for exact inference."""
+    given = getattr(arguments, "inference_fanout", None)
+    if hops == 0:
+        if given or "inference" in arguments:
             raise UsageError("--inference and --inference-fanout need --fanout")
-        unsampled = {"fanout": None, "inference_fanout": None}
-        return {"model": "gcn", "layers": 2, "batch_size": 32, **unsampled, **given}
-    hops = len(fanout)
-    if given.get("model") == "gcn" and not on_store:
-        raise UsageError("--fanout needs --model sage, gat, gin or sage-ri")
-    if given.get("layers", hops) != hops or (inferred and len(inferred) not in (1, hops)):
+        return None
+    if getattr(arguments, "layers", hops) != hops or (given and len(given) not in (1, hops)):
         raise UsageError(
             f"--layers and --inference-fanout must agree with the {hops} hops of --fanout"
         )
-    if given.get("inference") != "exact":
-        inferred = inferred or (_INFERENCE_FANOUT,)
-        inferred *= hops // len(inferred)
-    elif inferred:
-        raise UsageError("exact inference takes no --inference-fanout")
-    return {
-        "model": "sage",
-        "layers": hops,
-        "batch_size": 1024,
-        **given,
-        "inference_fanout": inferred,
-    }
+    if getattr(arguments, "inference", None) == "exact":
+        if given:
+            raise UsageError("exact inference takes no --inference-fanout")
+        return None
+    counts = given or (_INFERENCE_FANOUT,)
+    return counts * (hops // len(counts))
+
+
+def _settings(arguments: argparse.Namespace, on_store: bool) -> "Settings":
+    """Fills in the options whose defaults depend on the others."""
+    given, counts = vars(arguments), _fanout(arguments, on_store)
+    inferred = _inference_fanout(arguments, len(counts or ()))
+    from edgewise.train.fit import Settings  # It imports PyG, which a mistake need not wait for.
+
+    return Settings(
+        model=given.get("model", "sage" if counts else "gcn"),
+        epochs=given.get("epochs", 0 if on_store else 200),
+        layers=given.get("layers", len(counts) if counts else _LAYERS),
+        hidden=arguments.hidden,
+        dropout=given.get("dropout", 0.5),
+        lr=arguments.lr,
+        weight_decay=given.get("weight_decay", 5e-4),
+        batch_size=given.get("batch_size", 1024 if counts else 32),
+        seed=arguments.seed,
+        fanout=counts,
+        inference_fanout=inferred,
+        device=arguments.device,
+    )
 
 
 def run(arguments: argparse.Namespace) -> int:
     on_store = _needs_store(arguments)
-    options = _with_defaults(vars(arguments), on_store)
+    settings = _settings(arguments, on_store)
     from edgewise.cli import train_store
     from edgewise.train import datasets
-    from edgewise.train.fit import Settings, fit
+    from edgewise.train.fit import fit
 
     torch.set_num_threads(arguments.threads)
-    settings = Settings(*(options[field.name] for field in dataclasses.fields(Settings)))
     if on_store:
         return train_store.run(arguments, settings)
     set_up(settings.device)

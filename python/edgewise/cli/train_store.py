@@ -5,7 +5,6 @@ import dataclasses
 from itertools import count
 from pathlib import Path
 from statistics import median
-from typing import Any
 
 from edgewise.cli.arguments import UsageError
 from edgewise.cli.importing import import_into, options_of
@@ -13,8 +12,8 @@ from edgewise.distributed.placement import Placement
 from edgewise.distributed.ranks import Ranks, joined
 from edgewise.ingest.options import Options
 from edgewise.train import checkpoint
+from edgewise.train.details import Details, Epoch, Metrics, best_epoch, chief_metric
 from edgewise.train.fit import Settings
-from edgewise.train.history import best_row
 from edgewise.train.job import Job
 from edgewise.train.objectives import default_task
 
@@ -46,18 +45,18 @@ def _store_for(arguments: argparse.Namespace, run: Path, is_resumed: bool, ranks
     return path
 
 
-def _shown(metrics: dict[str, float]) -> tuple[str, str]:
-    name, value = next(iter(metrics.items()))
-    return name, f"{value:.1%}" if name == "accuracy" else f"{value:.4g}"
+def _chief_value(metrics: Metrics) -> str:
+    name = chief_metric(metrics)
+    return format(metrics[name], ".1%" if name == "accuracy" else ".4g")
 
 
-def _summary(details: dict[str, Any]) -> str:
-    best, lines = best_row(details), []
+def _summary(details: Details) -> str:
+    best, lines = best_epoch(details), []
     where = f"epoch {best['epoch']}"
     if "validation" in best:
-        where += f", where validation was best at {_shown(best['validation'])[1]}"
+        where += f", where validation was best at {_chief_value(best['validation'])}"
     if "test" in best:
-        name, value = _shown(best["test"])
+        name, value = chief_metric(best["test"]), _chief_value(best["test"])
         lines.append(f"{'test ' + name:16}{value} ({where})")
     seconds = median(row["seconds"] for row in details["history"])
     return "\n".join([*lines, f"time per epoch  {seconds * 1e3:.1f} ms"])
@@ -70,20 +69,23 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
         placement = Placement(path, ranks, arguments.verify)
         task = arguments.task or default_task(placement.store)
         if task == "link":  # Either would wear away the embeddings that a score is made of.
-            unset = {name: 0.0 for name in ("dropout", "weight_decay") if name not in arguments}
-            settings = dataclasses.replace(settings, **unset)  # type: ignore[arg-type]
-        job = Job(placement, task, settings, arguments.device_cache)
-        job.details["store"] = str(path.resolve()) if arguments.store else _OWN_STORE
+            settings = dataclasses.replace(
+                settings,
+                dropout=getattr(arguments, "dropout", 0.0),
+                weight_decay=getattr(arguments, "weight_decay", 0.0),
+            )
+        store_path = str(path.resolve()) if arguments.store else _OWN_STORE
+        job = Job(placement, task, settings, arguments.device_cache, store_path)
         sizes = "{:,} to train on, {:,} to validate, {:,} to test".format(*job.split_sizes)
         ranks.say(f"{'task':10}{task}: {sizes}" + f"; {ranks.size} ranks" * (ranks.size > 1))
         if saved is not None:
             job.resume(saved, folder)
             ranks.say(f"resuming after epoch {len(saved.details['history'])}")
 
-        def report(row: dict[str, Any]) -> None:
+        def report(row: Epoch) -> None:
             line = f"epoch {row['epoch']}/{job.epochs}  loss {row['loss']:.4f}"
-            if "validation" in row:
-                line += "  validation {} {}".format(*_shown(row["validation"]))
+            if metrics := row.get("validation"):
+                line += f"  validation {chief_metric(metrics)} {_chief_value(metrics)}"
             ranks.say(line)
 
         job.run(folder, report)

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
+from typing import TypeVar
 
 import torch
 from torch import Tensor, distributed
@@ -11,12 +11,14 @@ from torch import Tensor, distributed
 from edgewise.distributed.placement import Placement
 from edgewise.store.mapping import read_only
 
+_Batch = TypeVar("_Batch")
+
 _BATCHES_AHEAD = 2
 
 
-def ahead(complete: Callable[[Any], Any], batches: Iterable[Any]) -> Iterator[Any]:
+def ahead(complete: Callable[[_Batch], _Batch], batches: Iterable[_Batch]) -> Iterator[_Batch]:
     """As `map`, on a thread that works while the caller does."""
-    pending: deque[Future[Any]] = deque()
+    pending: deque[Future[_Batch]] = deque()
     thread = ThreadPoolExecutor(1)
     try:
         for batch in batches:

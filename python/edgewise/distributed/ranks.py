@@ -7,7 +7,8 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import Any, TypeVar
+from functools import partial
+from typing import TypeVar
 
 import torch
 from torch import Tensor, distributed, nn
@@ -45,8 +46,10 @@ class Ranks:
             return f"{name}:{self.local_rank}"
         return name
 
-    def new_group(self, backend: str = "gloo") -> Any:
-        return distributed.new_group(backend=backend, timeout=self._timeout)
+    def new_group(self, backend: str = "gloo") -> "distributed.ProcessGroup":
+        group = distributed.new_group(backend=backend, timeout=self._timeout)
+        assert isinstance(group, distributed.ProcessGroup)  # Every rank is a member.
+        return group
 
     def gather(self, value: Result) -> list[Result]:
         values = [value] * self.size
@@ -86,10 +89,10 @@ class Ranks:
         if device.type == "hpu":
             importlib.import_module("habana_frameworks.torch.distributed.hccl")
         group = None if device.type == "cpu" else self.new_group(_BACKENDS[device.type])
-        options: dict[str, Any] = {"process_group": group, "gradient_as_bucket_view": True}
-        is_renamed = "forward_sync_buffers" in inspect.signature(DistributedDataParallel).parameters
-        options["forward_sync_buffers" if is_renamed else "broadcast_buffers"] = False
-        return DistributedDataParallel(model, **options)
+        wrap = partial(DistributedDataParallel, process_group=group, gradient_as_bucket_view=True)
+        if "forward_sync_buffers" in inspect.signature(DistributedDataParallel).parameters:
+            return wrap(model, forward_sync_buffers=False)
+        return wrap(model, broadcast_buffers=False)  # its name in older versions of torch
 
 
 @contextmanager

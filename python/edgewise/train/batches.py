@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -34,7 +34,7 @@ class Links(NamedTuple):
         return cls(store._edge_index(edges), weights, ptr.diff())
 
 
-def seed_for(*purpose: Any) -> int:
+def seed_for(*purpose: int | str) -> int:
     """No random state outlives an epoch, so a resumed run draws what an unbroken one does."""
     return zlib.crc32(repr(purpose).encode())
 
@@ -45,13 +45,13 @@ class _DeviceCache:
         self._slots = torch.full((count,), -1, dtype=torch.int32)
         self._slots[nodes] = torch.arange(len(nodes), dtype=torch.int32)
 
-    def on_host(self, batch: Any) -> Any:
+    def on_host(self, batch: Data) -> Data:
         slots = self._slots[batch.n_id]
         batch.slots, batch.misses = slots.clamp(min=0), (slots < 0).nonzero()[:, 0]
         batch.x = self._features(batch.n_id[batch.misses])
         return batch
 
-    def on_device(self, batch: Any) -> Any:
+    def on_device(self, batch: Data) -> Data:
         if len(self._rows) > 0:
             batch.x = self._rows.index_select(0, batch.slots).index_copy_(0, batch.misses, batch.x)
         return batch
@@ -72,25 +72,25 @@ class Batches:
         if self.features and placement.owners is None:  # The loader's threads can slice them.
             data.x = read_only(store._arrays["features"])
         self._pads = target.pads(model)
-        self._loaders: dict[tuple[int, ...], Any] = {}
+        self._loaders: dict[tuple[int, ...], LayerwiseLoader] = {}
 
     def keep_on_device(self, share: float, seeds: Tensor, size: int, fanout: Sequence[int]) -> None:
         if self.features is None or share == 0:
             return
-        edges, _, degrees = self._links
+        edges, degrees = self._links.edge_index, self._links.in_degrees
         chances = inclusion_probability(edges, degrees, seeds, size, fanout)
         hot = most_likely(chances, torch.arange(len(degrees)), share)
         self._cache = _DeviceCache(self.features, hot, len(degrees), self._target.device)
         self._data.x = None
 
-    def _with_features(self, batch: Any) -> Any:
+    def _with_features(self, batch: Data) -> Data:
         if self._cache is not None:
             return self._cache.on_host(batch)
         assert self.features is not None
         batch.x = self.features(batch.n_id)
         return batch
 
-    def around(self, seeds: Sequence[Tensor], fanout: tuple[int, ...], seed: int) -> Iterator[Any]:
+    def around(self, seeds: Sequence[Tensor], fanout: tuple[int, ...], seed: int) -> Iterator[Data]:
         """A batch for each list of nodes."""
         if fanout not in self._loaders:
             self._loaders[fanout] = LayerwiseLoader(

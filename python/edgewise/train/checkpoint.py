@@ -1,7 +1,7 @@
 """A run's state after an epoch. docs/training.md has the format."""
 
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -9,9 +9,12 @@ from torch import Tensor
 
 from edgewise.store import folder
 from edgewise.store.folder import Array
+from edgewise.train.details import Details
+from edgewise.train.network import Shape
 
 KIND = "edgewise-checkpoint"
 FOLDER = "checkpoint"
+_GROUPS = ("model", "best", "optimizer")
 
 
 def on_host(state: dict[str, Tensor]) -> dict[str, Array]:
@@ -23,26 +26,28 @@ def as_tensors(arrays: dict[str, Array]) -> dict[str, Tensor]:
 
 
 class Checkpoint(NamedTuple):
-    details: dict[str, Any]
+    details: Details
     model: dict[str, Array]
     best: dict[str, Array]
     optimizer: dict[str, Array]
 
     def save(self, run: Path) -> None:
         with folder.Writer(run / FOLDER, KIND) as writer:
-            writer.details = {"run": self.details}
-            for group in self._fields[1:]:
+            writer.details = {"run": {**self.details, "shape": self.details["shape"]._asdict()}}
+            for group in _GROUPS:
                 for name, array in getattr(self, group).items():
                     writer.add(f"{group}.{name}", array)
 
     @classmethod
     def load(cls, run: Path) -> "Checkpoint":
         manifest, arrays = folder.read(run / FOLDER, KIND)
-        groups: dict[str, dict[str, Array]] = {group: {} for group in cls._fields[1:]}
+        groups: dict[str, dict[str, Array]] = {group: {} for group in _GROUPS}
         for key, mapped in arrays.items():
             group, _, name = key.partition(".")
             groups[group][name] = np.array(mapped.array)
-        return cls(manifest["run"], **groups)
+        details = manifest["run"]
+        details["shape"] = Shape(**details["shape"])
+        return cls(details, **groups)
 
 
 def exists(run: Path) -> bool:

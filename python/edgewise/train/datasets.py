@@ -1,6 +1,6 @@
 """PyG's data sets by name, each with one split, and a generated graph."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -19,13 +19,13 @@ class Split(NamedTuple):
 class Task(NamedTuple):
     """The nodes of one graph to classify, or else many graphs."""
 
-    graphs: list[Any]
+    graphs: list[Data]
     split: Split
     classes: int
     split_origin: str
 
 
-def _task_of(graphs: list[Any], seed: int) -> Task:
+def _task_of(graphs: list[Data], seed: int) -> Task:
     labels = torch.cat([graph.y for graph in graphs])
     classes, first = int(labels.max()) + 1, graphs[0]
     if "train_mask" not in first:
@@ -34,7 +34,7 @@ def _task_of(graphs: list[Any], seed: int) -> Task:
     masks = first.train_mask, first.val_mask, first.test_mask
     split = Split(*(mask.reshape(len(mask), -1)[:, 0].nonzero()[:, 0] for mask in masks))
     return Task(
-        graphs, split, classes, "its own split" if masks[0].ndim == 1 else "its first split"
+        graphs, split, classes, "its own split" if first.train_mask.ndim == 1 else "its first split"
     )
 
 

@@ -6,12 +6,12 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from statistics import median
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
-from torch_geometric.data import Batch
+from torch_geometric.data import Batch, Data
 from tqdm import trange
 
 from edgewise.dispatch.devices import Target, set_up
@@ -58,8 +58,7 @@ def _training_steps(task: Task, settings: Settings, target: Target) -> Steps:
     graph, chosen, size = task.graphs[0], task.split.train, settings.batch_size
     if settings.fanout is not None:
         placement = target.loader_options(settings.model)
-        options = {"batch_size": size, "shuffle": True, **placement}
-        loader = sampled.new_loader(graph, chosen, settings.fanout, **options)
+        loader = sampled.new_loader(graph, chosen, settings.fanout, size, shuffle=True, **placement)
         return lambda model: ((sampled.scores_of(model, b), b.y[: b.batch_size]) for b in loader)
 
     if len(task.graphs) == 1:
@@ -76,7 +75,7 @@ def _training_steps(task: Task, settings: Settings, target: Target) -> Steps:
 
 
 def _inference(
-    whole: Any, judged: Tensor, settings: Settings, target: Target
+    whole: Data, judged: Tensor, settings: Settings, target: Target
 ) -> Callable[[Classifier], Tensor]:
     if settings.fanout is None:
         moved = copy.copy(whole).to(target.device)
@@ -98,7 +97,7 @@ def fit(task: Task, settings: Settings, *, fused: bool = True, label: str = "tra
     whole = Batch.from_data_list(task.graphs) if pools else task.graphs[0]
     sizes = whole.x.shape[1], settings.hidden, task.classes, settings.layers
     model = new_classifier(settings.model, *sizes, settings.dropout, pools).to(target.device)
-    judged = torch.cat(task.split[1:])
+    judged = torch.cat([task.split.validation, task.split.test])
     steps, infer = (
         _training_steps(task, settings, target),
         _inference(whole, judged, settings, target),
@@ -109,7 +108,7 @@ def fit(task: Task, settings: Settings, *, fused: bool = True, label: str = "tra
         model.parameters(), settings.lr, weight_decay=settings.weight_decay
     )
 
-    best, seconds = (-1.0, 0.0, 0), []
+    best, seconds = Outcome(-1.0, 0.0, best_epoch=0, epoch_seconds=0.0), []
     progress = trange(1, settings.epochs + 1, desc=label, unit="epoch")
     for epoch in progress:
         start = time.perf_counter()
@@ -129,7 +128,9 @@ def fit(task: Task, settings: Settings, *, fused: bool = True, label: str = "tra
             is_right = (infer(model).argmax(1) == whole.y[judged]).float()
         parts = is_right.tensor_split([len(task.split.validation)])
         validation, test = (part.mean().item() for part in parts)
-        if validation > best[0]:
-            best = validation, test, epoch
+        if validation > best.validation_accuracy:
+            best = best._replace(
+                validation_accuracy=validation, test_accuracy=test, best_epoch=epoch
+            )
         progress.set_postfix(loss=f"{last_loss:.3f}", validation=f"{validation:.1%}", refresh=False)
-    return Outcome(*best, median(seconds))
+    return best._replace(epoch_seconds=median(seconds))

@@ -4,7 +4,8 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+
+from edgewise.train.details import Details, best_epoch, chief_metric
 
 
 @contextmanager
@@ -18,12 +19,8 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
-def best_row(details: dict[str, Any]) -> dict[str, Any]:
-    return details["history"][details["best_epoch"] - 1]
-
-
-def write_metrics(run: Path, details: dict[str, Any]) -> None:
-    best = best_row(details)
+def write_metrics(run: Path, details: Details) -> None:
+    best = best_epoch(details)
     metrics = {
         "task": details["task"],
         "best_epoch": details["best_epoch"],
@@ -35,7 +32,7 @@ def write_metrics(run: Path, details: dict[str, Any]) -> None:
         file.write_text(json.dumps(metrics, indent=1) + "\n")
 
 
-def draw_curves(run: Path, details: dict[str, Any]) -> None:
+def draw_curves(run: Path, details: Details) -> None:
     from matplotlib.figure import Figure
     from matplotlib.ticker import MaxNLocator
 
@@ -43,10 +40,11 @@ def draw_curves(run: Path, details: dict[str, Any]) -> None:
     epochs, (left, right) = [row["epoch"] for row in history], figure.subplots(1, 2)
     left.plot(epochs, [row["loss"] for row in history], ".-", label="training")
     left.set_ylabel("loss")
-    for part in filter(history[0].get, ("validation", "test")):
-        name = next(iter(history[0][part]))
-        right.plot(epochs, [row[part][name] for row in history], ".-", label=part)
-        right.set_ylabel(name)
+    for part in ("validation", "test"):
+        if part in history[0]:
+            name = chief_metric(history[0][part])
+            right.plot(epochs, [row[part][name] for row in history], ".-", label=part)
+            right.set_ylabel(name)
     for axes in (left, right):
         axes.axvline(details["best_epoch"], color="grey", linestyle=":", label="best epoch")
         axes.set_xlabel("epoch")

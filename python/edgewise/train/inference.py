@@ -1,10 +1,10 @@
 """A model's outputs for given nodes of a store. The ranks share them out, each to exactly one."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import torch
 from torch import Tensor
+from torch_geometric.data import Data
 
 from edgewise.distributed.placement import Placement
 from edgewise.train.batches import Batches, seed_for
@@ -29,7 +29,7 @@ class Inference:
         self._fanout, self._size, self._seed = fanout, size, seed
 
     @torch.no_grad()
-    def __call__(self, model: Callable[[Any], Tensor], nodes: Tensor) -> Tensor:
+    def __call__(self, model: Callable[[Data], Tensor], nodes: Tensor) -> Tensor:
         ranks, shares = self._placement.ranks, self._placement.shares(nodes)
         own = in_equal_steps(shares, self._size)[ranks.rank]
         seeds = [or_any_node(nodes[positions]) for positions in own]

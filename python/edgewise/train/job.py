@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -20,6 +19,7 @@ from edgewise.store.splits import TRAIN
 from edgewise.train import checkpoint, history
 from edgewise.train.batches import Batches, seed_for
 from edgewise.train.checkpoint import Checkpoint, as_tensors, on_host
+from edgewise.train.details import Details, Epoch, best_epoch, chief_metric
 from edgewise.train.fit import Settings, require_finite
 from edgewise.train.inference import Inference, in_equal_steps, or_any_node
 from edgewise.train.network import Network, Shape
@@ -33,7 +33,9 @@ _SECONDS_BETWEEN_PLOTS = 30
 class Job:
     """`settings.epochs` may be 0, for the default."""
 
-    def __init__(self, placement: Placement, task: str, settings: Settings, cache: float) -> None:
+    def __init__(
+        self, placement: Placement, task: str, settings: Settings, cache: float, store_path: str
+    ) -> None:
         store, ranks = placement.store, placement.ranks
         self._placement, self._ranks, self._settings = placement, ranks, settings
         self._target = set_up(ranks.own_device(settings.device))
@@ -57,18 +59,19 @@ class Job:
         )
         self._best = on_host(self._model.state_dict())
         fixed = dataclasses.asdict(settings) | {"inference_fanout": inferred}
-        self.details: dict[str, Any] = {
+        self.details: Details = {
             "task": task,
             "settings": json.loads(
                 json.dumps({k: fixed[k] for k in fixed if k not in ("epochs", "device")})
             ),
-            "shape": self._model.shape._asdict(),
+            "shape": self._model.shape,
             "objective": objective.details,
             "features": store._manifest.get("features"),
             "graph": fingerprint(store),
             "ids": fingerprint(store, "id_ends", "id_text"),
             "best_epoch": 0,
             "history": [],
+            "store": store_path,
         }
         if any(
             other != self.details["settings"] for other in ranks.gather(self.details["settings"])
@@ -87,11 +90,18 @@ class Job:
         features = arrays["features"].shape[1] if "features" in arrays else 0
         statistics = arrays.get("feature_statistics")
         torch.manual_seed(settings.seed)
-        sizes = features, 0 if features else store.num_nodes, settings.hidden, settings.layers
-        flags = is_weighted, statistics is not None
-        model = Network(
-            Shape(settings.model, *sizes, self._objective.outputs, settings.dropout, *flags)
+        shape = Shape(
+            model=settings.model,
+            features=features,
+            learned_rows=0 if features else store.num_nodes,
+            hidden=settings.hidden,
+            layers=settings.layers,
+            outputs=self._objective.outputs,
+            dropout=settings.dropout,
+            is_weighted=is_weighted,
+            is_standardised=statistics is not None,
         )
+        model = Network(shape)
         if statistics is not None:
             model.statistics.copy_(torch.tensor(statistics))
         return accelerate(model.to(self._target.device))
@@ -107,7 +117,8 @@ class Job:
         self._model.load_state_dict(as_tensors(saved.model))
         checkpoint.restore_optimizer(self._optimizer, self._model, saved.optimizer)
         self._best = saved.best
-        self.details |= {name: saved.details[name] for name in ("history", "best_epoch")}
+        self.details["history"] = saved.details["history"]
+        self.details["best_epoch"] = saved.details["best_epoch"]
 
     def _replicate(self) -> torch.nn.Module:
         replica = self._ranks.replicate(self._model.eval(), self._target.device)
@@ -124,15 +135,15 @@ class Job:
         examples = self._objective.for_epoch(shared)
         steps = in_equal_steps(self._placement.shares(examples[:, 0]), settings.batch_size)
         own = [examples[positions] for positions in steps[ranks.rank]]
-        distinct = [part.unique(return_inverse=True) for part in own]
+        distinct, inverses = zip(*(part.unique(return_inverse=True) for part in own), strict=True)
         seed = seed_for(settings.seed, epoch, ranks.rank)
         torch.manual_seed(seed)
-        batches = self._batches.around([or_any_node(d[0]) for d in distinct], self._fanout, seed)
+        batches = self._batches.around(list(map(or_any_node, distinct)), self._fanout, seed)
         replica.train()
         total = torch.zeros((), device=device)
         for step, batch in enumerate(batches):
             self._optimizer.zero_grad()
-            places = distinct[step][1]
+            places = inverses[step]
             outputs = replica(batch)
             picked = outputs.index_select(0, places.flatten().to(device)).unflatten(0, places.shape)
             loss = self._objective.loss(picked, own[step])
@@ -145,7 +156,7 @@ class Job:
     def _infer(self, nodes: Tensor, condense: Callable[[Tensor], Tensor]) -> Tensor:
         return self._inference(lambda batch: condense(self._model(batch)), nodes)
 
-    def _epoch(self, replica: torch.nn.Module, epoch: int) -> dict[str, Any]:
+    def _epoch(self, replica: torch.nn.Module, epoch: int) -> Epoch:
         features, start = self._batches.features, time.perf_counter()
         before = features.remote_bytes if features else 0
         own_loss = self._train(replica, epoch)
@@ -155,23 +166,24 @@ class Job:
         require_finite(loss, epoch)
         for buffer in self._model.eval().encoder.buffers():
             self._ranks.copy_from_first(buffer)
-        metrics = self._objective.evaluate(self._infer)
-        for value in (value for part in metrics.values() for value in part.values()):
-            require_finite(value, epoch)
+        evaluation = self._objective.evaluate(self._infer)
+        for metrics in (evaluation.get("validation", {}), evaluation.get("test", {})):
+            for value in metrics.values():
+                require_finite(value, epoch)
         return {
             "epoch": epoch,
             "loss": loss,
-            **metrics,
+            **evaluation,
             "seconds": seconds,
             "remote_bytes": remote_bytes,
         }
 
-    def _is_best(self, row: dict[str, Any]) -> bool:
+    def _is_best(self, row: Epoch) -> bool:
         """Without a validation set, the latest is."""
         if "validation" not in row or self.details["best_epoch"] == 0:
             return True
-        best = history.best_row(self.details)
-        old, new = (next(iter(each["validation"].values())) for each in (best, row))
+        name = chief_metric(row["validation"])
+        old, new = best_epoch(self.details)["validation"][name], row["validation"][name]
         return new < old if self._objective.is_lower_better else new > old
 
     def _save(self, run: Path) -> None:
@@ -179,7 +191,7 @@ class Job:
         Checkpoint(self.details, on_host(self._model.state_dict()), self._best, optimizer).save(run)
         history.write_metrics(run, self.details)
 
-    def run(self, run: Path, report: Callable[[dict[str, Any]], None]) -> None:
+    def run(self, run: Path, report: Callable[[Epoch], None]) -> None:
         replica, rows, plotted = self._replicate(), self.details["history"], time.monotonic()
         for epoch in range(len(rows) + 1, self.epochs + 1):
             rows.append(self._epoch(replica, epoch))

@@ -83,9 +83,9 @@ class _SampledGCN(nn.Module):
         assert block.degrees is not None
         counts, totals = block.degrees[: len(x), :1], block.degrees[: len(x), 1:]
         scales, rows = (totals + 1).rsqrt(), block.targets or len(x)
-        sent = self.lin(x) * scales
-        mean = spmm(block.edge_index, sent, block.weights, "mean", size=(len(x), rows))
-        return (mean * counts[:rows] + sent[:rows]) * scales[:rows] + self.bias
+        scaled = self.lin(x) * scales
+        mean = spmm(block.edge_index, scaled, block.weights, "mean", size=(len(x), rows))
+        return (mean * counts[:rows] + scaled[:rows]) * scales[:rows] + self.bias
 
 
 def _convolve(layer: nn.Module, x: Tensor, block: Block) -> Tensor:

@@ -1,9 +1,10 @@
 """The model that trains on a store: an input stage, message passing, and a head."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch_geometric.data import Data
 
 from edgewise.dispatch.dtypes import full_precision
 from edgewise.train.models import Dropout, new_classifier
@@ -39,7 +40,7 @@ class Network(nn.Module):
             shape.model,
             *sizes,
             shape.dropout,
-            False,
+            pools=False,
             is_sampled=True,
             is_weighted=shape.is_weighted,
         )
@@ -47,12 +48,13 @@ class Network(nn.Module):
         if shape.outputs:
             self.head.extend([nn.ReLU(), Dropout(shape.dropout), nn.Linear(hidden, shape.outputs)])
 
-    def embed(self, batch: Any) -> Tensor:
+    def embed(self, batch: Data) -> Tensor:
         """The seeds' rows come first."""
         x = full_precision(batch.x) if self.table is None else self.table(batch.n_id)
         if self.shape.is_standardised:
-            x = (x - self.statistics[0]).div_(self.statistics[1])
+            means, deviations = self.statistics
+            x = (x - means).div_(deviations)
         return self.encoder(x, blocks_of(batch))
 
-    def forward(self, batch: Any) -> Tensor:
+    def forward(self, batch: Data) -> Tensor:
         return self.head(self.embed(batch))

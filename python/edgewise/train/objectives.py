@@ -5,7 +5,6 @@ An example is a row of nodes: one, or for a link its two ends and a false end.
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import torch
@@ -17,19 +16,17 @@ from edgewise.store.mapping import read_only
 from edgewise.store.splits import TEST, TRAIN, VALIDATION, random_split
 from edgewise.store.store import Store
 from edgewise.train.batches import Links, seed_for
+from edgewise.train.details import Evaluation, Metrics, ObjectiveDetails
 
-Metrics = dict[str, float]
 # Gives the model's outputs for some nodes, each row passed through a function.
 Infer = Callable[[Tensor, Callable[[Tensor], Tensor]], Tensor]
 
 
 class Objective:
-    """The first metric chooses the best epoch. `details` go into the checkpoint."""
-
     examples: list[Tensor]  # by part of the split
     links: Links
     outputs: int
-    details: dict[str, Any]
+    details: ObjectiveDetails
     is_lower_better = False
 
     def for_epoch(self, generator: torch.Generator) -> Tensor:
@@ -45,17 +42,20 @@ class Objective:
     def _measure(self, rows_of: Callable[[Tensor], Tensor], examples: Tensor) -> Metrics:
         raise NotImplementedError
 
-    def evaluate(self, infer: Infer) -> dict[str, Metrics]:
-        judged = {"validation": self.examples[VALIDATION], "test": self.examples[TEST]}
-        nodes = torch.cat(list(judged.values())).unique()
+    def evaluate(self, infer: Infer) -> Evaluation:
+        validation, test = self.examples[VALIDATION], self.examples[TEST]
+        nodes = torch.cat([validation, test]).unique()
         found = infer(nodes, self._condense)
-        return {
-            name: self._measure(
-                lambda ids: found[torch.searchsorted(nodes, ids.contiguous())], part
-            )
-            for name, part in judged.items()
-            if len(part) > 0
-        }
+
+        def rows_of(ids: Tensor) -> Tensor:
+            return found[torch.searchsorted(nodes, ids.contiguous())]
+
+        evaluation = Evaluation()
+        if len(validation) > 0:
+            evaluation["validation"] = self._measure(rows_of, validation)
+        if len(test) > 0:
+            evaluation["test"] = self._measure(rows_of, test)
+        return evaluation
 
 
 class _OnNodes(Objective):
@@ -70,7 +70,8 @@ class _OnNodes(Objective):
 class Classification(_OnNodes):
     def __init__(self, store: Store, seed: int) -> None:
         super().__init__(store, seed, "labels", "classes")
-        self.outputs, self.details = len(store.classes or ()), {"classes": store.classes}
+        classes = store.classes or []
+        self.outputs, self.details = len(classes), {"classes": classes}
 
     def loss(self, outputs: Tensor, examples: Tensor) -> Tensor:
         labels = self._labels[examples[:, 0]].to(outputs.device)
@@ -144,7 +145,8 @@ class LinkPrediction(Objective):
         edges, weights, _ = Links.of(store)
         self._nodes, self._is_directed = store.num_nodes, store._manifest["directed"]
         self.details = {"directed": self._is_directed}
-        is_listed = edges[0] != edges[1] if self._is_directed else edges[0] < edges[1]
+        sources, targets = edges
+        is_listed = sources != targets if self._is_directed else sources < targets
         listed = is_listed.nonzero()[:, 0]
         given = store._arrays.get("edge_split")
         split = random_split(len(listed), seed) if given is None else given[listed.numpy()]
@@ -156,9 +158,9 @@ class LinkPrediction(Objective):
         self.links = Links(kept, weights, kept[1].bincount(minlength=self._nodes))
         generator = torch.Generator().manual_seed(seed_for(seed, "false links"))
         self.examples = [self._with_false_ends(edges[:, p].T.long(), generator) for p in parts]
-        known = edges[1].long() * self._nodes + edges[0]  # ascending, as the store is sorted
-        for examples in self.examples[VALIDATION:]:
-            self._redraw_true_ends(examples, known, generator)
+        known = targets.long() * self._nodes + sources  # ascending, as the store is sorted
+        for part in (VALIDATION, TEST):
+            self._redraw_true_ends(self.examples[part], known, generator)
 
     def _with_false_ends(self, pairs: Tensor, generator: torch.Generator) -> Tensor:
         if not self._is_directed:  # Or the false links would all start at the lower id.

@@ -1,13 +1,13 @@
 """A trained model's predictions and embeddings, as tables by the user's ids."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import torch
 from torch import Tensor
+from torch_geometric.data import Data
 
 from edgewise.dispatch.devices import set_up
 from edgewise.distributed.placement import Placement, fingerprint
@@ -32,7 +32,7 @@ class Predictor:
 
     def __init__(self, saved: Checkpoint, placement: Placement, device: str, cache: float) -> None:
         self._details, self._store = saved.details, placement.store
-        shape, settings = Shape(**saved.details["shape"]), saved.details["settings"]
+        shape, settings = saved.details["shape"], saved.details["settings"]
         self._check_store(shape)
         target = set_up(placement.ranks.own_device(device))
         self._model = Network(shape)
@@ -56,15 +56,17 @@ class Predictor:
             if differs:
                 raise CommandError(f"{store.path} has {what} than the model was trained with")
 
-    def _by_node(self, model: Any, width: int) -> Iterator[tuple[Any, Tensor]]:
+    def _by_node(
+        self, model: Callable[[Data], Tensor], width: int
+    ) -> Iterator[tuple[pa.LargeStringArray, Tensor]]:
         for part in row_ranges(self._store.num_nodes, width):
             yield self._store.ids[part], self._inference(model, torch.arange(part.start, part.stop))
 
-    def embeddings(self) -> Iterator[Any]:
+    def embeddings(self) -> Iterator[pa.Table]:
         for ids, rows in self._by_node(self._model.embed, self._model.shape.hidden):
             yield pa.table({"id": ids} | {f"e{i}": each for i, each in enumerate(rows.numpy().T)})
 
-    def of_nodes(self) -> Iterator[Any]:
+    def of_nodes(self) -> Iterator[pa.Table]:
         objective = self._details["objective"]
         for ids, rows in self._by_node(self._model, self._model.shape.outputs):
             if self._details["task"] == "regression":
@@ -78,7 +80,7 @@ class Predictor:
                 columns |= {f"p_{name}": chances[:, i] for i, name in enumerate(classes)}
             yield pa.table(columns)
 
-    def of_pairs(self, path: Path, options: Options, scratch: Scratch) -> Iterator[Any]:
+    def of_pairs(self, path: Path, options: Options, scratch: Scratch) -> Iterator[pa.Table]:
         ids, names = self._store.ids, Names()
         for part in row_ranges(len(ids), 1):
             names.encode(pa.array(ids[part].to_pylist(), pa.string()), True)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -20,7 +19,7 @@ class LayerwiseLoader(NeighborLoader):
     _planning = "layers"
 
 
-def blocks_of(batch: Any) -> list[Block]:
+def blocks_of(batch: Data) -> list[Block]:
     """The first layer needs every hop. Each later one drops the farthest, and the rows it fed."""
     weights, degrees = batch.get("edge_weight"), batch.get("node_degrees")
     if "pad_node_mask" in batch:  # Trimming would give each batch shapes of its own.
@@ -37,21 +36,39 @@ def blocks_of(batch: Any) -> list[Block]:
     ][::-1]
 
 
-def scores_of(model: Classifier, batch: Any) -> Tensor:
+def scores_of(model: Classifier, batch: Data) -> Tensor:
     return model(full_precision(batch.x), blocks_of(batch))[: batch.batch_size]
 
 
-def new_loader(graph: Any, nodes: Tensor, fanout: Sequence[int], **options: Any) -> Any:
+def new_loader(
+    graph: Data,
+    nodes: Tensor,
+    fanout: Sequence[int],
+    batch_size: int,
+    *,
+    shuffle: bool = False,
+    device: torch.device | None = None,
+    pad: bool = False,
+) -> LayerwiseLoader:
     """It slices only what a classifier reads."""
     data = Data(x=graph.x, y=graph.y, edge_index=graph.edge_index)
-    return LayerwiseLoader(data, list(fanout), nodes, **options)
+    return LayerwiseLoader(
+        data, list(fanout), nodes, batch_size=batch_size, shuffle=shuffle, device=device, pad=pad
+    )
 
 
 class SampledInference:
     def __init__(
-        self, graph: Any, nodes: Tensor, fanout: Sequence[int], batch_size: int, **options: Any
+        self,
+        graph: Data,
+        nodes: Tensor,
+        fanout: Sequence[int],
+        batch_size: int,
+        *,
+        device: torch.device | None = None,
+        pad: bool = False,
     ) -> None:
-        self._loader = new_loader(graph, nodes, fanout, batch_size=batch_size, **options)
+        self._loader = new_loader(graph, nodes, fanout, batch_size, device=device, pad=pad)
 
     def __call__(self, model: Classifier) -> Tensor:
         return torch.cat([scores_of(model, batch).cpu() for batch in self._loader])
@@ -76,7 +93,7 @@ class _Parts:
 class ExactInference:
     """Layer by layer. Its memory goes by the nodes; no array has a row for every edge."""
 
-    def __init__(self, graph: Any, nodes: Tensor, device: torch.device | str = "cpu") -> None:
+    def __init__(self, graph: Data, nodes: Tensor, device: torch.device | str = "cpu") -> None:
         self._x, self._nodes, self._device = graph.x, nodes, device
         self._data = Data(edge_index=graph.edge_index, num_nodes=graph.num_nodes)
         degrees = torch.bincount(graph.edge_index[1], minlength=graph.num_nodes)
@@ -89,13 +106,13 @@ class ExactInference:
             neighbor_sampler=self._everywhere.node_sampler,
         )
 
-    def _layer(self, model: Classifier, depth: int, x: Tensor, loader: Any) -> Tensor:
+    def _layer(self, model: Classifier, depth: int, x: Tensor, loader: LayerwiseLoader) -> Tensor:
         self._data.x = x
         loader.batch_sampler.most_edges = _MOST_VALUES // max(1, x.shape[1])
         out = None
         for batch in loader:
-            edges, targets, *_ = blocks_of(batch)[0]
-            block = Block(edges.to(self._device), targets)
+            (on_host,) = blocks_of(batch)
+            block = Block(on_host.edge_index.to(self._device), on_host.targets)
             rows = model.step(depth, full_precision(batch.x).to(self._device), block).cpu()
             if out is None:
                 out = rows.new_empty(len(loader.dataset), rows.shape[1])

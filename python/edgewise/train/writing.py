@@ -4,7 +4,6 @@ import codecs
 from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -17,7 +16,7 @@ _FORMULA = r"^\s*[-=+@]|^[\t\r]"
 _NUMBER = r"^-\d+(\.\d+)?$"
 
 
-def _guarded(column: Any) -> tuple[Any, int]:
+def _guarded(column: pa.ChunkedArray) -> tuple[pa.ChunkedArray, int]:
     """A spreadsheet would run text such as =1+1, but not after an apostrophe."""
     if not (pa.types.is_string(column.type) or pa.types.is_large_string(column.type)):
         return column, 0
@@ -25,7 +24,7 @@ def _guarded(column: Any) -> tuple[Any, int]:
     return pc.if_else(runs, pc.utf8_replace_slice(column, 0, 0, "'"), column), pc.sum(runs).as_py()
 
 
-def write_tables(path: Path, tables: Iterable[Any], is_ascii: bool) -> str:
+def write_tables(path: Path, tables: Iterable[pa.Table], is_ascii: bool) -> str:
     """Returns what it wrote."""
     is_csv, writer, rows, guarded = path.suffix.lower() == ".csv", None, 0, 0
     with replacing(path) as partial, partial.open("wb") as file, ExitStack() as stack:
