@@ -93,6 +93,7 @@ for case in list(globals().values()):
 def measured():
     command = [sys.executable, "-m", "edgewise", "run", "-c", CASES]
     result = subprocess.run(command, capture_output=True, text=True, timeout=180)
+    assert result.returncode == 0, result.stderr
     assert "Traceback" not in result.stderr
     return dict(map(json.loads, result.stdout.splitlines()))
 

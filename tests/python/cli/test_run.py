@@ -131,7 +131,9 @@ def test_each_way_to_name_a_program_switches_it_on(tmp_path, words):
 def test_nothing_is_imported_before_the_program_asks(tmp_path):
     code = "import sys; print(*sys.modules)"
     plain, ours = (set(launch(tmp_path, *run, "-c", code)[1].split()) for run in ((), RUN))
-    assert plain <= ours <= plain | {"_edgewise_link", "_edgewise_run", "_ctypes", "atexit"}
+    assert (
+        {"sys"} <= plain <= ours <= plain | {"_edgewise_link", "_edgewise_run", "_ctypes", "atexit"}
+    )
 
 
 def test_another_python_and_its_sitecustomize_are_left_alone(tmp_path):
@@ -168,16 +170,18 @@ def test_what_cannot_be_run_is_one_line(tmp_path, monkeypatch, capsys, words, te
 
 
 @pytest.mark.parametrize(
-    ("words", "complaint"),
+    ("words", "status", "complaint"),
     [
-        (["--version"], ""),
-        (["run", "-c", "print('held until the end')"], ""),
-        (["run", "-c", "while True: print('more')"], ""),
-        (["run", "-c", "print('lost'); 1 / 0"], "ZeroDivisionError: division by zero"),
-        pytest.param(["import", "--edges", "edges.csv", "store"], "", marks=pytest.mark.lengthy),
+        (["--version"], 141, ""),
+        (["run", "-c", "print('held until the end')"], 0, ""),
+        (["run", "-c", "while True: print('more')"], 1, ""),
+        (["run", "-c", "print('lost'); 1 / 0"], 1, "ZeroDivisionError: division by zero"),
+        pytest.param(
+            ["import", "--edges", "edges.csv", "store"], 141, "", marks=pytest.mark.lengthy
+        ),
     ],
 )
-def test_a_closed_pipe_ends_it_quietly(tmp_path, monkeypatch, words, complaint):
+def test_a_closed_pipe_ends_it_quietly(tmp_path, monkeypatch, words, status, complaint):
     monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
     (tmp_path / "edges.csv").write_text("0,1\n1,2\n")
     reader, writer = os.pipe()
@@ -186,6 +190,7 @@ def test_a_closed_pipe_ends_it_quietly(tmp_path, monkeypatch, words, complaint):
         options = {"stdout": output, "stderr": subprocess.PIPE, "text": True, "timeout": 180}
         ended = subprocess.run([sys.executable, "-m", "edgewise", *words], cwd=tmp_path, **options)
     assert ended.stderr.strip().rpartition("\n")[2] == complaint
+    assert ended.returncode == status  # A crash would be quiet too.
 
 
 def test_a_pipe_of_the_programs_own_is_still_an_error(tmp_path):

@@ -191,6 +191,7 @@ def count_fused(function, dynamic):
     actual, expected = results(compiled, given), results(function, given)
     tolerance = {"rtol": 1e-5, "atol": 1e-5} if expected[0].dtype == torch.float32 else {}
     torch.testing.assert_close(actual, expected, **tolerance)
+    assert counts, "the backend was never called"
     return sum(counts)
 
 

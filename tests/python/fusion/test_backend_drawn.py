@@ -155,4 +155,4 @@ def count_fused(seed):
 @pytest.mark.parametrize("group", range(GROUPS))
 def test_a_drawn_function_gives_what_eager_code_gives(group):
     counts = [count_fused(seed) for seed in range(group, DRAWS, GROUPS)]
-    assert sum(counts) >= len(counts) / 5
+    assert sum(counts) >= len(counts) / 5 > 0

@@ -117,7 +117,9 @@ def test_held_out_links_carry_no_messages_and_false_ones_are_false(folder):
     store = ew.Store(folder / "store")
     objective, edges = LinkPrediction(store, 0), set(map(tuple, store.data().edge_index.T.tolist()))
     seen = set(map(tuple, objective.links.edge_index.T.tolist()))
-    for source, target, false in torch.cat(objective.examples[1:]).tolist():
+    _, validation, test = objective.examples
+    assert min(len(seen), len(validation), len(test)) > 100
+    for source, target, false in torch.cat([validation, test]).tolist():
         assert (source, target) in edges
         assert not {(source, target), (target, source)} & seen
         assert (source, false) not in edges
@@ -173,7 +175,9 @@ def test_a_resumed_run_equals_an_unbroken_one(folder, tmp_path, monkeypatch, opt
 def test_a_device_cache_changes_no_result(folder, tmp_path):
     for share in ("0", "0.001", "0.3", "1"):
         train(tmp_path / share, "--store", folder / "store", "--device-cache", share, epochs=2)
-        assert results(tmp_path / share) == results(tmp_path / "0")
+    assert len(uncached := results(tmp_path / "0")) == 2
+    for share in ("0.001", "0.3", "1"):
+        assert results(tmp_path / share) == uncached
 
 
 def test_the_users_split_is_used(folder, tmp_path, capsys):
