@@ -9,35 +9,36 @@ theme:
 
 nav:
   - index.md
-  - Starting:
+  - Speed up a script:
       - install.md
-      - migrating.md
       - running.md
-      - tutorials.md
-      - examples.md
-      - results.md
-  - The library:
-      - operators.md
-      - utilities.md
-      - loaders.md
-      - standins.md
-      - compile.md
-  - The command:
+      - gains.md
+      - troubleshooting.md
+  - Use your own files:
       - files.md
       - training.md
       - distributed.md
-  - Hardware:
+  - Write layers:
+      - writing-layers.md
+      - compile.md
+      - tutorials.md
+  - Reference:
+      - status.md
+      - layers.md
+      - loaders.md
+      - standins.md
+      - operators.md
+      - utilities.md
       - devices.md
       - cuda.md
       - gaudi.md
-  - Reference:
       - api.md
       - cpp.md
       - benchmarks.md
       - benchmark-cases.md
-  - The project:
-      - architecture.md
+  - For contributors:
       - development.md
+      - architecture.md
 
 validation:
   omitted_files: warn
