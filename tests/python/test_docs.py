@@ -1,20 +1,20 @@
 """The manual's snippets and command lines, and its reference.
 
-A page's Python blocks run in order, in one namespace that starts with the names that docs/index.md
-promises. A `text` block straight after one is what it must print. One under
-`<!-- needs: DEVICE -->` is only compiled.
+A page is followed as a reader would. First its commands on the sample's files run, and a `console`
+block is what one must print. Then its Python blocks run in order, in one namespace that starts
+empty. A `text` block straight after one is what it must print. One under `<!-- needs: DEVICE -->`
+is only compiled.
 """
 
 import argparse
 import re
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 import torch
-from runs import files, write_files
-from torch_geometric.data import Data
-from torch_geometric.nn import GraphSAGE
 
 import edgewise as ew
 from edgewise.cli.main import main
@@ -31,6 +31,12 @@ PYTHON = re.compile(
 SHELL = re.compile(r"^```(sh|console)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 COMMAND = re.compile(r"(?:^(?:\$ |\w+=\S+ )*|-m )edgewise (.*)")
 
+# --dataset would download, and --device would register a backend in this process.
+ON_THE_SAMPLE = re.compile(
+    r"^(?:\$ )?edgewise ((?:import|train|predict|partition) (?!.*--(?:dataset|device)).*)\n",
+    re.MULTILINE,
+)
+
 
 def commands_in(text):
     for kind, block in SHELL.findall(text):
@@ -41,23 +47,34 @@ def commands_in(text):
 
 
 @pytest.fixture
-def names(tmp_path, monkeypatch):
+def checkout(tmp_path, monkeypatch):
+    (tmp_path / "docs").symlink_to(ROOT / "docs")
     monkeypatch.chdir(tmp_path)
     # Inductor would take many seconds; test_backend.py runs it.
     monkeypatch.setattr(
         "edgewise.fusion.backend.compile_fx", lambda module, *_, **__: module.forward
     )
-    data = Data(torch.randn(50, 8), torch.randint(50, (2, 200)), train_mask=torch.arange(50) < 30)
-    yield {"torch": torch, "ew": ew, "data": data, "model": GraphSAGE(8, 8, num_layers=2)}
+    yield
     torch.compiler.reset()
 
 
-@pytest.mark.parametrize("page", sorted(page for page in PAGES if "```python" in PAGES[page]))
-def test_snippets_run(page, names, tmp_path, capsys):
-    text, settings = PAGES[page], (scope.is_everywhere, dict(routes._forced))
-    for store in re.findall(r'ew\.Store\("(\w+)"', text):
-        write_files(tmp_path)
-        assert main(["import", *map(str, files(tmp_path)), store]) == 0
+def pages_to_follow():
+    for page, text in sorted(PAGES.items()):
+        if ON_THE_SAMPLE.search(text):
+            yield pytest.param(page, marks=pytest.mark.lengthy)
+        elif "```python" in text:
+            yield page
+
+
+@pytest.mark.usefixtures("checkout")
+@pytest.mark.parametrize("page", list(pages_to_follow()))
+def test_snippets_run(page, capsys):
+    text, names, settings = PAGES[page], {}, (scope.is_everywhere, dict(routes._forced))
+    for kind, block in SHELL.findall(text):
+        for found in ON_THE_SAMPLE.finditer(block):
+            capsys.readouterr()
+            assert main(shlex.split(found[1], comments=True)) == 0
+            assert kind == "sh" or capsys.readouterr().out == block[found.end() :]
     blocks = list(PYTHON.finditer(text))
     assert len(blocks) == text.count("```python")
     for block in blocks:
@@ -68,6 +85,22 @@ def test_snippets_run(page, names, tmp_path, capsys):
             exec(code, names)
             assert block["output"] in (None, capsys.readouterr().out)
     assert (scope.is_everywhere, routes._forced) == settings
+
+
+@pytest.mark.lengthy
+def test_the_sample_script_gives_the_same_loss_and_the_report_that_is_shown():
+    stock, ours = (
+        subprocess.run(
+            [sys.executable, *words, ROOT / "docs/sample/train.py"],
+            capture_output=True,
+            text=True,
+            check=True,
+        )
+        for words in ([], ["-m", "edgewise", "run", "--report"])
+    )
+    losses = [float(re.match(r"loss (\S+),", run.stdout)[1]) for run in (stock, ours)]
+    assert losses[1] == pytest.approx(losses[0], abs=1e-3)
+    assert re.search(r"```text\n(.*?)```", PAGES["gains.md"], re.DOTALL)[1] in ours.stderr
 
 
 class Parsed(Exception):
@@ -84,6 +117,12 @@ def test_command_lines_parse(line, monkeypatch):
     monkeypatch.setattr(argparse.ArgumentParser, "parse_args", parse_and_stop)
     with pytest.raises(Parsed):
         main(shlex.split(line))
+
+
+@pytest.mark.parametrize("page", sorted(set(PAGES) - {"architecture.md", "development.md"}))
+def test_the_manual_shows_no_private_module(page):
+    shown = re.findall(r"(?<![\w./])(?:edgewise|ew)\.(\w+)", PAGES[page])
+    assert set(shown) <= set(ew.__all__)
 
 
 def test_the_reference_has_every_public_name_once():
