@@ -1,7 +1,8 @@
 """The graph as PyG's sampler shows it, sorted by target. Each part is made when first asked for."""
 
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -19,11 +20,11 @@ ATTRIBUTES = frozenset(_OF_ONE_TYPE | _OF_MANY)
 _NOT_COPIES = "node_time", "perm"
 
 
-def _members(value: Any) -> list[Any]:
+def _members(value: object) -> list[object]:
     return list(value.values()) if isinstance(value, dict) else [value]
 
 
-def _are_same(now: list[Any], before: list[Any]) -> bool:
+def _are_same(now: list[object], before: list[object]) -> bool:
     return len(now) == len(before) and all(
         a is b if isinstance(a, Tensor) or isinstance(b, Tensor) else a == b
         for a, b in zip(now, before, strict=True)
@@ -40,7 +41,8 @@ class Csc:
 
     def __init__(self, topology: Topology) -> None:
         self._topology = topology
-        self._shown: dict[str, tuple[Any, list[Any], list[Watched]]] = {}
+        # Each value, its members when it was shown, and those of them that are copies.
+        self._shown: dict[str, tuple[object, list[object], list[Watched]]] = {}
         self._revision = topology.revision
         self._is_edited = False
         self._places: dict[int, Tensor] = {}
@@ -69,18 +71,20 @@ class Csc:
         return values if order is None else values[order]
 
     def _offsets(self, relation: int) -> Tensor:
-        topology = self._topology
-        count = topology.counts[topology.end_types(topology.edge_types[relation])[1]]
-        degrees = torch.bincount(topology.ends(relation)[1], minlength=count)
+        targets, count = (
+            self._topology.ends(relation).targets,
+            self._topology.target_count(relation),
+        )
+        degrees = torch.bincount(targets, minlength=count)
         return torch.cat([degrees.new_zeros(1), degrees.cumsum(0)])
 
-    def _make(self, name: str) -> Any:
+    def _make(self, name: str) -> object:
         topology = self._topology
         node_types, edge_types = topology.node_types, topology.edge_types
-        joined = ["__".join(key) for key in edge_types] if topology.is_hetero else edge_types
+        joined = [key and "__".join(key) for key in edge_types]
         relations = range(len(edge_types))
 
-        def keyed(keys: list[Any], values: dict[int, Any]) -> Any:
+        def keyed(keys: Sequence[object], values: Mapping[int, object]) -> object:
             if not topology.is_hetero:
                 return values.get(0)
             return {keys[number]: value for number, value in values.items()} or None
@@ -104,14 +108,15 @@ class Csc:
             case "perm":
                 return keyed(edge_types, dict(enumerate(self._order.edges)))
             case "row" | "row_dict":
-                return keyed(joined, {i: self._sorted(i, topology.ends(i)[0]) for i in relations})
+                rows = {i: self._sorted(i, topology.ends(i).sources) for i in relations}
+                return keyed(joined, rows)
             case _:
                 return keyed(joined, {i: self._offsets(i) for i in relations})
 
     def has(self, name: str) -> bool:
         return name in (_OF_MANY if self._topology.is_hetero else _OF_ONE_TYPE)
 
-    def show(self, name: str) -> Any:
+    def show(self, name: str) -> object:
         if self._revision != self._topology.revision and not self._is_edited:
             self._shown, self._revision = {}, self._topology.revision
         if name not in self._shown:
@@ -122,7 +127,8 @@ class Csc:
             )
             copies = [Watched(each) for each in members if are_copies and isinstance(each, Tensor)]
             self._shown[name] = value, members, copies
-        return self._shown[name][0]
+        value, _, _ = self._shown[name]
+        return value
 
     def is_edited(self, thoroughly: bool = False) -> bool:
         """Whether the program has ever changed something that it was shown."""

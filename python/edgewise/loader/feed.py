@@ -5,18 +5,24 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch_geometric.sampler import NegativeSampling
 
 from edgewise import _native
+from edgewise.loader.ahead import Ahead
+from edgewise.loader.base_seed import draw_base_seed
 from edgewise.loader.buffers import Buffers, Room
+from edgewise.loader.engines import Engine, work_for_core
 from edgewise.loader.indices import indices_of
-from edgewise.loader.layout import Ahead, Outline, Seeds, Slicing, assemble, can_assemble
+from edgewise.loader.layout import Outline, Slicing, assemble, can_assemble
+from edgewise.loader.metadata import metadata_of
 from edgewise.loader.prepared import Prepared
-from edgewise.loader.sampler import Engine, Sampler
-from edgewise.loader.seeds import are_same_seeds, draw_seed, inputs_at, metadata_of
+from edgewise.loader.pyg_types import Inputs, Loader
+from edgewise.loader.sampler import Sampler
+from edgewise.loader.seeds import are_same_seeds, inputs_at
 from edgewise.loader.stats import LoaderStats
 
 # Beside the queue's: the batch in use, the one before it, and one on its way to a device.
@@ -48,22 +54,26 @@ class Machinery:
     """What a loader keeps between epochs. A copy or a pickle of it starts afresh."""
 
     def __init__(self) -> None:
-        self._pipeline: tuple[tuple[int, int], _native.Pipeline] | None = None
-        self._buffers: tuple[tuple[int, bool], Buffers] | None = None
+        self._pipeline: _native.Pipeline | None = None
+        self._buffers: Buffers | None = None
+        # What each of those was made for.
+        self._pipeline_key: tuple[int, int] | None = None
+        self._buffers_key: tuple[int, bool] | None = None
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[type["Machinery"], tuple[()]]:
         return Machinery, ()
 
     def pipeline(self, num_workers: int) -> _native.Pipeline:
-        key = os.getpid(), _most_threads(num_workers)
-        if self._pipeline is None or self._pipeline[0] != key:
-            self._pipeline = key, _native.Pipeline(key[1], _own_cores())
-        return self._pipeline[1]
+        threads = _most_threads(num_workers)
+        key = os.getpid(), threads
+        if self._pipeline is None or self._pipeline_key != key:
+            self._pipeline, self._pipeline_key = _native.Pipeline(threads, _own_cores()), key
+        return self._pipeline
 
     def buffers(self, spares: int, pins: bool) -> Buffers:
-        if self._buffers is None or self._buffers[0] != (spares, pins):
-            self._buffers = (spares, pins), Buffers(spares, pins)
-        return self._buffers[1]
+        if self._buffers is None or self._buffers_key != (spares, pins):
+            self._buffers, self._buffers_key = Buffers(spares, pins), (spares, pins)
+        return self._buffers
 
 
 class Settings(NamedTuple):
@@ -86,7 +96,7 @@ class _Means(NamedTuple):
 
 class _Guess(NamedTuple):
     number: int
-    inputs: Any
+    inputs: Inputs
     means: _Means
     rooms: list[Room | None]
     order: _native.Order
@@ -104,11 +114,11 @@ class Feed:
     """
 
     def __init__(
-        self, loader: Any, machinery: Machinery, settings: Settings, stats: LoaderStats
+        self, loader: Loader, machinery: Machinery, settings: Settings, stats: LoaderStats
     ) -> None:
         self._loader, self._machinery = loader, machinery
         self._settings, self._stats = settings, stats
-        self._seed = draw_seed(loader.generator)
+        self._seed = draw_base_seed(loader.generator)
         asked, foreseen = indices_of(loader)
         self._asked, self._foreseen = enumerate(asked), enumerate(foreseen)
         self._interrupted: list[tuple[int, Tensor]] = []
@@ -120,7 +130,7 @@ class Feed:
             self._top_up(sampler, self._means(sampler), 0)
 
     @property
-    def _negatives(self) -> Any:
+    def _negatives(self) -> NegativeSampling | None:
         return getattr(self._loader, "neg_sampling", None)
 
     def _slices(self, sampler: Sampler) -> bool:
@@ -138,8 +148,8 @@ class Feed:
         stores = len(sampler.topology.node_types) + len(sampler.topology.edge_types)
         return [self._buffers.reserve(place) for place in range(2 * stores + len(means.ahead))]
 
-    def _guess(self, sampler: Sampler, means: _Means, inputs: Any, number: int) -> _Guess:
-        sampling = sampler.sampling(means.engine, inputs, self._seed, number)
+    def _guess(self, sampler: Sampler, means: _Means, inputs: Inputs, number: int) -> _Guess:
+        sampling = work_for_core(sampler.topology, means.engine, inputs, self._seed, number)
         rooms = self._rooms(sampler, means)
         order = means.pipeline.submit(sampling, means.ahead.columns, _memory_of(rooms))
         return _Guess(number, inputs, means, rooms, order)
@@ -153,7 +163,7 @@ class Feed:
                     self._guesses.append(self._guess(sampler, means, inputs, number))
 
     def _guess_for(
-        self, sampler: Sampler, means: _Means, inputs: Any, number: int
+        self, sampler: Sampler, means: _Means, inputs: Inputs, number: int
     ) -> _Guess | None:
         guesses = self._guesses
         while guesses and guesses[0].number < number:
@@ -166,24 +176,24 @@ class Feed:
         guess = guesses.popleft() if guesses and guesses[0].number == number else None
         return guess if guess and are_same_seeds(guess.inputs, inputs) else None
 
-    def _wait_for(self, order: _native.Order) -> tuple[Any, ...]:
+    def _wait_for(self, order: _native.Order) -> Prepared:
         timeout, start = self._loader.timeout, perf_counter()
         while (result := order.take_within(_WAIT_MILLISECONDS)) is None:
             if 0 < timeout < perf_counter() - start:
                 raise RuntimeError(f"the loader timed out after {timeout} seconds")
-        return result
+        return Prepared.of(result)
 
-    def _sample(self, sampler: Sampler, inputs: Any, number: int) -> tuple[Prepared, Slicing]:
+    def _sample(self, sampler: Sampler, inputs: Inputs, number: int) -> tuple[Prepared, Slicing]:
         while True:
             means = self._means(sampler)
             guess = self._guess_for(sampler, means, inputs, number)
             if guess is None:
                 rooms = self._rooms(sampler, means)
-                sampling = sampler.sampling(means.engine, inputs, self._seed, number)
-                result = sampling.prepare_now(means.ahead.columns, _memory_of(rooms))
+                sampling = work_for_core(sampler.topology, means.engine, inputs, self._seed, number)
+                prepared = Prepared.of(sampling.prepare_now(means.ahead.columns, _memory_of(rooms)))
             else:
-                rooms, result = guess.rooms, self._wait_for(guess.order)
-            prepared, helpers = Prepared.of(result), guess and means.pipeline
+                rooms, prepared = guess.rooms, self._wait_for(guess.order)
+            helpers = guess and means.pipeline
             if sampler.confirms(prepared, self._negatives, helpers):
                 break
         self._top_up(sampler, means, number + 1)
@@ -191,7 +201,7 @@ class Feed:
             prepared.tensors[place] = self._buffers.claim(place, made, room)
         return prepared, Slicing(means.ahead, self._buffers, helpers)
 
-    def _batch(self, number: int, index: Tensor) -> Any:
+    def _batch(self, number: int, index: Tensor) -> object:
         loader = self._loader
         self._machinery.pipeline(loader.num_workers).consumer_returns()
         sampler = self._settings.own_sampler()
@@ -206,9 +216,7 @@ class Feed:
         start = perf_counter()
         metadata = metadata_of(inputs, negatives, prepared.link_ends)
         if outline:
-            batch = assemble(
-                outline, sampler, prepared, slicing, Seeds(inputs, negatives, metadata)
-            )
+            batch = assemble(outline, sampler, prepared, slicing, inputs, metadata)
         else:
             batch = loader.filter_fn(sampler.output(prepared, metadata))
         self._stats.slicing += prepared.slicing_seconds + perf_counter() - start
@@ -222,7 +230,7 @@ class Feed:
     def __iter__(self) -> "Feed":
         return self
 
-    def __next__(self) -> Any:
+    def __next__(self) -> object:
         number, index = self._interrupted.pop() if self._interrupted else next(self._asked)
         if isinstance(index, Exception):
             raise index

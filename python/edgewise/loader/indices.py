@@ -2,14 +2,15 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import tee
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.utils import data
 from torch_geometric.loader import ImbalancedSampler
 
-from edgewise.loader.seeds import draw_seed
+from edgewise.loader.base_seed import draw_base_seed
+from edgewise.loader.pyg_types import Loader
 
 _LISTS = list, tuple, range, Tensor
 # Nothing that happens during an epoch changes what these give.
@@ -30,7 +31,7 @@ class Indices(NamedTuple):
     foreseen: Iterator[Tensor | Exception]
 
 
-def _whole_order(sampler: Any) -> Tensor | None:
+def _whole_order(sampler: object) -> Tensor | None:
     """What torch's own samplers would give, without a Python integer for each item."""
     if type(sampler) is data.SequentialSampler:
         return torch.arange(len(sampler), device="cpu")
@@ -38,11 +39,11 @@ def _whole_order(sampler: Any) -> Tensor | None:
         return None
     if sampler._num_samples is not None:
         return None
-    generator = sampler.generator or torch.Generator().manual_seed(draw_seed())
+    generator = sampler.generator or torch.Generator().manual_seed(draw_base_seed())
     return torch.randperm(len(sampler), generator=generator, device=generator.device).cpu()
 
 
-def _as_tensors(batches: Iterable[Any], count: int) -> Iterator[Tensor | Exception]:
+def _as_tensors(batches: Iterable[Iterable[int]], count: int) -> Iterator[Tensor | Exception]:
     try:
         for batch in batches:
             listed = batch if isinstance(batch, (Tensor, list)) else list(batch)
@@ -52,13 +53,14 @@ def _as_tensors(batches: Iterable[Any], count: int) -> Iterator[Tensor | Excepti
         yield error
 
 
-def indices_of(loader: Any) -> Indices:
+def indices_of(loader: Loader) -> Indices:
     batches, count = loader._index_sampler, len(loader.dataset)
-    source = batches.sampler if type(batches) is data.BatchSampler else None
-    order = _whole_order(source)
-    if order is not None:
-        size, numbers = batches.batch_size, range(len(batches))
-        return Indices(*tee(order[i * size : (i + 1) * size].clone() for i in numbers))
+    source = None
+    if type(batches) is data.BatchSampler:
+        source = batches.sampler
+        if (order := _whole_order(source)) is not None:
+            size, numbers = batches.batch_size, range(len(batches))
+            return Indices(*tee(order[i * size : (i + 1) * size].clone() for i in numbers))
     asked = _as_tensors(batches, count)
     if type(batches) in _LISTS or type(source) in _LISTS:
         return Indices(asked, _as_tensors(batches, count))

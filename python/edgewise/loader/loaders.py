@@ -7,26 +7,28 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
-from time import perf_counter
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 from torch_geometric import loader as stock
-from torch_geometric.sampler import HeteroSamplerOutput, NeighborSampler, SamplerOutput
+from torch_geometric.sampler import BaseSampler, HeteroSamplerOutput, NeighborSampler, SamplerOutput
 
 from edgewise.compat import is_pygs
 from edgewise.dispatch.modes import has_plain_memory
 from edgewise.loader import transfer
+from edgewise.loader.epoch import Epoch, FirstStage, Stages
 from edgewise.loader.feed import BATCHES_HELD, Feed, Machinery, Settings, queue_depth
+from edgewise.loader.options import Options
 from edgewise.loader.originals import SLICING
 from edgewise.loader.ownership import settled
 from edgewise.loader.padding import Padding
+from edgewise.loader.pyg_types import GraphData, Loader, Output
+from edgewise.loader.reading import is_readable
 from edgewise.loader.sampler import Sampler
 from edgewise.loader.seeds import check_inputs
 from edgewise.loader.stats import LoaderStats
-from edgewise.loader.topology import is_readable
 
 _Function = TypeVar("_Function", bound=Callable[..., None])
 _Device = torch.device | str | None
@@ -42,11 +44,11 @@ class _Additions:
     machinery: Machinery = dataclasses.field(default_factory=Machinery)
 
 
-def _sampler_of(loader: Any) -> Any:
+def _sampler_of(loader: stock.NodeLoader | stock.LinkLoader) -> BaseSampler:
     return loader.node_sampler if isinstance(loader, stock.NodeLoader) else loader.link_sampler
 
 
-def _own_sampler(loader: Any) -> Sampler | None:
+def _own_sampler(loader: Loader) -> Sampler | None:
     """The sampler, if the core does all that the loader's `collate_fn` would."""
     sampler, collate = _sampler_of(loader), loader.collate_fn
     is_own = (
@@ -58,24 +60,24 @@ def _own_sampler(loader: Any) -> Sampler | None:
     return sampler if is_own else None
 
 
-def _can_slice(loader: Any) -> bool:
+def _can_slice(loader: "_Pipelined") -> bool:
     return (
         getattr(loader.filter_fn, "__func__", None) is _Pipelined.filter_fn
-        and is_pygs(super(_Pipelined, loader).filter_fn)  # type: ignore[misc]
+        and is_pygs(super(_Pipelined, loader).filter_fn)
         and SLICING.are_pygs()
         and not loader.transform_sampler_output
     )
 
 
-def _runs_on_threads(loader: Any) -> bool:
+def _runs_on_threads(loader: "_Pipelined") -> bool:
     return (
         _own_sampler(loader) is not None
-        and is_pygs(super(_Pipelined, loader)._get_iterator)  # type: ignore[misc]
+        and is_pygs(super(_Pipelined, loader)._get_iterator)
         and not (loader.num_workers and loader.worker_init_fn)  # That needs a process to set up.
     )
 
 
-def _settled_data(loader: Any) -> Any:
+def _settled_data(loader: Loader) -> GraphData:
     sampler = _sampler_of(loader)
     names = sampler.topology.edge_names if isinstance(sampler, Sampler) else ()
     return settled(loader.data, names)
@@ -86,73 +88,45 @@ def _resizable(tensor: Tensor) -> Tensor:
     return tensor.clone() if is_fixed else tensor
 
 
-class _Epoch:
-    """Anything else that is asked of it is asked of the iterator within, which may be torch's."""
+def _first_stage(loader: "_Pipelined", before: FirstStage | None, pins: bool) -> FirstStage:
+    own = loader._edgewise
+    if isinstance(sampler := _sampler_of(loader), Sampler):
+        sampler.start_epoch()
+    if before is not None and not isinstance(before, Feed):
+        before._reset(loader)
+        return before
+    if not _runs_on_threads(loader):
+        if isinstance(sampler, Sampler):
+            sampler.edge_permutation  # noqa: B018  Workers must share it, not each make one.
+        return super(_Pipelined, loader)._get_iterator()
+    stays_here = not (pins or own.padding) and (own.device is None or own.device.type == "cpu")
+    settings = Settings(
+        planning=loader._planning if stays_here else "none",
+        pins=pins,
+        is_willing=loader.num_workers > 0 or own.device is not None,
+        own_sampler=partial(_own_sampler, loader),
+        can_slice=partial(_can_slice, loader),
+    )
+    return Feed(loader, own.machinery, settings, own.stats)
 
-    def __init__(self, loader: Any) -> None:
-        self._loader = loader
-        self._source: Any = None
-        self._reset(loader)
 
-    def _new_source(self, pins: bool) -> Any:
-        loader, own = self._loader, self._loader._edgewise
-        if isinstance(sampler := _sampler_of(loader), Sampler):
-            sampler.start_epoch()
-        if self._source is not None and not isinstance(self._source, Feed):
-            self._source._reset(loader)
-            return self._source
-        if not _runs_on_threads(loader):
-            if isinstance(sampler, Sampler):
-                sampler.edge_permutation  # noqa: B018  Workers must share it, not each make one.
-            return super(_Pipelined, loader)._get_iterator()  # type: ignore[misc]
-        stays_here = not (pins or own.padding) and (own.device is None or own.device.type == "cpu")
-        settings = Settings(
-            planning=loader._planning if stays_here else "none",
-            pins=pins,
-            is_willing=loader.num_workers > 0 or own.device is not None,
-            own_sampler=partial(_own_sampler, loader),
-            can_slice=partial(_can_slice, loader),
-        )
-        return Feed(loader, own.machinery, settings, self._stats)
-
-    def _reset(self, loader: Any, first_iter: bool = False) -> None:
-        """torch calls this for each further epoch of persistent workers."""
-        own, self._start = loader._edgewise, perf_counter()
-        self._stats = own.stats = LoaderStats()
-        wants_pins = loader.pin_memory or transfer.streams_of(own.device) is not None
-        pins = wants_pins and transfer.can_pin()
-        batches = self._source = self._new_source(pins)
-        if own.padding is not None:
-            batches = map(lambda batch: own.padding(_settled_data(loader), batch), batches)  # noqa: C417
-        if pins or own.device:
-            batches = transfer.Transfer(batches, own.device, pins, self._stats)
-        self._batches: Iterator[Any] = batches
-        self._stats.waiting = self._stats.elapsed = perf_counter() - self._start
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(vars(self).get("_source"), name)
-
-    def __iter__(self) -> "_Epoch":
-        return self
-
-    def __len__(self) -> int:
-        return len(self._loader)
-
-    def __next__(self) -> Any:
-        asked = perf_counter()
-        try:
-            batch = next(self._batches)
-        finally:
-            now = perf_counter()
-            self._stats.waiting += now - asked
-            self._stats.elapsed = now - self._start
-        self._stats.batches += 1
-        return batch
+def _new_stages(loader: "_Pipelined", before: FirstStage | None) -> Stages:
+    own = loader._edgewise
+    stats = own.stats = LoaderStats()
+    wants_pins = loader.pin_memory or transfer.streams_of(own.device) is not None
+    pins = wants_pins and transfer.can_pin()
+    first = _first_stage(loader, before, pins)
+    batches: Iterator[object] = first
+    if (padding := own.padding) is not None:
+        batches = map(lambda batch: padding(_settled_data(loader), batch), batches)  # noqa: C417
+    if pins or own.device:
+        batches = transfer.Transfer(batches, own.device, pins, stats)
+    return Stages(first, batches, stats)
 
 
 def _set_up(
-    loader: Any,
-    args: tuple[Any, ...],
+    loader: "_Pipelined",
+    args: tuple[object, ...],
     kwargs: dict[str, Any],
     device: _Device,
     labor: bool,
@@ -161,18 +135,20 @@ def _set_up(
     kind = loader._stock
     bound = inspect.signature(kind.__init__).bind(loader, *args, **kwargs)
     bound.apply_defaults()
-    options = bound.arguments
+    arguments = bound.arguments
     pygs_sampler = sys.modules[kind.__module__].NeighborSampler
     is_replaceable = (
-        options["neighbor_sampler"] is None
+        arguments["neighbor_sampler"] is None
         and pygs_sampler is NeighborSampler
         and is_pygs(NeighborSampler.__init__)
     )
-    if is_replaceable and is_readable(options["data"]):
-        if not options["directed"]:
+    if is_replaceable and is_readable(arguments["data"]):
+        if not arguments["directed"]:
             warnings.warn("'directed' is deprecated: use subgraph_type='induced'", stacklevel=3)
         depth = queue_depth(kwargs.get("num_workers", 0), kwargs.get("prefetch_factor"))
-        options["neighbor_sampler"] = Sampler(options["data"], options, labor, depth + BATCHES_HELD)
+        arguments["neighbor_sampler"] = Sampler(
+            arguments["data"], Options.among(bound), labor, depth + BATCHES_HELD
+        )
     elif labor:
         raise ValueError(
             "labor needs a Data or HeteroData with edge_index, and no neighbor_sampler"
@@ -182,8 +158,8 @@ def _set_up(
     )
     with torch.device("cpu"):
         super(_Pipelined, loader).__init__(*bound.args[1:], **bound.kwargs)
-    if isinstance(options["neighbor_sampler"], Sampler):
-        check_inputs(loader, options)
+    if isinstance(sampler := arguments["neighbor_sampler"], Sampler):
+        check_inputs(loader, Options.among(bound), sampler.topology)
 
 
 def _with_arguments_of(kind: type) -> Callable[[_Function], _Function]:
@@ -199,11 +175,13 @@ def _with_arguments_of(kind: type) -> Callable[[_Function], _Function]:
     return signed
 
 
-class _Pipelined:
-    _stock: Any  # PyG's class
+class _Pipelined(Loader):
+    # A batch is Any where a program gets it, since a transform may have made it into anything.
+
+    _stock: type[Loader]  # PyG's class
     _planning = "whole"
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
+    def __init__(self, *args: object, **kwargs: object) -> None:
         """`super(NeighborLoader, self)` in a subclass leads here, and means what follows PyG's."""
         super(self._stock, self).__init__(*args, **kwargs)
 
@@ -222,13 +200,13 @@ class _Pipelined:
         """Where the time of the latest epoch has gone so far."""
         return dataclasses.replace(self._edgewise.stats)
 
-    def __call__(self: Any, index: Any) -> Any:
+    def __call__(self, index: Tensor | list[int]) -> Any:
         # PyG would put the index on the default device.
         if isinstance(index, list) and is_pygs(self.collate_fn):
             index = torch.tensor(index, dtype=torch.int64, device="cpu")
-        return super().__call__(index)  # type: ignore[misc]
+        return super().__call__(index)
 
-    def filter_fn(self: Any, out: Any) -> Any:
+    def filter_fn(self, out: Output) -> Any:
         is_sample = isinstance(out, (SamplerOutput, HeteroSamplerOutput))
         if is_sample and isinstance(_sampler_of(self), Sampler):
             for name in ("node", "edge", "batch", "metadata"):  # A batch gets these as they are.
@@ -237,13 +215,13 @@ class _Pipelined:
         if data is not self.data:
             loader = copy.copy(self)
             loader.data = data
-        return super(_Pipelined, loader).filter_fn(out)  # type: ignore[misc]
+        return super(_Pipelined, loader).filter_fn(out)
 
-    def _get_iterator(self) -> Iterator[Any]:
-        return _Epoch(self)
+    def _get_iterator(self) -> Any:
+        return Epoch(self, _new_stages)
 
-    def __iter__(self: Any) -> Iterator[Any]:
-        batches: Iterator[Any] = super().__iter__()  # type: ignore[misc]
+    def __iter__(self) -> Iterator[Any]:
+        batches = super().__iter__()
         if _runs_on_threads(self):
             self._iterator = None  # The threads persist without it.
         return batches
@@ -266,7 +244,7 @@ class NeighborLoader(_Pipelined, stock.NeighborLoader):  # type: ignore[misc]
     @_with_arguments_of(_stock)
     def __init__(
         self,
-        *args: Any,
+        *args: object,
         device: _Device = None,
         labor: bool = False,
         pad: bool = False,
@@ -288,7 +266,7 @@ class LinkNeighborLoader(_Pipelined, stock.LinkNeighborLoader):  # type: ignore[
     @_with_arguments_of(_stock)
     def __init__(
         self,
-        *args: Any,
+        *args: object,
         device: _Device = None,
         labor: bool = False,
         pad: bool = False,

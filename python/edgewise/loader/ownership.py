@@ -1,19 +1,21 @@
 """Whether an attribute belongs to nodes or edges. Where they are as many, PyG guesses by name."""
 
 import copy
-from collections.abc import Collection, Mapping
-from typing import Any
+from collections.abc import Collection
 
 from torch_geometric.data import Data
 from torch_geometric.data.storage import AttrType
 
+from edgewise.loader.options import Options
+from edgewise.loader.pyg_types import GraphData
 
-def names_of_edges(data: Data, options: Mapping[str, Any]) -> frozenset[str]:
+
+def names_of_edges(data: Data, options: Options) -> frozenset[str]:
     """The attributes that a loader's arguments show to be the edges'."""
-    names = {"e_id", options["weight_attr"]} - {None}
-    links = options.get("edge_label_index")
+    names = {"e_id"} if options.weight_attr is None else {"e_id", options.weight_attr}
+    links = options.edge_label_index
     if links is None or links is data.get("edge_index"):
-        given = options.get("edge_label"), options.get("edge_label_time")
+        given = options.edge_label, options.edge_label_time
         names |= {name for name, value in data.items() if any(value is each for each in given)}
     return frozenset(names)
 
@@ -27,7 +29,7 @@ def assign(data: Data, names: Collection[str], owner: AttrType) -> None:
         store._cached_attr[owner].add(name)
 
 
-def settled(data: Any, edge_names: Collection[str]) -> Any:
+def settled(data: GraphData, edge_names: Collection[str]) -> GraphData:
     """`data`, or a shallow copy that knows better what belongs to its edges."""
     if not isinstance(data, Data):
         return data

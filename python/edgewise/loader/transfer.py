@@ -1,8 +1,9 @@
 """Pinned memory, and copies to a device that overlap its work."""
 
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from time import perf_counter
-from typing import Any
+from typing import Generic, Protocol, TypeVar
 
 import torch
 from torch import Tensor
@@ -10,6 +11,16 @@ from torch.utils._pytree import tree_map
 from torch_geometric.data.data import BaseData
 
 from edgewise.loader.stats import LoaderStats
+
+_Batch = TypeVar("_Batch")
+
+
+class Streams(Protocol):
+    """A module such as `torch.cuda`."""
+
+    def Stream(self, device: torch.device | None) -> torch.Stream: ...
+    def stream(self, stream: torch.Stream) -> AbstractContextManager[None]: ...
+    def current_stream(self, device: torch.device | None) -> torch.Stream: ...
 
 
 def new_pinned(size: int) -> Tensor:
@@ -24,7 +35,7 @@ def can_pin() -> bool:
     return True
 
 
-def streams_of(device: torch.device | None) -> Any:
+def streams_of(device: torch.device | None) -> Streams | None:
     """torch's module for the device, if that has streams."""
     if device is None or device.type == "cpu":
         return None
@@ -37,10 +48,10 @@ def streams_of(device: torch.device | None) -> Any:
     )
 
 
-def _map_tensors(function: Callable[[Any], Any], batch: Any) -> Any:
+def _map_tensors(function: Callable[[Tensor], object], batch: _Batch) -> _Batch:
     """A transform may have made the batch into any structure."""
 
-    def mapped(leaf: Any) -> Any:
+    def mapped(leaf: object) -> object:
         if isinstance(leaf, BaseData):
             return leaf.apply(function)
         return function(leaf) if isinstance(leaf, Tensor) else leaf
@@ -48,28 +59,29 @@ def _map_tensors(function: Callable[[Any], Any], batch: Any) -> Any:
     return tree_map(mapped, batch)
 
 
-def _pinned(value: Any) -> Any:
-    is_dense = isinstance(value, Tensor) and value.is_cpu and value.layout == torch.strided
-    return value.pin_memory() if is_dense else value
+def _pinned(value: object) -> object:
+    if isinstance(value, Tensor) and value.is_cpu and value.layout == torch.strided:
+        return value.pin_memory()
+    return value
 
 
-class Transfer:
+class Transfer(Generic[_Batch]):
     """Gives the batches pinned, or on `device`. With streams, the next is always on its way."""
 
     def __init__(
-        self, batches: Iterator[Any], device: torch.device | None, pins: bool, stats: LoaderStats
+        self, batches: Iterator[_Batch], device: torch.device | None, pins: bool, stats: LoaderStats
     ) -> None:
         self._batches, self._device, self._pins, self._stats = batches, device, pins, stats
         self._streams = streams_of(device)
         self._side = self._streams.Stream(device) if self._streams else None
-        self._ahead: list[Any] = []
+        self._ahead: list[_Batch] = []
         self._error: Exception | None = None
 
-    def _moved(self, batch: Any) -> Any:
+    def _moved(self, batch: _Batch) -> _Batch:
         start = perf_counter()
         if self._pins:
             batch = _map_tensors(_pinned, batch)
-        if self._side is not None:
+        if self._streams and self._side is not None:
             with self._streams.stream(self._side):
                 # Unpinned memory is reused as soon as it is let go, so its copy must be over.
                 batch = _map_tensors(lambda t: t.to(self._device, non_blocking=self._pins), batch)
@@ -78,22 +90,22 @@ class Transfer:
         self._stats.transferring += perf_counter() - start
         return batch
 
-    def __iter__(self) -> "Transfer":
+    def __iter__(self) -> "Transfer[_Batch]":
         return self
 
-    def __next__(self) -> Any:
+    def __next__(self) -> _Batch:
         if self._error is not None:
             try:
                 raise self._error
             finally:
                 self._error = None
         batch = self._ahead.pop() if self._ahead else self._moved(next(self._batches))
-        if self._side is None:
+        if not self._streams or self._side is None:
             return batch
         current = self._streams.current_stream(self._device)
         current.wait_stream(self._side)
 
-        def recorded(value: Any) -> Any:
+        def recorded(value: object) -> object:
             if isinstance(value, Tensor) and value.layout == torch.strided:
                 value.record_stream(current)
             return value
