@@ -8,6 +8,13 @@ target_compile_options(_native PRIVATE ${EDGEWISE_FLAGS})
 target_link_libraries(_native PRIVATE edgewise ${CMAKE_DL_LIBS})
 install(TARGETS _native LIBRARY DESTINATION edgewise COMPONENT python)
 
+# stubgen imports the bare extension, which needs no torch. mypy finds the installed stub.
+if(NOT CMAKE_CROSSCOMPILING)
+  nanobind_add_stub(_native_stub MODULE _native OUTPUT _native.pyi
+    PYTHON_PATH $<TARGET_FILE_DIR:_native> DEPENDS _native)
+  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/_native.pyi DESTINATION edgewise COMPONENT python)
+endif()
+
 # `edgewise run` loads this before torch, so it must not bring in the C++ library.
 if(CMAKE_SYSTEM_NAME STREQUAL Linux)
   add_library(_tensor_pool MODULE ${pool_sources})

@@ -40,7 +40,9 @@ void bind_attention(nb::module_& module) {
                attention(oriented(graph, reverse),
                          attention_of(query, key, value, edge, projection, vector, settings),
                          {output(out), output(normalizers), output(weights)}, executor);
-             }));
+             }),
+             "plan"_a, "reverse"_a, "query"_a, "key"_a, "value"_a, "edge"_a, "projection"_a,
+             "vector"_a, "settings"_a, "out"_a, "normalizers"_a, "weights"_a);
 
   module.def(
       "attention_backward",
@@ -63,7 +65,11 @@ void bind_attention(nb::module_& module) {
                                 {output(grad_edge), output(grad_projection)},
                                 output(grad_vector)},
                                executor);
-          }));
+          }),
+      "plan"_a, "reverse"_a, "query"_a, "key"_a, "value"_a, "edge"_a, "projection"_a, "vector"_a,
+      "settings"_a, "out"_a, "normalizers"_a, "weights"_a, "grad"_a, "grad_weights"_a,
+      "grad_query"_a, "grad_key"_a, "grad_value"_a, "grad_edge"_a, "grad_projection"_a,
+      "grad_vector"_a);
 }
 
 void bind_head_scores(nb::module_& module) {
@@ -71,7 +77,8 @@ void bind_head_scores(nb::module_& module) {
              with_tensors(+[](const Tensor& x, const Tensor& vectors, const Tensor& out) {
                TorchExecutor executor;
                head_scores(input(x), input(vectors), output(out, 1), executor);
-             }));
+             }),
+             "x"_a, "vectors"_a, "out"_a);
 
   module.def("head_scores_backward",
              with_tensors(+[](const Tensor& x, const Tensor& vectors, const Tensor& grad,
@@ -79,7 +86,8 @@ void bind_head_scores(nb::module_& module) {
                TorchExecutor executor;
                head_scores_backward(input(grad, 1), input(x), input(vectors), output(grad_x),
                                     output(grad_vectors), executor);
-             }));
+             }),
+             "x"_a, "vectors"_a, "grad"_a, "grad_x"_a, "grad_vectors"_a);
 }
 
 void bind_rectified_sum(nb::module_& module) {
@@ -89,7 +97,8 @@ void bind_rectified_sum(nb::module_& module) {
                TorchExecutor executor;
                rectified_sum(oriented(graph, reverse), input(x), {input(edge), input(projection)},
                              output(out), executor);
-             }));
+             }),
+             "plan"_a, "reverse"_a, "x"_a, "edge"_a, "projection"_a, "out"_a);
 
   module.def(
       "rectified_sum_backward",
@@ -100,7 +109,9 @@ void bind_rectified_sum(nb::module_& module) {
         rectified_sum_backward(oriented(graph, reverse), input(grad), input(x),
                                {input(edge), input(projection)}, output(grad_x),
                                {output(grad_edge), output(grad_projection)}, executor);
-      }));
+      }),
+      "plan"_a, "reverse"_a, "x"_a, "edge"_a, "projection"_a, "grad"_a, "grad_x"_a, "grad_edge"_a,
+      "grad_projection"_a);
 }
 
 void bind_summary(nb::module_& module) {
@@ -113,7 +124,9 @@ void bind_summary(nb::module_& module) {
                          {output(sum), output(squares), output(min), output(max), output(min_ties),
                           output(max_ties)},
                          executor);
-             }));
+             }),
+             "plan"_a, "reverse"_a, "x"_a, "sum"_a, "squares"_a, "min"_a, "max"_a, "min_ties"_a,
+             "max_ties"_a);
 
   module.def("summarize_backward",
              with_tensors(+[](const Graph& graph, bool reverse, const Tensor& x, const Tensor& sum,
@@ -127,7 +140,9 @@ void bind_summary(nb::module_& module) {
                    {input(sum), {}, input(min), input(max), input(min_ties), input(max_ties)},
                    {input(grad_sum), input(grad_squares), input(grad_min), input(grad_max)},
                    output(grad_x), executor);
-             }));
+             }),
+             "plan"_a, "reverse"_a, "x"_a, "sum"_a, "min"_a, "max"_a, "min_ties"_a, "max_ties"_a,
+             "grad_sum"_a, "grad_squares"_a, "grad_min"_a, "grad_max"_a, "grad_x"_a);
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include "views.h"
 
 namespace nb = nanobind;
+using namespace nb::literals;
 
 NB_MODULE(_native, module) {
   // Plans cached until the interpreter exits are no leak.
@@ -22,11 +23,12 @@ NB_MODULE(_native, module) {
 
   module.def("available_isas", edgewise::available_isas);
   module.def("active_isa", edgewise::active_isa);
-  module.def("set_isa", edgewise::set_isa);
-  module.def("require_memory", edgewise::require_memory);
-  module.def("borrow_torch_threads", edgewise::bindings::borrow_torch_threads);
-  module.def("connect_tensors", edgewise::bindings::connect_tensors);
-  module.def("connect_allocator", edgewise::bindings::connect_allocator);
+  module.def("set_isa", edgewise::set_isa, "name"_a);
+  module.def("require_memory", edgewise::require_memory, "op"_a, "size"_a);
+  module.def("borrow_torch_threads", edgewise::bindings::borrow_torch_threads, "library"_a,
+             "count"_a, "preference"_a);
+  module.def("connect_tensors", edgewise::bindings::connect_tensors, "to_dlpack"_a, "table"_a);
+  module.def("connect_allocator", edgewise::bindings::connect_allocator, "allocate"_a);
   edgewise::bindings::bind_reduce(module);
   edgewise::bindings::bind_graph(module);
   edgewise::bindings::bind_fused(module);

@@ -7,7 +7,10 @@ nb::handle allocator;
 
 }  // namespace
 
-void connect_allocator(nb::handle allocate) { allocator = allocate.inc_ref(); }
+void connect_allocator(
+    const nb::typed<nb::callable, Tensor(std::int64_t, std::int64_t)>& allocate) {
+  allocator = allocate.inc_ref();
+}
 
 Result result_in(nb::object& tensor) {
   return Result([&tensor](std::int64_t count, std::int64_t item_bytes) {

@@ -27,7 +27,8 @@ struct Columns {
   std::optional<Slicer> slicer;
 
   Columns(const NeighborSampler& sampler,
-          const std::vector<std::tuple<bool, int, nb::handle>>& given, std::string_view planning) {
+          const std::vector<std::tuple<bool, int, TensorHandle>>& given,
+          std::string_view planning) {
     for (const auto& [of_edges, type, handle] : given) {
       owners.push_back(nb::borrow(handle));
       const Tensor& tensor = tensors.emplace_back(handle);
@@ -63,7 +64,7 @@ struct Sampling {
 
 /// Each list of seeds is a node type, its nodes and their times.
 Sampling around_nodes(const NeighborSampler& sampler,
-                      const std::vector<std::tuple<int, nb::handle, MaybeTensor>>& given,
+                      const std::vector<std::tuple<int, TensorHandle, MaybeTensor>>& given,
                       std::uint64_t seed, std::uint64_t number) {
   std::vector<std::tuple<int, Copied, std::optional<Copied>>> lists;
   lists.reserve(given.size());
@@ -100,7 +101,11 @@ nb::ndarray<> exported(Block block, const std::vector<std::size_t>& shape,
 
 /// (arrays, nodes for each hop, edges for each hop, plans, seconds sampling, seconds slicing),
 /// where the arrays are in the order of the rooms, and then come the links' ends.
-nb::tuple exported(Batch batch, const Columns& columns) {
+using ExportedBatch =
+    nb::typed<nb::tuple, std::vector<nb::capsule>, std::vector<std::vector<int>>,
+              std::vector<std::vector<int>>, std::vector<std::tuple<int, Graph>>, double, double>;
+
+ExportedBatch exported(Batch batch, const Columns& columns) {
   nb::list arrays;
   const auto add = [&](IdList& list, std::vector<std::size_t> shape = {}) {
     shape.push_back(list.size / (shape.empty() ? 1 : shape[0]));
@@ -134,6 +139,8 @@ nb::tuple exported(Batch batch, const Columns& columns) {
                         batch.slicing_seconds);
 }
 
+using Rooms = nb::typed<nb::tuple, OptionalTensor, nb::ellipsis>;
+
 std::span<char> bytes_of(const Tensor& room) {
   require(!room.is_copy(), "edgewise: a room must be contiguous");
   const std::int64_t bytes = room.size() * room.dtype().bits / 8;
@@ -141,7 +148,7 @@ std::span<char> bytes_of(const Tensor& room) {
   return {static_cast<char*>(room.data()), static_cast<std::size_t>(bytes)};
 }
 
-std::vector<std::span<char>> bytes_of(const nb::tuple& rooms) {
+std::vector<std::span<char>> bytes_of(const Rooms& rooms) {
   std::vector<std::span<char>> spans;
   for (const nb::handle room : rooms) {
     spans.push_back(room.is_none() ? std::span<char>() : bytes_of(Tensor(room)));
@@ -156,7 +163,8 @@ struct Order {
   Pipeline::Ticket ticket;
 };
 
-Order submit(Pipeline& pipeline, const Sampling& sampling, nb::handle columns, nb::tuple rooms) {
+Order submit(Pipeline& pipeline, const Sampling& sampling, nb::typed<nb::handle, Columns> columns,
+             Rooms rooms) {
   const std::vector<std::span<char>> spans = bytes_of(rooms);
   const Slicer& slicer = *nb::cast<const Columns&>(columns).slicer;
   const auto sample = [run = sampling.run, slicer, spans](Executor& executor) {
@@ -166,16 +174,16 @@ Order submit(Pipeline& pipeline, const Sampling& sampling, nb::handle columns, n
   return {nb::borrow(columns), std::move(rooms), pipeline.submit(std::move(request))};
 }
 
-nb::object take_within(Order& order, int milliseconds) {
+std::optional<ExportedBatch> take_within(Order& order, int milliseconds) {
   std::optional<Batch> batch = [&] {
     TorchExecutor executor;
     return order.ticket.take_within(std::chrono::milliseconds(milliseconds), executor);
   }();
-  if (!batch) return nb::none();
+  if (!batch) return std::nullopt;
   return exported(std::move(*batch), nb::cast<const Columns&>(order.columns));
 }
 
-nb::tuple prepare_now(const Sampling& sampling, const Columns& columns, const nb::tuple& rooms) {
+ExportedBatch prepare_now(const Sampling& sampling, const Columns& columns, const Rooms& rooms) {
   const std::vector<std::span<char>> spans = bytes_of(rooms);
   Batch batch = [&] {
     TorchExecutor executor;
@@ -194,8 +202,9 @@ void with_gil(Pipeline* helpers, const std::function<void(Executor&)>& work) {
 }
 
 /// `drawn` is a sample's `edge_index`, its edges' ids and the ids of its sources' nodes.
-bool has_sources(const SamplingGraph& graph, int relation, nb::handle sources,
-                 const std::tuple<nb::handle, nb::handle, nb::handle>& drawn, Pipeline* helpers) {
+bool has_sources(const SamplingGraph& graph, int relation, TensorHandle sources,
+                 const std::tuple<TensorHandle, TensorHandle, TensorHandle>& drawn,
+                 Pipeline* helpers) {
   const Tensor current(sources);
   const Tensor edge_index(std::get<0>(drawn));
   const Tensor ids(std::get<1>(drawn));
@@ -211,7 +220,7 @@ bool has_sources(const SamplingGraph& graph, int relation, nb::handle sources,
 }
 
 /// For each column, ids and output.
-void gather_columns(const std::vector<std::tuple<nb::handle, nb::handle, nb::handle>>& given,
+void gather_columns(const std::vector<std::tuple<TensorHandle, TensorHandle, TensorHandle>>& given,
                     Pipeline* helpers) {
   with_gil(helpers, [&](Executor& executor) {
     for (const auto& [values, positions, room] : given) {
@@ -230,20 +239,22 @@ void gather_columns(const std::vector<std::tuple<nb::handle, nb::handle, nb::han
 
 void bind_pipeline(nb::module_& module) {
   nb::class_<Columns>(module, "Columns")
-      .def(nb::init<const NeighborSampler&, const std::vector<std::tuple<bool, int, nb::handle>>&,
-                    std::string_view>());
+      .def(nb::init<const NeighborSampler&, const std::vector<std::tuple<bool, int, TensorHandle>>&,
+                    std::string_view>(),
+           "sampler"_a, "columns"_a, "planning"_a);
   nb::class_<Sampling>(module, "Sampling")
-      .def_static("around_nodes", around_nodes)
-      .def_static("around_links", with_tensors(around_links))
-      .def("prepare_now", prepare_now);
-  nb::class_<Order>(module, "Order").def("take_within", take_within);
+      .def_static("around_nodes", around_nodes, "sampler"_a, "seeds"_a, "seed"_a, "number"_a)
+      .def_static("around_links", with_tensors(around_links), "sampler"_a, "sources"_a, "targets"_a,
+                  "times"_a, "seed"_a, "number"_a)
+      .def("prepare_now", prepare_now, "columns"_a, "rooms"_a);
+  nb::class_<Order>(module, "Order").def("take_within", take_within, "milliseconds"_a);
   nb::class_<Pipeline>(module, "Pipeline")
-      .def(nb::init<int, int>())
-      .def("submit", submit)
+      .def(nb::init<int, int>(), "most_threads"_a, "cores"_a)
+      .def("submit", submit, "sampling"_a, "columns"_a, "rooms"_a)
       .def("consumer_returns", &Pipeline::consumer_returns);
-  module.def("has_sources", has_sources, nb::arg("graph"), nb::arg("relation"), nb::arg("sources"),
-             nb::arg("drawn"), nb::arg("helpers").none());
-  module.def("gather_columns", gather_columns, nb::arg("columns"), nb::arg("helpers").none());
+  module.def("has_sources", has_sources, "graph"_a, "relation"_a, "sources"_a, "drawn"_a,
+             "helpers"_a.none());
+  module.def("gather_columns", gather_columns, "columns"_a, "helpers"_a.none());
 }
 
 }  // namespace edgewise::bindings

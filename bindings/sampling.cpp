@@ -9,7 +9,8 @@ namespace edgewise::bindings {
 namespace {
 
 using NodeArguments = std::tuple<std::int64_t, MaybeTensor>;
-using RelationArguments = std::tuple<int, int, nb::handle, nb::handle, MaybeTensor, MaybeTensor>;
+using RelationArguments =
+    std::tuple<int, int, TensorHandle, TensorHandle, MaybeTensor, MaybeTensor>;
 
 /// Views of any number of tensors, which stay valid for as long as this does.
 class Views {
@@ -52,12 +53,12 @@ std::int64_t count_edges_into(const SamplingGraph& graph, int relation, const Te
   return graph.count_edges_into(relation, indices(targets), executor);
 }
 
-nb::object list_edges_into(const SamplingGraph& graph, int relation, const Tensor& targets,
-                           std::string_view name) {
+nb::typed<nb::object, Tensor> list_edges_into(const SamplingGraph& graph, int relation,
+                                              const Tensor& targets, std::string_view name) {
   const auto part = parse<EdgePart, 3>(name, {"source", "target", "id"});
-  return new_tensors<1>([&](const auto& out, Executor& executor) {
+  return nb::object(new_tensors<1>([&](const auto& out, Executor& executor) {
     graph.list_edges_into(relation, indices(targets), part, out[0], executor);
-  })[0];
+  })[0]);
 }
 
 void new_sampler(NeighborSampler* self, const SamplingGraph& graph,
@@ -89,12 +90,16 @@ void new_link_sampler(LinkSampler* self, const NeighborSampler& sampler, int sou
 
 void bind_sampling(nb::module_& module) {
   nb::class_<SamplingGraph>(module, "SamplingGraph")
-      .def("__init__", new_graph)
-      .def("num_edges", &SamplingGraph::num_edges)
-      .def("count_edges_into", with_tensors(count_edges_into))
-      .def("list_edges_into", with_tensors(list_edges_into));
-  nb::class_<NeighborSampler>(module, "NeighborSampler").def("__init__", new_sampler);
-  nb::class_<LinkSampler>(module, "LinkSampler").def("__init__", new_link_sampler);
+      .def("__init__", new_graph, "node_types"_a, "relations"_a)
+      .def("num_edges", &SamplingGraph::num_edges, "relation"_a)
+      .def("count_edges_into", with_tensors(count_edges_into), "relation"_a, "targets"_a)
+      .def("list_edges_into", with_tensors(list_edges_into), "relation"_a, "targets"_a, "part"_a);
+  nb::class_<NeighborSampler>(module, "NeighborSampler")
+      .def("__init__", new_sampler, "graph"_a, "fanouts"_a, "replace"_a, "disjoint"_a,
+           "most_recent"_a, "labor"_a, "subgraph"_a, "mirrors"_a, "spares"_a, "numbers_by_place"_a);
+  nb::class_<LinkSampler>(module, "LinkSampler")
+      .def("__init__", new_link_sampler, "sampler"_a, "source_type"_a, "target_type"_a, "mode"_a,
+           "amount"_a, "source_weights"_a, "target_weights"_a);
 }
 
 }  // namespace edgewise::bindings

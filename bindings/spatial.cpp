@@ -9,18 +9,18 @@ Search search_of(std::int64_t most, double radius, bool cosine, std::string_view
 }
 
 template <auto Find>
-nb::list neighbors(const Tensor& x, const OptionalTensor& batch_x, const Tensor& y,
-                   const OptionalTensor& batch_y, std::int64_t most, double radius, bool cosine,
-                   std::string_view method) {
+TensorList neighbors(const Tensor& x, const OptionalTensor& batch_x, const Tensor& y,
+                     const OptionalTensor& batch_y, std::int64_t most, double radius, bool cosine,
+                     std::string_view method) {
   return new_tensors<1>([&](const auto& out, Executor& executor) {
     Find({input(x), indices(batch_x)}, {input(y), indices(batch_y)},
          search_of(most, radius, cosine, method), out[0], executor);
   });
 }
 
-nb::list graph(const Tensor& x, const OptionalTensor& batch, std::int64_t most, double radius,
-               bool cosine, std::string_view method, bool loops, bool outward,
-               const OptionalTensor& cells, const OptionalTensor& periodic) {
+TensorList graph(const Tensor& x, const OptionalTensor& batch, std::int64_t most, double radius,
+                 bool cosine, std::string_view method, bool loops, bool outward,
+                 const OptionalTensor& cells, const OptionalTensor& periodic) {
   return new_tensors<2>([&](const auto& out, Executor& executor) {
     const Points points = {input(x), indices(batch)};
     const Search search = search_of(most, radius, cosine, method);
@@ -30,17 +30,17 @@ nb::list graph(const Tensor& x, const OptionalTensor& batch, std::int64_t most, 
   });
 }
 
-nb::list farthest(const Tensor& x, const OptionalTensor& batch, const Tensor& counts,
-                  std::optional<std::uint64_t> seed) {
+TensorList farthest(const Tensor& x, const OptionalTensor& batch, const Tensor& counts,
+                    std::optional<std::uint64_t> seed) {
   return new_tensors<1>([&](const auto& out, Executor& executor) {
     farthest_points({input(x), indices(batch)}, span_of<std::int64_t>(counts), seed, out[0],
                     executor);
   });
 }
 
-nb::list voxels(const Tensor& x, const OptionalTensor& batch, const Tensor& size,
-                const OptionalTensor& start, const OptionalTensor& end, int difference_bits,
-                int quotient_bits) {
+TensorList voxels(const Tensor& x, const OptionalTensor& batch, const Tensor& size,
+                  const OptionalTensor& start, const OptionalTensor& end, int difference_bits,
+                  int quotient_bits) {
   return new_tensors<1>([&](const auto& out, Executor& executor) {
     voxel_ids({input(x), indices(batch)},
               {span_of<double>(size), span_of<double>(start), span_of<double>(end), difference_bits,
@@ -76,13 +76,20 @@ void weighting(const Tensor& index, const Tensor& x, const OptionalTensor& weigh
 }  // namespace
 
 void bind_spatial(nb::module_& module) {
-  module.def("find_neighbors", with_tensors(neighbors<find_neighbors>));
-  module.def("find_other_neighbors", with_tensors(neighbors<find_other_neighbors>));
-  module.def("neighbor_graph", with_tensors(graph));
-  module.def("farthest_points", with_tensors(farthest));
-  module.def("voxel_ids", with_tensors(voxels));
-  module.def("spline_basis", with_tensors(basis));
-  module.def("spline_weighting", with_tensors(weighting));
+  module.def("find_neighbors", with_tensors(neighbors<find_neighbors>), "x"_a, "batch_x"_a, "y"_a,
+             "batch_y"_a, "most"_a, "radius"_a, "cosine"_a, "method"_a);
+  module.def("find_other_neighbors", with_tensors(neighbors<find_other_neighbors>), "x"_a,
+             "batch_x"_a, "y"_a, "batch_y"_a, "most"_a, "radius"_a, "cosine"_a, "method"_a);
+  module.def("neighbor_graph", with_tensors(graph), "x"_a, "batch"_a, "most"_a, "radius"_a,
+             "cosine"_a, "method"_a, "loops"_a, "outward"_a, "cells"_a, "periodic"_a,
+             "The shifts are None without cells.");
+  module.def("farthest_points", with_tensors(farthest), "x"_a, "batch"_a, "counts"_a, "seed"_a);
+  module.def("voxel_ids", with_tensors(voxels), "x"_a, "batch"_a, "size"_a, "start"_a, "end"_a,
+             "difference_bits"_a, "quotient_bits"_a);
+  module.def("spline_basis", with_tensors(basis), "pseudo"_a, "sizes"_a, "is_open"_a, "degree"_a,
+             "grad"_a, "out"_a, "index"_a);
+  module.def("spline_weighting", with_tensors(weighting), "index"_a, "x"_a, "weight"_a, "basis"_a,
+             "messages"_a, "out"_a);
 }
 
 }  // namespace edgewise::bindings

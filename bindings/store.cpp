@@ -80,24 +80,30 @@ void bind_store(nb::module_& module) {
   nb::class_<NameTable>(module, "NameTable")
       .def(nb::init<>())
       .def("__len__", &NameTable::size)
-      .def("encode", encode)
+      .def("encode", encode, "text"_a, "ends"_a, "grows"_a, "numbers"_a)
       .def("contents", [](const NameTable& table) {
         return std::pair(nb::bytes(table.text().data(), table.text().size()),
                          nb::bytes(table.ends().data(), table.ends().size_bytes()));
       });
-  module.def("count_rows", [](const Edges& edges, const List<std::int64_t>& offsets) {
-    count_rows(edge_list(edges), all_of(offsets));
-  });
-  module.def("collect_rows", collect);
-  module.def("mapped_graph", mapped_graph);
-  module.def("stream_parts",
-             [](const List<const std::int64_t>& offsets, const List<const std::int32_t>& neighbors,
-                const List<const bool>& is_marked, int count, int passes,
-                const List<std::int32_t>& parts) {
-               const nb::gil_scoped_release released;
-               stream_parts(all_of(offsets), all_of(neighbors), all_of(is_marked), count, passes,
-                            all_of(parts));
-             });
+  module.def(
+      "count_rows",
+      [](const Edges& edges, const List<std::int64_t>& offsets) {
+        count_rows(edge_list(edges), all_of(offsets));
+      },
+      "edges"_a, "offsets"_a);
+  module.def("collect_rows", collect, "edges"_a, "first"_a, "offsets"_a, "sizes"_a, "merge"_a,
+             "sources"_a, "weights"_a);
+  module.def("mapped_graph", mapped_graph, "offsets"_a, "file"_a, "skipped"_a, "edges"_a);
+  module.def(
+      "stream_parts",
+      [](const List<const std::int64_t>& offsets, const List<const std::int32_t>& neighbors,
+         const List<const bool>& is_marked, int count, int passes,
+         const List<std::int32_t>& parts) {
+        const nb::gil_scoped_release released;
+        stream_parts(all_of(offsets), all_of(neighbors), all_of(is_marked), count, passes,
+                     all_of(parts));
+      },
+      "offsets"_a, "neighbors"_a, "is_marked"_a, "count"_a, "passes"_a, "parts"_a);
 }
 
 }  // namespace edgewise::bindings

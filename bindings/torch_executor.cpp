@@ -36,7 +36,8 @@ ThreadPool& own_pool() {
 
 }  // namespace
 
-const char* borrow_torch_threads(const char* library, nanobind::handle thread_count,
+const char* borrow_torch_threads(const char* library,
+                                 const nanobind::typed<nanobind::callable, int()>& thread_count,
                                  const char* preference) {
   get_thread_count = thread_count.inc_ref();
   torch_parallel_for = nullptr;

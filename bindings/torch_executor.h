@@ -9,7 +9,8 @@ namespace edgewise::bindings {
 
 /// Looks in the already loaded `library` for a way into torch's pool, and returns the way's name.
 /// `thread_count` is called for each op. `preference` skips the better ways, to test the others.
-const char* borrow_torch_threads(const char* library, nanobind::handle thread_count,
+const char* borrow_torch_threads(const char* library,
+                                 const nanobind::typed<nanobind::callable, int()>& thread_count,
                                  const char* preference);
 
 /// The executor of one call. It reads torch's thread count, then releases the GIL while it lives.

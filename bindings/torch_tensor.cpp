@@ -19,7 +19,8 @@ nb::handle make_capsule;
 
 }  // namespace
 
-bool connect_tensors(nb::handle to_dlpack, std::optional<nb::handle> table) {
+bool connect_tensors(const nb::typed<nb::callable, nb::capsule(Tensor)>& to_dlpack,
+                     std::optional<nb::typed<nb::handle, nb::capsule>> table) {
   constexpr const char* kName = "dlpack_exchange_api";
   make_capsule = to_dlpack.inc_ref();
   exchange_table = nullptr;

@@ -8,12 +8,28 @@
 #include <optional>
 
 namespace edgewise::bindings {
+class Tensor;
+}
+
+/// Only its name in signatures. `with_tensors` does the reading.
+template <>
+struct nanobind::detail::type_caster<edgewise::bindings::Tensor> {
+  // NOLINTNEXTLINE(readability-identifier-naming)
+  static constexpr auto Name = const_name("torch.Tensor");
+};
+
+namespace edgewise::bindings {
 
 namespace nb = nanobind;
+using namespace nb::literals;
+
+/// A tensor that is not yet read. Its type shows in the stub, and costs no check.
+using TensorHandle = nb::typed<nb::handle, Tensor>;
 
 /// `table` is torch's DLPack exchange table, which describes a tensor without allocating anything.
 /// If it is None or of an unknown version, `to_dlpack` makes a capsule instead. Returns which.
-bool connect_tensors(nb::handle to_dlpack, std::optional<nb::handle> table);
+bool connect_tensors(const nb::typed<nb::callable, nb::capsule(Tensor)>& to_dlpack,
+                     std::optional<nb::typed<nb::handle, nb::capsule>> table);
 
 /// A contiguous view of a CPU tensor, or of a copy if it is strided. Make and destroy it under the
 /// GIL, and keep the tensor alive meanwhile.
@@ -49,13 +65,13 @@ struct Incoming {
 
 template <>
 struct Incoming<const Tensor&> {
-  using Type = nb::handle;
+  using Type = TensorHandle;
   static Tensor convert(Type tensor) { return Tensor(tensor); }
 };
 
 template <>
 struct Incoming<const std::optional<Tensor>&> {
-  using Type = std::optional<nb::handle>;
+  using Type = std::optional<TensorHandle>;
   static std::optional<Tensor> convert(Type tensor) { return std::optional<Tensor>(tensor); }
 };
 

@@ -10,7 +10,7 @@
 namespace edgewise::bindings {
 namespace {
 
-nb::list weight_sums(const PatternArgument& edges, const Tensor& weights) {
+TensorList weight_sums(const PatternArgument& edges, const Tensor& weights) {
   return new_tensors<1>([&](const auto& out, Executor& executor) {
     accumulate_row_weights(*edges, span_of<double>(weights),
                            out[0].template allocate<double>(edges->size()), executor);
@@ -18,9 +18,10 @@ nb::list weight_sums(const PatternArgument& edges, const Tensor& weights) {
 }
 
 /// Each relation is a pattern, its weight sums and its edge ids. With a bias there is just one.
-nb::list walk(const std::vector<std::tuple<nb::tuple, MaybeTensor, MaybeTensor>>& given,
-              const Tensor& starts, std::int64_t length,
-              std::optional<std::tuple<double, double>> bias, std::uint64_t seed, bool with_edges) {
+TensorList walk(const std::vector<std::tuple<PatternHandle, MaybeTensor, MaybeTensor>>& given,
+                const Tensor& starts, std::int64_t length,
+                std::optional<std::tuple<double, double>> bias, std::uint64_t seed,
+                bool with_edges) {
   std::deque<PatternArgument> patterns;
   std::deque<OptionalTensor> lists;
   std::vector<Transitions> relations;
@@ -40,26 +41,26 @@ nb::list walk(const std::vector<std::tuple<nb::tuple, MaybeTensor, MaybeTensor>>
   });
 }
 
-nb::list within(const PatternArgument& graph, const Tensor& seeds, std::int64_t hops) {
+TensorList within(const PatternArgument& graph, const Tensor& seeds, std::int64_t hops) {
   return new_tensors<2>([&](const auto& out, Executor&) {
     nodes_within(*graph, indices(seeds), hops, out[0], out[1]);
   });
 }
 
-nb::list by_degree(const PatternArgument& graph, std::int64_t draws, std::uint64_t seed) {
+TensorList by_degree(const PatternArgument& graph, std::int64_t draws, std::uint64_t seed) {
   return new_tensors<1>(
       [&](const auto& out, Executor&) { draw_nodes_by_degree(*graph, draws, seed, out[0]); });
 }
 
-nb::list edge_ends(const PatternArgument& graph, const PatternArgument& transposed,
-                   std::int64_t draws, std::uint64_t seed) {
+TensorList edge_ends(const PatternArgument& graph, const PatternArgument& transposed,
+                     std::int64_t draws, std::uint64_t seed) {
   return new_tensors<1>([&](const auto& out, Executor&) {
     draw_edge_ends(*graph, *transposed, draws, seed, out[0]);
   });
 }
 
-nb::list egos(const PatternArgument& graph, const Tensor& seeds, std::int64_t depth,
-              std::int64_t fanout, bool replace, std::uint64_t seed) {
+TensorList egos(const PatternArgument& graph, const Tensor& seeds, std::int64_t depth,
+                std::int64_t fanout, bool replace, std::uint64_t seed) {
   return new_tensors<6>([&](const auto& out, Executor& executor) {
     ego_networks(*graph, indices(seeds), {depth, fanout, replace, seed},
                  {out[0], out[1], out[2], out[3], out[4], out[5]}, executor);
@@ -67,8 +68,8 @@ nb::list egos(const PatternArgument& graph, const Tensor& seeds, std::int64_t de
 }
 
 /// The nodes of each type, the sources, targets and positions of each relation, and any trees.
-nb::list exported(const TypedSample& sample) {
-  nb::list lists;
+TensorList exported(const TypedSample& sample) {
+  TensorList lists;
   const auto add = [&](const std::vector<std::int64_t>& list) {
     nb::object tensor;
     std::ranges::copy(list, result_in(tensor).allocate(std::ssize(list)));
@@ -82,9 +83,9 @@ nb::list exported(const TypedSample& sample) {
   return lists;
 }
 
-nb::list by_budget(
-    const std::vector<std::tuple<nb::handle, std::vector<std::int64_t>>>& given_types,
-    const std::vector<std::tuple<int, int, nb::tuple>>& given_relations, std::int64_t row_limit,
+TensorList by_budget(
+    const std::vector<std::tuple<TensorHandle, std::vector<std::int64_t>>>& given_types,
+    const std::vector<std::tuple<int, int, PatternHandle>>& given_relations, std::int64_t row_limit,
     std::uint64_t seed) {
   std::deque<Tensor> seeds;
   std::deque<PatternArgument> patterns;
@@ -105,14 +106,14 @@ nb::list by_budget(
   return exported(sample);
 }
 
-using PatternRelation = std::tuple<int, int, nb::tuple, std::vector<std::int64_t>, MaybeTensor,
+using PatternRelation = std::tuple<int, int, PatternHandle, std::vector<std::int64_t>, MaybeTensor,
                                    MaybeTensor, MaybeTensor>;
 
 /// The lists, and then the nodes and the edges of each hop.
-nb::tuple from_patterns(const std::vector<PatternRelation>& given_relations,
-                        const std::vector<std::tuple<int, nb::handle, MaybeTensor>>& given_seeds,
-                        int node_types, bool replace, bool disjoint, bool most_recent, bool induced,
-                        std::uint64_t seed) {
+nb::typed<nb::tuple, TensorList, TypedSample::Lists, TypedSample::Lists> from_patterns(
+    const std::vector<PatternRelation>& given_relations,
+    const std::vector<std::tuple<int, TensorHandle, MaybeTensor>>& given_seeds, int node_types,
+    bool replace, bool disjoint, bool most_recent, bool induced, std::uint64_t seed) {
   std::deque<OptionalTensor> held;
   std::deque<PatternArgument> patterns;
   std::vector<SampledRelation> relations;
@@ -141,21 +142,22 @@ nb::tuple from_patterns(const std::vector<PatternRelation>& given_relations,
   return nb::make_tuple(exported(sample), sample.nodes_per_hop, edges_per_hop);
 }
 
-nb::list some_entries(const Tensor& offsets, const Tensor& rows, std::int64_t count, double factor,
-                      std::uint64_t seed) {
+TensorList some_entries(const Tensor& offsets, const Tensor& rows, std::int64_t count,
+                        double factor, std::uint64_t seed) {
   return new_tensors<1>([&](const auto& out, Executor&) {
     sample_entries(span_of<std::int64_t>(offsets), indices(rows), count, factor, seed, out[0]);
   });
 }
 
-nb::list order(const PatternArgument& graph, bool by_bandwidth) {
+TensorList order(const PatternArgument& graph, bool by_bandwidth) {
   return new_tensors<1>([&](const auto& out, Executor& executor) {
     (by_bandwidth ? reverse_cuthill_mckee : locality_order)(
         *graph, out[0].allocate(graph->num_rows()), executor);
   });
 }
 
-nb::list matching(const PatternArgument& graph, const OptionalTensor& weights, std::uint64_t seed) {
+TensorList matching(const PatternArgument& graph, const OptionalTensor& weights,
+                    std::uint64_t seed) {
   return new_tensors<1>([&](const auto& out, Executor& executor) {
     match_greedily(*graph, span_of<double>(weights), seed, out[0].allocate(graph->num_rows()),
                    executor);
@@ -172,18 +174,24 @@ void fill_parts(const PatternArgument& graph, const OptionalTensor& weights, std
 }  // namespace
 
 void bind_traversal(nb::module_& module) {
-  module.def("accumulate_row_weights", with_tensors(weight_sums));
-  module.def("walk", with_tensors(walk));
-  module.def("nodes_within", with_tensors(within));
-  module.def("draw_nodes_by_degree", with_tensors(by_degree));
-  module.def("draw_edge_ends", with_tensors(edge_ends));
-  module.def("ego_networks", with_tensors(egos));
-  module.def("sample_by_budget", by_budget);
-  module.def("sample_patterns", from_patterns);
-  module.def("sample_entries", with_tensors(some_entries));
-  module.def("order_nodes", with_tensors(order));
-  module.def("match_greedily", with_tensors(matching));
-  module.def("fill_empty_parts", with_tensors(fill_parts));
+  module.def("accumulate_row_weights", with_tensors(weight_sums), "edges"_a, "weights"_a);
+  module.def("walk", with_tensors(walk), "relations"_a, "starts"_a, "length"_a, "bias"_a, "seed"_a,
+             "with_edges"_a, "The edges are None unless asked for.");
+  module.def("nodes_within", with_tensors(within), "graph"_a, "seeds"_a, "hops"_a);
+  module.def("draw_nodes_by_degree", with_tensors(by_degree), "graph"_a, "draws"_a, "seed"_a);
+  module.def("draw_edge_ends", with_tensors(edge_ends), "graph"_a, "transposed"_a, "draws"_a,
+             "seed"_a);
+  module.def("ego_networks", with_tensors(egos), "graph"_a, "seeds"_a, "depth"_a, "fanout"_a,
+             "replace"_a, "seed"_a);
+  module.def("sample_by_budget", by_budget, "types"_a, "relations"_a, "row_limit"_a, "seed"_a);
+  module.def("sample_patterns", from_patterns, "relations"_a, "seeds"_a, "node_types"_a,
+             "replace"_a, "disjoint"_a, "most_recent"_a, "induced"_a, "seed"_a);
+  module.def("sample_entries", with_tensors(some_entries), "ptr"_a, "rows"_a, "count"_a, "factor"_a,
+             "seed"_a);
+  module.def("order_nodes", with_tensors(order), "graph"_a, "by_bandwidth"_a);
+  module.def("match_greedily", with_tensors(matching), "graph"_a, "weights"_a, "seed"_a);
+  module.def("fill_empty_parts", with_tensors(fill_parts), "graph"_a, "weights"_a, "num_parts"_a,
+             "parts"_a);
 }
 
 }  // namespace edgewise::bindings

@@ -17,7 +17,7 @@ namespace edgewise::bindings {
 
 using OptionalTensor = std::optional<Tensor>;
 /// Likewise, but not yet read.
-using MaybeTensor = std::optional<nb::handle>;
+using MaybeTensor = std::optional<TensorHandle>;
 
 inline DType dtype_of(const Tensor& tensor) {
   const auto code = static_cast<nb::dlpack::dtype_code>(tensor.dtype().code);
