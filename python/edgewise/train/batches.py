@@ -102,6 +102,7 @@ class Batches:
             )
         loader, device = self._loaders[fanout], self._target.device
         loader.batch_sampler[:] = seeds
+        assert loader.generator is not None
         loader.generator.manual_seed(seed)
         batches = iter(loader)
         if self.features is not None and self._data.x is None:
