@@ -10,8 +10,10 @@ from cuda_peers import WIDTHS, race
 
 from edgewise.dispatch.devices import set_up
 from edgewise.graph import device_plans as plans
-from edgewise.ops.cuda import edges as cuda_edges
-from edgewise.ops.cuda import groups as cuda_groups
+from edgewise.graph.edges import Edges
+from edgewise.ops.reduce import cuda as reducing
+from edgewise.ops.reduce.groups import Groups
+from edgewise.ops.spmm.primitives import Spmm
 
 HEADER = Path(__file__).parents[1] / "src/kernels/cuda/tile_table.h"
 STEPS = (1, 2, 4, 8, 16, 32, 64)
@@ -26,13 +28,13 @@ def random_edges(count, degree, device):
 def best_shape(edges, nodes, width):
     """The one whose times for a segment sum and for SpMM have the least product."""
     x, src = (torch.rand(rows, width).to(edges.device) for rows in (nodes, edges.shape[1]))
-    ptr = plans.known(edges[1], nodes).segments[0]
+    ptr = plans.known(edges[1], nodes).segments.ptr
     shapes = [(False, steps) for steps in STEPS] + [(True, steps) for steps in STEPS if width <= 16]
     ops = (
-        partial(cuda_groups.reduce, src, ptr, True, 0, nodes, "sum"),
-        partial(cuda_edges.spmm, edges, nodes, nodes, False, x, None, "sum", *[None] * 5),
+        partial(reducing.reduce, src, Groups(ptr, by_ptr=True), nodes, "sum"),
+        Spmm(Edges(edges, nodes, nodes), x).cuda,
     )
-    first, second = (race({s: partial(op, shape=s) for s in shapes}, edges.device) for op in ops)
+    first, second = (race({s: partial(op, tile=s) for s in shapes}, edges.device) for op in ops)
     is_parallel, steps = min(shapes, key=lambda shape: first[shape][0] * second[shape][0])
     return -steps if is_parallel else steps
 
@@ -48,7 +50,7 @@ def widest_for_atomics(count, device):
 
     def scatter(src, is_atomic):
         with patch.object(plans, "takes_atomics", lambda *_: is_atomic):
-            return cuda_groups.reduce(src, edges[1], False, 0, nodes, "sum")
+            return reducing.reduce(src, Groups(edges[1]), nodes, "sum")
 
     for width in WIDTHS:
         src = torch.rand(count, width).to(device)

@@ -136,9 +136,9 @@ def __dir__() -> list[str]:
 
 def _register_operators() -> None:
     """Exported programs name `torch.ops.edgewise.*`, and expect them after `import edgewise`."""
-    for module in _NAMES_BY_MODULE:
-        if module.startswith("ops."):
-            _import(f"edgewise.{module}")
+    from edgewise.ops import register_all
+
+    register_all()
 
 
 if _compat.PYG not in _sys.modules:  # Any later import of it works, also after one that failed.

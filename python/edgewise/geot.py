@@ -1,6 +1,6 @@
 """The interface of GeoT (Yu et al., arXiv:2404.03019), with every reduction and with gradients.
 
-As in GeoT, a result has one more row than the largest destination index.
+As in GeoT, a result has one more row than the largest target index.
 """
 
 import torch

@@ -9,17 +9,38 @@ import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from importlib import metadata
-from typing import Any
+from typing import TypedDict
 
 import torch
 
 from edgewise import __version__, standins
 from edgewise.dispatch.devices import DeviceError
 from edgewise.dispatch.runtime import instruction_set
-from edgewise.doctor.examination import CHECKS, TRAININGS
+from edgewise.doctor.examination import CHECKS, TRAININGS, Answer
 
 _SECONDS_FOR_A_CHECK = 600
 _PACKAGES = ("torch_geometric", "pymetis", "torch_xla", "habana_torch_plugin")
+
+
+class _Row(TypedDict):
+    check: str
+    mode: str
+    route: str
+    error: float | None
+    verdict: str
+    detail: str
+    remedy: str
+
+
+class _Report(TypedDict, total=False):
+    versions: dict[str, str]
+    instruction_set: str
+    threads: int
+    packages: dict[str, str]
+    device: str
+    problem: str | None
+    checks: list[_Row]
+    compile_backend: str
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -60,7 +81,7 @@ def _state_of(package: str) -> str:
     return f"{state}; `edgewise run` and `edgewise link` shadow it with the stand-in"
 
 
-def _answers(arguments: argparse.Namespace, first: int, last: int) -> Iterator[dict[str, Any]]:
+def _answers(arguments: argparse.Namespace, first: int, last: int) -> Iterator[Answer]:
     """The child's answers, and then how it ended."""
     command = [
         sys.executable,
@@ -89,21 +110,33 @@ def _answers(arguments: argparse.Namespace, first: int, last: int) -> Iterator[d
             child.kill()
 
 
-def _remedy(row: dict[str, Any]) -> str:
-    if row["verdict"] == "ok":
+def _remedy(check: str, mode: str, answer: Answer) -> str:
+    if answer["verdict"] == "ok":
         return ""
-    if row["verdict"] == "rerouted":
-        return f"Results are right on the {row['route']} route. Report the fault to the vendor."
-    if row["mode"] == "compiled":
+    if answer["verdict"] == "rerouted":
+        return f"Results are right on the {answer['route']} route. Report the fault to the vendor."
+    if mode == "compiled":
         return "Do not compile this on the device; if its eager check passed, use that."
-    if row["check"] == "Node2Vec":
+    if check == "Node2Vec":
         return "Keep embedding tables on the CPU, and move only the rows that they give."
-    if row["check"] in TRAININGS:
+    if check in TRAININGS:
         return "Find the layer with edgewise.compare, and run it on the CPU."
     return "Set EDGEWISE_ROUTE=host. If that fails too, copies to the device are at fault."
 
 
-def _examine(arguments: argparse.Namespace, report: dict[str, Any]) -> None:
+def _row(check: str, mode: str, answer: Answer) -> _Row:
+    return _Row(
+        check=check,
+        mode=mode,
+        route=answer.get("route", ""),
+        error=answer.get("error"),
+        verdict=answer["verdict"],
+        detail=answer["detail"],
+        remedy=_remedy(check, mode, answer),
+    )
+
+
+def _examine(arguments: argparse.Namespace, report: _Report) -> None:
     rows = report["checks"]
     count = sum(mode == "eager" for _, mode in CHECKS) if arguments.eager_only else len(CHECKS)
     while len(rows) < count:
@@ -115,11 +148,10 @@ def _examine(arguments: argparse.Namespace, report: dict[str, Any]) -> None:
             )
         report["compile_backend"] = greeting["backend"]
         for (name, mode), answer in zip(CHECKS[len(rows) : count], answers, strict=False):
-            row = {"check": name, "mode": mode, "route": "", "error": None, **answer}
-            rows.append({**row, "remedy": _remedy(row)})
+            rows.append(_row(name, mode, answer))
 
 
-def _print(report: dict[str, Any]) -> None:
+def _print(report: _Report) -> None:
     print(", ".join(f"{name} {version}" for name, version in report["versions"].items()))
     print(f"CPU kernels: {report['instruction_set']}, threads: {report['threads']}")
     for name, state in report["packages"].items():
@@ -129,16 +161,16 @@ def _print(report: dict[str, Any]) -> None:
     if not report["checks"]:
         return
     print(f"\nOn {report['device']}, compiling with {report['compile_backend']}:")
-    print(f"{'check':16}{'mode':10}{'route':10}{'error':10}verdict")
+    print(f"{'check':18}{'mode':10}{'route':10}{'error':10}verdict")
     for row in report["checks"]:
         error = "" if row["error"] is None else f"{row['error']:.1e}"
-        print(f"{row['check']:16}{row['mode']:10}{row['route']:10}{error:10}{row['verdict']}")
+        print(f"{row['check']:18}{row['mode']:10}{row['route']:10}{error:10}{row['verdict']}")
         for line in filter(None, (row["detail"], row["remedy"])):
             print(f"    {line}")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    report: dict[str, Any] = {
+    report: _Report = {
         "versions": _versions(),
         "instruction_set": instruction_set(),
         "threads": torch.get_num_threads(),

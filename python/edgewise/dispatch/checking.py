@@ -1,19 +1,42 @@
-"""Comparing a device's values and gradients with the CPU's."""
+"""Comparing a device's values and gradients with the CPU's, on an op's sample."""
 
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from math import inf
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from edgewise.dispatch import routes
-from edgewise.dispatch.routes import Choice
-from edgewise.ops.cases import CASES, inputs_of
+from edgewise.dispatch.op import OPS
+from edgewise.dispatch.samples import SAMPLES
+
+Function = Callable[..., list[Tensor]]
 
 # Loose enough for devices that multiply matrices in bfloat16 or TF32.
 TOLERANCE = 2e-2
-_CHUNKED = ("spmm", "sddmm", "attention", "rectified_sum", "spline_weighting")
+
+
+class Choice(NamedTuple):
+    route: str
+    error: float = 0.0
+    faults: tuple[str, ...] = ()
+
+
+class Errors(NamedTuple):
+    values: float
+    gradients: float
+
+
+class _Trial(threading.local):
+    """What holds in the thread of a check."""
+
+    route: str | None = None
+    is_chunked = False
+
+
+trial = _Trial()
 
 
 def departure(actual: Tensor, expected: Tensor) -> float:
@@ -38,21 +61,24 @@ def pull_evenly(outputs: Sequence[Tensor]) -> Tensor:
     return sum(terms[1:], terms[0]) if terms else torch.zeros(())
 
 
-def _results(op: str, device: torch.device, run: Callable[..., list[Tensor]]) -> list[list[Tensor]]:
-    inputs = [x.to(device) for x in inputs_of(CASES[op])]
-    floats = [x.requires_grad_() for x in inputs[2:]]
-    outputs = run(*inputs)
-    return [outputs, list(torch.autograd.grad(pull_evenly(outputs), floats)) if floats else []]
+def _results(
+    op: str, device: torch.device, wrap: Callable[[Function], Function] | None = None
+) -> tuple[Sequence[Tensor], Sequence[Tensor]]:
+    sample, generator = SAMPLES[op], torch.Generator().manual_seed(0)
+    # Quarters add up exactly, so there are ties, and the same ones on every device.
+    drawn = (torch.randint(-4, 5, shape, generator=generator) / 4 for shape in sample.shapes)
+    floats = [x.float().to(device).requires_grad_() for x in drawn]
+    run = sample.on(device)
+    outputs = (run if wrap is None else wrap(run))(*floats)
+    return outputs, torch.autograd.grad(pull_evenly(outputs), floats) if floats else ()
 
 
 def errors_of(
-    op: str, device: torch.device, wrap: Callable[..., Callable[..., list[Tensor]]] | None = None
-) -> list[float]:
-    """Of the values, and of the gradients."""
-    run = CASES[op].run
-    expected = _results(op, torch.device("cpu"), run)
-    actual = _results(op, device, run if wrap is None else wrap(run))
-    return [max(map(departure, *pair), default=0.0) for pair in zip(actual, expected, strict=True)]
+    op: str, device: torch.device, wrap: Callable[[Function], Function] | None = None
+) -> Errors:
+    expected, actual = _results(op, torch.device("cpu")), _results(op, device, wrap)
+    pairs = zip(actual, expected, strict=True)
+    return Errors(*(max(map(departure, *pair), default=0.0) for pair in pairs))
 
 
 def _is_out_of_memory(error: Exception) -> bool:
@@ -62,27 +88,27 @@ def _is_out_of_memory(error: Exception) -> bool:
 
 
 def _try_route(op: str, device: torch.device, route: str) -> tuple[float, str | None]:
-    routes.trial.route, errors = route, []
+    trial.route, errors = route, []
     try:
-        for routes.trial.is_chunked in (False, True) if op in _CHUNKED else (False,):
+        for trial.is_chunked in (False, True) if OPS[op].is_chunked else (False,):
             errors.append(errors_of(op, device))
     except Exception as error:
         if _is_out_of_memory(error):
             raise
         return inf, f"the {route} one raised {type(error).__name__}: {str(error).strip()[:200]}"
-    values, gradients = map(max, zip(*errors, strict=True))
-    for name, size in (("values", values), ("gradients", gradients)):
+    worst = Errors(*map(max, zip(*errors, strict=True)))
+    for name, size in worst._asdict().items():
         if size > TOLERANCE:
             return size, f"the {route} one's {name} were off by {size:.0%}"
-    return max(values, gradients), None
+    return max(worst), None
 
 
-def _choose(op: str, device: torch.device) -> Choice:
+def _choose(op: str, device: torch.device, candidates: Sequence[str]) -> Choice:
     # An error that the caller's earlier work has left on the device is raised here, as theirs.
     (torch.ones(1, device="cpu").to(device) + 1).cpu()
     faults: list[str] = []
     with torch.autograd.set_multithreading_enabled(False):
-        for route in routes.candidates(op, device.type):
+        for route in candidates:
             error, fault = _try_route(op, device, route)
             if fault is None:
                 return Choice(route, error, tuple(faults))
@@ -90,9 +116,10 @@ def _choose(op: str, device: torch.device) -> Choice:
     return Choice("host", error, tuple(faults))
 
 
-def choose(op: str, device: torch.device) -> Choice:
-    if op not in CASES:  # It serves only the host route.
-        return Choice("host")
+def choose(op: str, device: torch.device, candidates: Sequence[str]) -> Choice:
+    """The first route that agrees with the CPU."""
+    if op not in SAMPLES:
+        raise NotImplementedError(f"{op} has no sample, so its route on {device} cannot be checked")
     # A new thread has none of the caller's modes, such as autocast or checkpointing.
     with ThreadPoolExecutor(1) as thread:
-        return thread.submit(_choose, op, device).result()
+        return thread.submit(_choose, op, device, candidates).result()

@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Collection, Sequence
 from numbers import Real
-from typing import Any
+from typing import SupportsIndex
 
 import torch
 from torch import Tensor
@@ -12,19 +12,22 @@ from edgewise import _native
 from edgewise.dispatch.dtypes import FLOAT_DTYPES, INDEX_DTYPES, VALUE_DTYPES
 from edgewise.dispatch.modes import is_eager_cpu
 
+Selection = Tensor | Sequence[int] | int
+
 _FLOWS = ("source_to_target", "target_to_source")
 _REDUCE_ALIASES = {"add": "sum", "amin": "min", "amax": "max", "prod": "mul"}
 
 
-def _check_dense(op: str, name: str, value: Any) -> None:
+def _dense(op: str, name: str, value: object) -> Tensor:
     if not isinstance(value, Tensor):
         raise TypeError(f"{op}: {name} is a {type(value).__name__}, but it must be a tensor")
     if value.layout != torch.strided:
         raise TypeError(f"{op}: {name} has the layout {value.layout}, but it must be dense")
+    return value
 
 
 def check_values(op: str, name: str, value: Tensor, *, floating: bool = False) -> None:
-    _check_dense(op, name, value)
+    _dense(op, name, value)
     if value.dtype not in (FLOAT_DTYPES if floating else VALUE_DTYPES):
         wanted = "a float of 16, 32 or 64 bits" + ("" if floating else ", or an integer")
         raise TypeError(f"{op}: {name} is {value.dtype}, but it must be {wanted}")
@@ -48,7 +51,7 @@ def check_operand(
 
 
 def as_index(op: str, name: str, value: Tensor, ndim: int | None = None) -> Tensor:
-    _check_dense(op, name, value)
+    _dense(op, name, value)
     if value.dtype not in INDEX_DTYPES:
         raise TypeError(f"{op}: {name} is {value.dtype}, but it must be int32 or int64")
     if ndim is not None and value.ndim != ndim:
@@ -66,12 +69,12 @@ def as_edge_index(op: str, value: Tensor) -> Tensor:
     return edge_index
 
 
-def as_selection(op: str, name: str, value: Any, count: int, beside: Tensor) -> Tensor:
+def as_selection(op: str, name: str, value: Selection, count: int, beside: Tensor) -> Tensor:
     """Indices, given as a tensor, a list, one integer, or a mask of `count` entries."""
     if isinstance(value, (int, list, tuple, range)):
         is_empty = not isinstance(value, int) and not value
         value = torch.tensor(value, dtype=torch.int64 if is_empty else None, device=beside.device)
-    _check_dense(op, name, value)
+    value = _dense(op, name, value)
     if value.dtype == torch.bool:
         if value.shape != (count,):
             raise ValueError(f"{op}: the mask {name} is {list(value.shape)}, but must be [{count}]")
@@ -90,7 +93,7 @@ def check_device(op: str, name: str, tensor: Tensor, other_name: str, other: Ten
         )
 
 
-def as_integer(op: str, name: str, value: Any) -> int:
+def as_integer(op: str, name: str, value: SupportsIndex) -> int:
     if isinstance(value, (int, torch.SymInt)):
         return value  # type: ignore[return-value]
     try:
@@ -99,7 +102,7 @@ def as_integer(op: str, name: str, value: Any) -> int:
         raise TypeError(f"{op}: {name} is {value!r}, but it must be an integer") from None
 
 
-def as_size(op: str, name: str, value: Any) -> int:
+def as_size(op: str, name: str, value: SupportsIndex) -> int:
     size = as_integer(op, name, value)
     if size < 0:
         raise ValueError(f"{op}: {name} is {size}, but it must not be negative")
@@ -108,13 +111,13 @@ def as_size(op: str, name: str, value: Any) -> int:
     return size
 
 
-def as_number(op: str, name: str, value: Any) -> float:
+def as_number(op: str, name: str, value: object) -> float:
     if not isinstance(value, (Real, Tensor, torch.SymFloat, torch.SymInt)):
         raise TypeError(f"{op}: {name} is {value!r}, but it must be a number")
     return float(value)
 
 
-def as_dim(op: str, value: Any, ndim: int) -> int:
+def as_dim(op: str, value: int, ndim: int) -> int:
     dim = as_integer(op, "dim", value)
     if not -ndim <= dim < ndim:
         raise ValueError(f"{op}: dim is {dim}, but src has {ndim} dimensions")
@@ -145,7 +148,7 @@ def count_from(index: Tensor) -> int:
         return max(_native.index_range(index)[1] + 1, 0)
     if index.numel() == 0:
         return 0
-    count: Any = (index.max().long() + 1).clamp(min=0).item()
+    count: int = (index.max().long() + 1).clamp(min=0).item()  # type: ignore[assignment]
     torch._check(count >= 0)
     return count
 

@@ -3,7 +3,7 @@
 import importlib
 from collections.abc import Callable
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict
 
 import torch
 from torch import Tensor
@@ -23,10 +23,15 @@ class DeviceError(CommandError):
     pass
 
 
+class LoaderOptions(TypedDict, total=False):
+    device: torch.device
+    pad: bool
+
+
 class Target(NamedTuple):
     device: torch.device
     # Ends the graph that a lazy device has been recording.
-    mark_step: Callable[[], Any] | None = None
+    mark_step: Callable[[], object] | None = None
 
     @property
     def compile_backend(self) -> str:
@@ -36,7 +41,7 @@ class Target(NamedTuple):
         # Dummy nodes would enter the statistics of batch normalisation.
         return self.mark_step is not None and model not in ("gin", "sage-ri")
 
-    def loader_options(self, model: str | None = None) -> dict[str, Any]:
+    def loader_options(self, model: str | None = None) -> LoaderOptions:
         return {} if self.device.type == "cpu" else {"device": self.device, "pad": self.pads(model)}
 
     def train_step(self, loss: Tensor, optimizer: torch.optim.Optimizer) -> None:
@@ -49,7 +54,7 @@ class Target(NamedTuple):
 
 
 @cache
-def _load(kind: str) -> Callable[[], Any] | None:
+def _load(kind: str) -> Callable[[], object] | None:
     if kind == "hpu":
         return importlib.import_module("habana_frameworks.torch.core").mark_step
     if kind == "xla":

@@ -1,7 +1,7 @@
 """Ops that have no derivative, and run on the CPU wherever their tensors are."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -9,93 +9,90 @@ from torch.compiler import is_compiling
 
 from edgewise.dispatch import modes
 from edgewise.dispatch.checks import in_the_name_of
+from edgewise.dispatch.modes import mapped, moved
+from edgewise.dispatch.op import Op
+from edgewise.dispatch.operands import traced_values
+
+Result = TypeVar("Result", covariant=True)
+Found = TypeVar("Found")
 
 _REFUSALS = (IndexError, MemoryError, TypeError, ValueError)
 
 
-def _tensors_in(args: Any) -> list[Tensor]:
+def _tensors_in(values: Iterable[object]) -> list[Tensor]:
     found = []
-    for arg in args:
-        if isinstance(arg, Tensor):
-            found.append(arg)
-        elif isinstance(arg, (list, tuple)):
-            found += _tensors_in(arg)
+    for value in values:
+        if isinstance(value, Tensor):
+            found.append(value)
+        elif isinstance(value, (list, tuple)):
+            found += _tensors_in(value)
     return found
 
 
-def _are_plain(args: Any) -> bool:
-    for arg in args:
-        if isinstance(arg, Tensor):
-            if not modes.has_plain_memory(arg):
+def _are_plain(values: Iterable[object]) -> bool:
+    for value in values:
+        if isinstance(value, Tensor):
+            if not modes.has_plain_memory(value):
                 return False
-        elif type(arg) is list and not _are_plain(arg):
+        elif type(value) is list and not _are_plain(value):
             return False
     return True
 
 
-def _mapped(function: Callable[[Tensor], Tensor], value: Any) -> Any:
-    if isinstance(value, (list, tuple)):
-        return type(value)([_mapped(function, item) for item in value])
-    return function(value) if isinstance(value, Tensor) else value
-
-
-def _device_of(args: Any) -> torch.device:
-    devices = (tensor.device for tensor in _tensors_in(args))
+def _device_of(values: Iterable[object]) -> torch.device:
+    devices = (tensor.device for tensor in _tensors_in(values))
     return next((device for device in devices if device.type != "cpu"), torch.device("cpu"))
 
 
-def unknown_size() -> Any:
+def unknown_size() -> int:
     """For a fake kernel: a size that depends on the data."""
-    return torch.library.get_ctx().new_dynamic_size()
+    return torch.library.get_ctx().new_dynamic_size()  # type: ignore[return-value]
 
 
-def integers(*shape: Any, dtype: torch.dtype = torch.int64) -> Tensor:
+def integers(*shape: int, dtype: torch.dtype = torch.int64) -> Tensor:
     """For a fake kernel."""
     return torch.empty(shape, dtype=dtype, device="cpu")
 
 
-class HostOp:
-    """It is called with the name that errors should carry, and then the arguments of `native`.
+class HostOp(Op[Result]):
+    """`native` and `allocate` give CPU tensors. They go to the operands' other device, if any."""
 
-    `native` and `fake` return CPU tensors. The results go to the arguments' other device, if any.
-    """
+    op: str  # the name that errors carry
 
-    def __init__(
-        self, name: str, schema: str, native: Callable[..., Any], fake: Callable[..., Any]
-    ) -> None:
-        def run(op: str, *args: Any) -> Any:
-            try:
-                return native(*args)
-            except _REFUSALS as error:
-                raise in_the_name_of(op, error) from None
-
-        def copied(op: str, *args: Any) -> Any:
-            device = _device_of(args)
-            return _mapped(lambda out: out.to(device), run(op, *_mapped(Tensor.cpu, args)))
-
-        def faked(op: str, *args: Any) -> Any:
-            device = _device_of(args)
-            return _mapped(lambda out: out.to(device), fake(*args))
-
-        self.run, self.copied = run, copied
-        definition = torch.library.custom_op(
-            f"edgewise::{name}", copied, mutates_args=(), schema=f"(str op, {schema[1:]}"
-        )
-        definition.register_fake(faked)
-        self.registered = getattr(torch.ops.edgewise, name).default
-
-    def __call__(self, op: str, *args: Any) -> Any:
+    def run(self) -> Result:
         if not is_compiling() and not modes.is_intercepted():
-            if _are_plain(args):
-                return self.run(op, *args)
-            if any(not tensor.is_cpu and modes.has_data(tensor) for tensor in _tensors_in(args)):
-                return self.copied(op, *_mapped(Tensor.detach, args))
-        return self.registered(op, *_mapped(Tensor.detach, args))
+            values = self.operands.flat(self)
+            if _are_plain(values):
+                return self._checked()
+            if any(not x.is_cpu and modes.has_data(x) for x in _tensors_in(values)):
+                return self._on_copies(*mapped(Tensor.detach, values))
+        arguments = mapped(Tensor.detach, traced_values(self, self.paths))
+        return type(self).registered(*arguments)  # type: ignore[return-value]
+
+    def _checked(self) -> Result:
+        try:
+            return self.native()
+        except _REFUSALS as error:
+            raise in_the_name_of(self.op, error) from None
+
+    @classmethod
+    def _on_copies(cls, *values: object) -> Result:
+        call = cls.operands.restored(cls, mapped(Tensor.cpu, values))
+        return moved(call._checked(), _device_of(values))
+
+    @classmethod
+    def _register(cls, schema: str) -> None:
+        definition = torch.library.custom_op(
+            f"edgewise::{cls.name}", cls._on_copies, mutates_args=(), schema=schema
+        )
+        definition.register_fake(
+            lambda *values: moved(cls.operands.restored(cls, values).allocate(), _device_of(values))
+        )
 
 
-def on_cpu(function: Callable[..., Any], *args: Any) -> Any:
-    """`function(*args)` on CPU copies, with gradients flowing through the copies."""
-    device = _device_of(args)
+def on_cpu(function: Callable[..., Found], *arguments: object) -> Found:
+    """`function(*arguments)` on CPU copies, with gradients flowing through the copies."""
+    device = _device_of(arguments)
     if device.type == "cpu":
-        return function(*args)
-    return _mapped(lambda out: out.to(device), function(*_mapped(Tensor.cpu, args)))
+        return function(*arguments)
+    return moved(function(*mapped(Tensor.cpu, arguments)), device)

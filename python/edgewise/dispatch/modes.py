@@ -1,6 +1,7 @@
 """Whether the core may read a tensor now, or something records, fakes or transforms the call."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -16,6 +17,8 @@ from torch.compiler import is_compiling
 
 from edgewise.compat import constant_when_compiled
 from edgewise.dispatch.dtypes import FLOAT_DTYPES, INDEX_DTYPES
+
+Nested = TypeVar("Nested")
 
 _PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 
@@ -56,7 +59,7 @@ def is_eager_cpu(tensor: Tensor) -> bool:
     return not is_compiling() and not is_intercepted() and has_plain_memory(tensor)
 
 
-def skips_dispatch(values: Any, index: Any = None) -> bool:
+def skips_dispatch(values: Tensor, index: Tensor | None = None) -> bool:
     """Whether a call on these floats, and this 1-D index, can go straight to the core.
 
     On a graph the size of Cora the general path would take longer than the kernel.
@@ -82,3 +85,16 @@ def version_of(tensor: Tensor) -> int:
 def writable(result: Tensor) -> Tensor:
     """For a result that the backward pass reads, and that the caller may change in place."""
     return result.clone() if result.requires_grad else result
+
+
+def mapped(function: Callable[[Tensor], Tensor], value: Nested) -> Nested:
+    """With `function` applied to each tensor, in tuples and lists too."""
+    if isinstance(value, (list, tuple)):
+        items = [mapped(function, item) for item in value]
+        is_named = hasattr(type(value), "_fields")
+        return type(value)(*items) if is_named else type(value)(items)  # type: ignore[return-value]
+    return function(value) if isinstance(value, Tensor) else value  # type: ignore[return-value]
+
+
+def moved(value: Nested, device: torch.device) -> Nested:
+    return mapped(lambda tensor: tensor.to(device), value)

@@ -1,152 +1,198 @@
-"""Chooses, for each call, between the C++ kernel, its registered op and its portable form."""
+"""Ops with a derivative and several forms, and the choice of one for each call."""
 
-from collections.abc import Callable
-from functools import partial
-from typing import Any, Generic, ParamSpec, TypeVar
+from collections.abc import Callable, Container, Mapping, Sequence
+from typing import Any, ClassVar, TypeVar, cast
 
 import torch
 from torch import Tensor
 from torch.compiler import is_compiling
+from typing_extensions import Self
 
 from edgewise.dispatch import modes, routes
-from edgewise.dispatch.modes import has_data, is_intercepted, is_transformed
+from edgewise.dispatch.composite import with_gradients_of
+from edgewise.dispatch.op import Op
+from edgewise.dispatch.operands import traced_values
 
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
-
-
-def is_eager_on_kernels(op: str, tensor: Tensor) -> bool:
-    """Whether the CUDA kernels may read the tensor now, for this op."""
-    is_eager = not is_compiling() and not is_intercepted()
-    return is_eager and modes.has_device_memory(tensor) and routes.is_native(op, tensor.device)
+Result = TypeVar("Result", covariant=True)
+# The operands that need a gradient, with their shapes; and the gradients found. Both go by name.
+Wanted = Mapping[str, torch.Size]
+Gradients = Mapping[str, Tensor | None]
 
 
-class _WithGradientsOf(torch.autograd.Function):
-    """The results of `compute()`, whose gradients go to another form's results."""
+class Primitive(Op[Result]):
+    """A subclass gives `allocate`, `native` and `portable`, and any others that it can better.
 
-    @staticmethod
-    def forward(ctx: Any, compute: Callable[[], Result], *_: Tensor) -> Result:
-        ctx.set_materialize_grads(False)
-        return compute()
-
-    @staticmethod
-    def backward(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
-        return None, *grads
-
-
-class Primitive(Generic[Arguments, Result]):
-    """One op in all its forms, each taking the same arguments.
-
-    `allocate` makes the outputs, and so is the fake kernel too. `save` and `backward` use
-    differentiable ops. Without them, a gradient comes from the portable form.
-    `on_device` replaces that form in eager calls off the CPU. `cuda` is the form on the CUDA
-    kernels, and a test of whether they take these arguments.
+    Without `gradients`, they come from the portable form.
     """
 
-    def __init__(
-        self,
-        name: str,
-        schema: str,
-        *,
-        native: Callable[Arguments, Result],
-        allocate: Callable[..., Result],
-        portable: Callable[..., Result],
-        save: Callable[..., None] | None = None,
-        backward: Callable[..., Any] | None = None,
-        on_device: Callable[..., Result] | None = None,
-        cuda: tuple[Callable[..., Result], Callable[..., bool]] | None = None,
-    ) -> None:
-        self.name, self.on_device = name, on_device or portable
-        self.native: Callable[..., Result] = native
-        self.portable = portable
-        self.has_derivative = backward is not None
-        definition = torch.library.custom_op(
-            f"edgewise::{name}", native, mutates_args=(), device_types="cpu", schema=schema
-        )
-        definition.register_fake(allocate)
-        self.registered = getattr(torch.ops.edgewise, name).default
-        if save is not None and backward is not None:
-            definition.register_autograd(backward, setup_context=save)
-            self.differentiable = with_derivative(name, native, save, backward)
-        self.cuda = cuda
-        if cuda is not None:
-            kernel, applies = cuda
-            definition.register_kernel(
-                "cuda", lambda *args: (kernel if applies(*args) else portable)(*args)
-            )
-            if save is not None and backward is not None:
-                self.differentiable_on_cuda = with_derivative(name, kernel, save, backward)
+    has_derivative: ClassVar[bool]
+    _apply: ClassVar[Callable[..., Any]]
 
-    def __call__(self, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        if is_compiling() or is_intercepted():
-            return self._call_intercepted(*args)
-        needs_grad = False
-        for arg in args:
-            if isinstance(arg, Tensor):
-                if not modes.has_plain_memory(arg):
-                    return self._call_elsewhere(self.on_device, args)
-                needs_grad = needs_grad or arg.requires_grad
+    def portable(self) -> Result:
+        """In plain torch ops, for other devices, `torch.func` and tensor subclasses."""
+        raise NotImplementedError
+
+    def on_device(self) -> Result:
+        """What replaces the portable form in eager calls off the CPU. It may work in chunks."""
+        return self.portable()
+
+    def fits_cuda(self) -> bool:
+        """Whether the CUDA kernels take these operands."""
+        return False
+
+    def cuda(self) -> Result:
+        raise NotImplementedError
+
+    def unread(self) -> Container[str]:
+        """The operands that `gradients` does not read. It finds None there."""
+        return ()
+
+    def kept(self, output: Any) -> Sequence[Tensor]:
+        """What `gradients` reads of the output."""
+        return ()
+
+    def gradients(self, grad: Any, wanted: Wanted, kept: Sequence[Tensor]) -> Gradients:
+        """`grad` has the form of the output. It must use differentiable ops."""
+        raise NotImplementedError
+
+    def run(self) -> Result:
+        if is_compiling() or modes.is_intercepted():
+            return self._run_intercepted()
+        tensors, needs_grad = self.operands.tensors(self), False
+        for tensor in tensors:
+            if tensor is not None:
+                if not modes.has_plain_memory(tensor):
+                    return self._run_elsewhere(is_eager=True)
+                needs_grad = needs_grad or tensor.requires_grad
         if not (needs_grad and torch.is_grad_enabled()):
-            return self.native(*args)
+            return self.native()
         if self.has_derivative:
-            return self.differentiable(*args)
+            return self._apply(self, self.native, *tensors)
         # Most such ops are backward passes, whose values must not depend on `create_graph`.
-        form = self.portable(*args)
-        parts = [form] if isinstance(form, Tensor) else form
-        return _WithGradientsOf.apply(partial(self.native, *args), *parts)  # type: ignore
+        return with_gradients_of(self.portable(), self.native)
 
-    def _call_intercepted(self, *args: Any) -> Result:
-        tensors = [arg for arg in args if isinstance(arg, Tensor)]
-        needs_grad = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
-        if not all(tensor.device.type == "cpu" for tensor in tensors):
-            is_eager = not (is_compiling() or is_transformed() or torch.jit.is_tracing())
-            return self._call_elsewhere(self.on_device if is_eager else self.portable, args)
-        if is_transformed() or torch.jit.is_tracing() or (needs_grad and not self.has_derivative):
-            return self.portable(*args)
-        return self.registered(*args)
+    def recorded(self, form: Callable[[], Result]) -> Result:
+        """The results of a form that records no gradients, with those of `gradients`."""
+        return self._apply(self, form, *self.operands.tensors(self))
 
-    def _form_on_cuda(self, args: tuple[Any, ...]) -> Callable[..., Result] | None:
-        tensors = [arg for arg in args if isinstance(arg, Tensor)]
-        needs_grad = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
-        if self.cuda is None or not self.cuda[1](*args) or (needs_grad and not self.has_derivative):
-            return None
-        if is_transformed() or torch.jit.is_tracing():
-            return None
-        if is_compiling() or is_intercepted():
-            return self.registered
-        if not all(modes.has_device_memory(x) and x.device == tensors[0].device for x in tensors):
-            return None
-        return self.differentiable_on_cuda if needs_grad else self.cuda[0]
+    def _given_tensors(self) -> list[Tensor]:
+        return [value for value in traced_values(self, self.paths) if isinstance(value, Tensor)]
 
-    def _call_elsewhere(self, form: Callable[..., Result], args: tuple[Any, ...]) -> Result:
-        found = [arg for arg in args if isinstance(arg, Tensor) and not arg.is_cpu]
+    def _needs_grad(self) -> bool:
+        return torch.is_grad_enabled() and any(x.requires_grad for x in self._given_tensors())
+
+    def _run_registered(self) -> Result:
+        result: Result = type(self).registered(*traced_values(self, self.paths))  # type: ignore[assignment]
+        return result
+
+    def _run_intercepted(self) -> Result:
+        is_rewritten = modes.is_transformed() or torch.jit.is_tracing()
+        if not all(tensor.device.type == "cpu" for tensor in self._given_tensors()):
+            return self._run_elsewhere(is_eager=not (is_compiling() or is_rewritten))
+        if is_rewritten or (self._needs_grad() and not self.has_derivative):
+            return self.portable()
+        return self._run_registered()
+
+    def _run_elsewhere(self, is_eager: bool) -> Result:
+        found = [tensor for tensor in self._given_tensors() if not tensor.is_cpu]
         if not found:
-            return self.portable(*args)
+            return self.portable()
         device = found[0].device
-        route = routes.route_for(self.name, str(device)) if has_data(found[0]) else "portable"
-        if route != "host":
-            return (self._form_on_cuda(args) or form if route == "native" else form)(*args)
-        out: Any = self(*[arg.cpu() if isinstance(arg, Tensor) else arg for arg in args])  # type: ignore[call-arg, arg-type]
-        moved: Any = (
-            out.to(device) if isinstance(out, Tensor) else tuple([x.to(device) for x in out])
+        route = routes.route_for(self.owner, str(device)) if modes.has_data(found[0]) else ""
+        if route == "host":
+            return modes.moved(self._on_cpu().run(), device)
+        if route == "native" and self._takes_cuda():
+            if is_compiling() or modes.is_intercepted():
+                return self._run_registered()
+            if all(
+                modes.has_device_memory(x) and x.device == device for x in self._given_tensors()
+            ):
+                return self.recorded(self.cuda) if self._needs_grad() else self.cuda()
+        return self.on_device() if is_eager else self.portable()
+
+    def _takes_cuda(self) -> bool:
+        return (
+            self.fits_cuda()
+            and (self.has_derivative or not self._needs_grad())
+            and not (modes.is_transformed() or torch.jit.is_tracing())
         )
-        return moved
 
+    def _on_cpu(self) -> Self:
+        values = traced_values(self, self.paths)
+        return self.operands.restored(
+            type(self), [x.cpu() if isinstance(x, Tensor) else x for x in values]
+        )
 
-def save_inputs(ctx: Any, inputs: tuple[Tensor, ...], output: Any) -> None:
-    ctx.save_for_backward(*inputs)
+    def _save(self, ctx: Any, output: object) -> None:
+        """No tensor stays in `ctx` itself, where it would outlive the backward pass."""
+        operands, unread = self.operands, self.unread()
+        values, saved, wanted = list(operands.flat(self)), [], {}
+        for place, name in operands.tensor_places:
+            tensor, values[place] = values[place], None
+            if tensor is not None and tensor.requires_grad:
+                wanted[name] = tensor.shape
+            saved.append(None if name in unread else tensor)
+        ctx.values, ctx.wanted = values, wanted
+        ctx.save_for_backward(*saved, *self.kept(output))
 
+    @classmethod
+    def _gradients(cls, ctx: Any, grads: tuple[Tensor, ...]) -> Gradients:
+        values, saved, places = ctx.values.copy(), ctx.saved_tensors, cls.operands.tensor_places
+        for (place, _), tensor in zip(places, saved, strict=False):
+            values[place] = tensor
+        call, grad = cls.operands.restored(cls, values), grads[0] if len(grads) == 1 else grads
+        return call.gradients(grad, ctx.wanted, saved[len(places) :])
 
-def with_derivative(
-    name: str, native: Callable[..., Any], save: Callable[..., None], backward: Callable[..., Any]
-) -> Callable[..., Any]:
-    """A plain Function, which costs a fraction of a registered op's dispatch."""
+    def __init_subclass__(cls, name: str | None = None, serves: str | None = None) -> None:
+        cls.has_derivative = cls.gradients is not Primitive.gradients
+        cls.is_chunked = cls.on_device is not Primitive.on_device
+        if "routes" not in vars(cls):
+            cls.routes = routes.ROUTES if cls.cuda is not Primitive.cuda else routes.ROUTES[1:]
+        super().__init_subclass__(name, serves)
+        cls._apply = cls._function().apply
 
-    def forward(ctx: Any, *args: Any) -> Any:
-        output = native(*args)
-        save(ctx, args, output)
-        return output
+    @classmethod
+    def _function(cls) -> type[torch.autograd.Function]:
+        """Eager calls use a plain Function, which costs a fraction of a registered op."""
+        names = cls.operands.tensor_paths
 
-    methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
-    function: Any = type(name.title().replace("_", ""), (torch.autograd.Function,), methods)
-    return function.apply
+        def forward(ctx: Any, call: Self, form: Callable[[], object], *_: Tensor | None) -> object:
+            output = form()
+            call._save(ctx, output)
+            return output
+
+        def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+            return None, None, *map(cls._gradients(ctx, grads).get, names)
+
+        methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
+        return cast(
+            type[torch.autograd.Function], type(cls.__name__, (torch.autograd.Function,), methods)
+        )
+
+    @classmethod
+    def _register(cls, schema: str) -> None:
+        def called(*arguments: object) -> Primitive[object]:
+            return cls.operands.restored(cls, arguments)
+
+        def on_cuda(*arguments: object) -> object:
+            call = called(*arguments)
+            return call.cuda() if call.fits_cuda() else call.portable()
+
+        def save(ctx: Any, inputs: Sequence[object], output: object) -> None:
+            called(*inputs)._save(ctx, output)
+
+        def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+            return tuple(map(cls._gradients(ctx, grads).get, cls.operands.paths))
+
+        definition = torch.library.custom_op(
+            f"edgewise::{cls.name}",
+            lambda *arguments: called(*arguments).native(),
+            mutates_args=(),
+            device_types="cpu",
+            schema=schema,
+        )
+        definition.register_fake(lambda *arguments: called(*arguments).allocate())
+        if cls.has_derivative:
+            definition.register_autograd(backward, setup_context=save)
+        if cls.cuda is not Primitive.cuda:
+            definition.register_kernel("cuda", on_cuda)

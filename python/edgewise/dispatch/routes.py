@@ -1,40 +1,25 @@
 """Which form of an op runs on which device. The first that agrees with the CPU is kept."""
 
 import os
-import threading
 import warnings
 from importlib.util import find_spec
-from typing import NamedTuple
 
 import torch
 
 from edgewise.compat import constant_when_compiled
+from edgewise.dispatch import modes
+from edgewise.dispatch.checking import Choice, choose, trial
+from edgewise.dispatch.op import OPS, routed_ops
 
 # "basic" is the portable form without scatter_reduce.
 ROUTES = ("native", "portable", "basic", "host")
-_NATIVE_OPS = ("reduce", "reduce_arg", "gather", "softmax", "spmm", "sddmm", "attention")
 # ROCm's devices are called "cuda" too.
 kinds_with_kernels = {"cuda"} if find_spec("edgewise._cuda") and not torch.version.hip else set()
 
 
-class Choice(NamedTuple):
-    route: str
-    error: float = 0.0
-    faults: tuple[str, ...] = ()
-
-
 choices: dict[tuple[str, str], Choice] = {}
-trial = threading.local()  # Its `route` holds while a check runs.
 _forced: dict[tuple[str | None, str | None], str] = {}
 _without_scatter_reduce: set[str] = set()
-# Gradients go the way of their op.
-_OWNERS = {
-    "count_incoming": "spmm",
-    "flatten_index": "reduce",
-    "reduce_backward": "reduce",
-    "softmax_backward": "softmax",
-    "spmm_extreme_backward": "spmm",
-}
 
 
 def _checked_route(origin: str, route: str) -> str:
@@ -55,10 +40,8 @@ def set_route(
     By default it holds for every op, on every type of device but the CPU. `edgewise doctor` lists
     the ops.
     """
-    from edgewise.ops.cases import CASES
-
-    if op is not None and op not in CASES:
-        raise ValueError(f"set_route: op is {op!r}, but it must be one of {', '.join(CASES)}")
+    if op is not None and op not in (names := routed_ops()):
+        raise ValueError(f"set_route: op is {op!r}, but it must be one of {', '.join(names)}")
     key = None if device is None else torch.device(device).type, op
     if route is None:
         _forced.pop(key, None)
@@ -68,32 +51,28 @@ def set_route(
 
 def _forced_route(kind: str, op: str | None) -> str | None:
     keys = (kind, op), (None, op), (kind, None), (None, None)
-    return getattr(trial, "route", None) or next(
-        (_forced[key] for key in keys if key in _forced), None
-    )
+    return trial.route or next((_forced[key] for key in keys if key in _forced), None)
 
 
 def has_scatter_reduce(kind: str) -> bool:
-    if hasattr(trial, "route"):
+    if trial.route is not None:
         return trial.route != "basic"
     forced = (route for (device, _), route in _forced.items() if device in (None, kind))
     return kind == "cpu" or (kind not in _without_scatter_reduce and "basic" not in forced)
 
 
-def candidates(op: str, kind: str) -> tuple[str, ...]:
-    return ROUTES if op in _NATIVE_OPS and kind in kinds_with_kernels else ROUTES[1:]
+def _candidates(op: str, kind: str) -> list[str]:
+    return [route for route in OPS[op].routes if route != "native" or kind in kinds_with_kernels]
 
 
 def choice_for(op: str, device: str) -> Choice:
-    kind, op = device.partition(":")[0], _OWNERS.get(op, op)
-    if op == "coalesce":  # The size of its result depends on the data.
+    kind = device.partition(":")[0]
+    if OPS[op].routes == ("host",):
         return Choice("host")
     if forced := _forced_route(kind, op):
-        return Choice(forced if forced in candidates(op, kind) else "portable")
+        return Choice(forced if forced in _candidates(op, kind) else "portable")
     if (kind, op) not in choices:
-        from edgewise.dispatch.checking import choose
-
-        choice = choices[kind, op] = choose(op, torch.device(device))
+        choice = choices[kind, op] = choose(op, torch.device(device), _candidates(op, kind))
         if choice.route == "basic":
             _without_scatter_reduce.add(kind)
         if choice.faults:
@@ -109,8 +88,14 @@ def route_for(op: str, device: str) -> str:
     return choice_for(op, device).route
 
 
-def is_native(op: str, device: torch.device) -> bool:
-    return device.type in kinds_with_kernels and route_for(op, str(device)) == "native"
+def is_eager_on_kernels(op: str, tensor: torch.Tensor) -> bool:
+    """Whether the CUDA kernels may read the tensor now, for this op."""
+    return (
+        not (torch.compiler.is_compiling() or modes.is_intercepted())
+        and modes.has_device_memory(tensor)
+        and tensor.device.type in kinds_with_kernels
+        and route_for(op, str(tensor.device)) == "native"
+    )
 
 
 constant_when_compiled(has_scatter_reduce)

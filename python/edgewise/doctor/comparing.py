@@ -2,7 +2,7 @@
 
 import copy
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -29,28 +29,28 @@ class _Call(NamedTuple):
     input_gradients: dict[int, Tensor]
 
 
-def _tensors(value: Any) -> list[Tensor]:
+def _tensors(value: object) -> list[Tensor]:
     return [leaf for leaf in tree_leaves(value) if isinstance(leaf, Tensor)]
 
 
-def _moved(value: Any, device: torch.device) -> Any:
+def _moved(value: object, device: torch.device) -> object:
     if not isinstance(value, Tensor):
         return copy.deepcopy(value).to(device) if hasattr(value, "to") else value
     return value.detach().to(device, copy=True)
 
 
 def _trace(
-    model: torch.nn.Module, inputs: Any, device: torch.device
+    model: torch.nn.Module, inputs: tuple[object, ...], device: torch.device
 ) -> tuple[list[_Call], list[_Call]]:
     """The calls in the order in which their forward, and their backward, passes ended."""
     model, calls = copy.deepcopy(model).to(device).eval(), []
     open_calls: list[dict[int, Tensor]] = []
 
-    def before(module: Any, args: Any) -> Any:
+    def before(module: torch.nn.Module, given: tuple[object, ...]) -> tuple[object, ...]:
         gradients: dict[int, Tensor] = {}
         open_calls.append(gradients)
         # Views, whose gradients are this module's share alone.
-        args = [x.view_as(x) if isinstance(x, Tensor) and x.requires_grad else x for x in args]
+        args = [x.view_as(x) if isinstance(x, Tensor) and x.requires_grad else x for x in given]
         for i, x in enumerate(args):
             if isinstance(x, Tensor) and x.requires_grad:
                 x.register_hook(
@@ -60,7 +60,7 @@ def _trace(
                 )
         return tuple(args)
 
-    def after(name: str, module: Any, args: Any, output: Any) -> None:
+    def after(name: str, module: torch.nn.Module, args: object, output: object) -> None:
         outputs = [x.detach().to("cpu", copy=True) for x in _tensors(output)]
         calls.append(_Call(name, module, outputs, open_calls.pop()))
         starts[id(calls[-1])] = started.pop()
@@ -87,7 +87,10 @@ def _gradients(call: _Call) -> dict[str, Tensor | None]:
 
 
 def compare(
-    model: torch.nn.Module, *inputs: Any, device: torch.device | str, tolerance: float = TOLERANCE
+    model: torch.nn.Module,
+    *inputs: object,
+    device: torch.device | str,
+    tolerance: float = TOLERANCE,
 ) -> Departure | None:
     """The first module whose output, or else whose gradient, departs from the CPU's, or None.
 

@@ -7,26 +7,51 @@ import sys
 import warnings
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import ParamSpec, Protocol, TypedDict, TypeVar
 
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.utils._pytree import tree_leaves
 
-import edgewise as ew
 from edgewise.compat import import_pyg
 from edgewise.dispatch import routes
-from edgewise.dispatch.checking import TOLERANCE, departure, errors_of
+from edgewise.dispatch.checking import TOLERANCE, Choice, departure, errors_of
 from edgewise.dispatch.devices import DeviceError, Target, set_up
-from edgewise.ops.cases import CASES
+from edgewise.dispatch.op import routed_ops
+from edgewise.dispatch.samples import UTILITIES
+from edgewise.ops.reduce.scatter import scatter
+from edgewise.ops.sampling.walks import random_walk
+from edgewise.pyg import accelerate
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 TRAININGS = ("GCN", "GAT", "max pooling", "Node2Vec")
 CHECKS = [
     ("structure", "eager"),
-    *((name, mode) for mode in ("eager", "compiled") for name in (*CASES, *TRAININGS)),
+    *(
+        (name, mode)
+        for mode in ("eager", "compiled")
+        for name in (*sorted(routed_ops()), *TRAININGS)
+    ),
 ]
-_NODES, _STEPS = 24, 4
-Wrap = Callable[[Any], Any]
+_NODES, _STEPS, _POINTS = 24, 4, 120
+
+
+class Answer(TypedDict, total=False):
+    """One line of the child's output."""
+
+    unavailable: str
+    backend: str
+    route: str
+    error: float
+    verdict: str
+    detail: str
+
+
+class Wrap(Protocol):
+    def __call__(self, function: Callable[Arguments, Result], /) -> Callable[Arguments, Result]: ...
 
 
 def _model_and_loss(
@@ -36,7 +61,7 @@ def _model_and_loss(
     from torch_geometric import nn
 
     if name == "Node2Vec":
-        table, walks = torch.nn.Embedding(_NODES, 8), ew.random_walk(edges, edges[0], 3, q=0.5)
+        table, walks = torch.nn.Embedding(_NODES, 8), random_walk(edges, edges[0], 3, q=0.5)
 
         def skip_gram() -> Tensor:
             rows = table(walks)
@@ -49,12 +74,12 @@ def _model_and_loss(
         "GAT": partial(nn.GATConv, 8, 4, 2),
         "max pooling": partial(nn.SAGEConv, 8, 8, aggr="max"),
     }[name]
-    layers = ew.accelerate(torch.nn.ModuleList([layer(), layer()]))
+    layers = accelerate(torch.nn.ModuleList([layer(), layer()]))
     batch = (torch.arange(_NODES) // 6).to(x.device)
 
     def regress() -> Tensor:
         out = layers[1](layers[0](x, edges).tanh(), edges)
-        pooled = ew.scatter(out, batch, 0, 4, "max") if name == "max pooling" else out
+        pooled = scatter(out, batch, 0, 4, "max") if name == "max pooling" else out
         return (pooled - x[: pooled.shape[0]]).square().mean()
 
     return layers, regress
@@ -76,14 +101,11 @@ def _trained(name: str, target: Target, wrap: Wrap | None) -> Tensor:
 
 def _structure(device: torch.device) -> list[Tensor]:
     torch.manual_seed(0)
-    x = torch.rand(_NODES, 3).to(device)
-    edges = ew.knn_graph(x, 3)
-    matrix = ew.SparseMatrix.from_edges(edges, shape=_NODES)
-    found = [edges, ew.fps(x), ew.random_walk(edges, edges[1], 2), ew.partition(edges, 2)]
-    return [*found, ew.coalesce(edges)[0], (matrix @ matrix.t()).values]
+    x, edges = torch.rand(_POINTS, 3).to(device), torch.randint(_POINTS, (2, 400)).to(device)
+    return tree_leaves([utility.run(x, edges) for utility in UTILITIES.values()])
 
 
-def _measure(name: str, mode: str, target: Target) -> routes.Choice:
+def _measure(name: str, mode: str, target: Target) -> Choice:
     device, cpu = target.device, set_up("cpu")
     wrap: Wrap | None = None
     if mode == "compiled":
@@ -93,26 +115,24 @@ def _measure(name: str, mode: str, target: Target) -> routes.Choice:
         found = _structure(device)
         if any(part.device.type != device.type for part in found):
             raise RuntimeError("a result did not return to the device")
-        return routes.Choice("host", max(map(departure, found, _structure(cpu.device))))
+        return Choice("host", max(map(departure, found, _structure(cpu.device))))
     if name in TRAININGS:
-        return routes.Choice("", departure(_trained(name, target, wrap), _trained(name, cpu, None)))
-    choice = (
-        routes.Choice("native") if device.type == "cpu" else routes.choice_for(name, str(device))
-    )
+        return Choice("", departure(_trained(name, target, wrap), _trained(name, cpu, None)))
+    choice = Choice("native") if device.type == "cpu" else routes.choice_for(name, str(device))
     if device.type == "cpu" and wrap is None:  # The kernels, against the portable form.
         wrap = _in_portable_form
     return choice._replace(error=max(errors_of(name, device, wrap)))
 
 
-def _in_portable_form(run: Any) -> Any:
-    def portable(*inputs: Tensor) -> Any:
+def _in_portable_form(run: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    def portable(*inputs: Arguments.args, **options: Arguments.kwargs) -> Result:
         with torch.autograd.forward_ad.dual_level():
-            return run(*inputs)
+            return run(*inputs, **options)
 
     return portable
 
 
-def _row(name: str, mode: str, target: Target) -> dict[str, Any]:
+def _row(name: str, mode: str, target: Target) -> Answer:
     try:
         route, error, faults = _measure(name, mode, target)
     except Exception as raised:

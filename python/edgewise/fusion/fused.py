@@ -6,9 +6,11 @@ import torch
 from torch import Tensor
 
 from edgewise.dispatch.dtypes import cast, full_precision
-from edgewise.ops.portable.groups import along
-from edgewise.ops.primitives.edges import count_incoming, spmm
-from edgewise.ops.primitives.wide_sum import wide_sum
+from edgewise.graph.edges import Edges
+from edgewise.ops.reduce.rows import along
+from edgewise.ops.spmm.degrees import in_degrees
+from edgewise.ops.spmm.primitives import Spmm
+from edgewise.ops.spmm.wide_sum import WideSum
 
 
 def row_index(index: Tensor) -> Tensor:
@@ -47,15 +49,13 @@ def _one_weight(weights: list[Tensor], edges: int) -> Tensor:
     return weight.expand(edges, *weight.shape[1:])
 
 
-def _received(
-    graph: tuple[Tensor, int, int, bool], x: Tensor, weight: Tensor | None, reduce: str
-) -> Tensor:
+def _reduced(graph: Edges, x: Tensor, weight: Tensor | None, reduce: str) -> Tensor:
     if weight is None or weight.dtype == x.dtype:
-        return spmm(*graph, x, weight, reduce, None, None, None, None, None)
-    total: Tensor = wide_sum(*graph, weight.ndim, x, weight, None)
+        return Spmm(graph, x, weight, reduce).run()
+    total = WideSum(graph, weight.ndim, x, weight).run()
     if reduce == "sum":
         return total
-    return total / along(count_incoming(*graph)[0].clamp(min=1), 0, x.ndim)
+    return total / along(in_degrees(graph).clamp(min=1), 0, x.ndim)
 
 
 def _onto(
@@ -71,14 +71,14 @@ def _onto(
             x = torch.cat([base, x])
             if weight is not None:
                 weight = torch.cat([weight.new_ones(size, *weight.shape[1:]), weight])
-    graph = edges, x.shape[0], size, False
+    graph = Edges(edges, x.shape[0], size)
     if include_self and reduce == "sum" and x.element_size() == 2:
         # The messages alone may add up to more than half precision holds.
-        return spmm(*graph, x, weight, reduce, None, None, None, base, None)
-    out = _received(graph, x, weight, reduce)
+        return Spmm(graph, x, weight, addend=base).run()
+    out = _reduced(graph, x, weight, reduce)
     if include_self:
         return base + out if reduce == "sum" else out
-    return torch.where(along(count_incoming(*graph)[0] > 0, 0, base.ndim), out, base)
+    return torch.where(along(in_degrees(graph) > 0, 0, base.ndim), out, base)
 
 
 def scattered(

@@ -6,24 +6,32 @@ the device, so it is planned at each call.
 
 import weakref
 from collections.abc import Hashable
-from typing import Any
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from edgewise.dispatch.cuda import NO_IDS, call, driver, ids, prefers_atomics
+from edgewise.dispatch.cuda import NO_IDS, Ids, call, driver, ids, prefers_atomics
+
+
+class Segments(NamedTuple):
+    ptr: Tensor
+    rows: int
+    length: int
+    order: Tensor | None = None
+    sources: Ids = NO_IDS
 
 
 class Plan:
     """`segments` reads each edge's own row of an array, and `from_sources` its source's."""
 
-    def __init__(self, index: Tensor, rows: int, senders: Any = NO_IDS) -> None:
+    def __init__(self, index: Tensor, rows: int, sources: Ids = NO_IDS) -> None:
         count = index.shape[0]
         ptr, order = (index.new_empty(size, dtype=torch.int64) for size in (rows + 1, count))
-        sources = None if senders is NO_IDS else index.new_empty(count, dtype=torch.int32)
-        call("plan", index.device, ids(index, rows), senders, count, ptr, order, sources)
-        self.segments = ptr, rows, count, order, NO_IDS
-        self.from_sources = ptr, rows, count, order, (sources, False, senders[2])
+        in_order = None if sources is NO_IDS else index.new_empty(count, dtype=torch.int32)
+        call("plan", index.device, ids(index, rows), sources, count, ptr, order, in_order)
+        self.segments = Segments(ptr, rows, count, order)
+        self.from_sources = Segments(ptr, rows, count, order, Ids(in_order, False, sources.bound))
 
 
 _plans: weakref.WeakValueDictionary[Hashable, Plan] = weakref.WeakValueDictionary()

@@ -9,7 +9,7 @@ import os
 import weakref
 from collections.abc import Callable, Hashable
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
@@ -35,7 +35,7 @@ def _read_cache_limit() -> int:
 class _Entry(NamedTuple):
     plan: _native.Plan
     edges: Tensor
-    watcher: weakref.ref[Any] | None
+    watcher: weakref.ref[torch.UntypedStorage] | None
     known_bytes: int
 
 
@@ -61,7 +61,7 @@ def _edges_of(plan: _native.Plan) -> Tensor:
     return edges
 
 
-def _watcher(edge_index: Tensor, key: Hashable) -> weakref.ref[Any]:
+def _watcher(edge_index: Tensor, key: Hashable) -> weakref.ref[torch.UntypedStorage]:
     return weakref.ref(edge_index.untyped_storage(), partial(_cache.pop, key))
 
 
@@ -81,7 +81,7 @@ def outside_inference_mode(compute: Callable[[], Derived]) -> Derived:
 
 
 def _bytes_of(plan: _native.Plan) -> int:
-    def size_of(value: Any) -> int:
+    def size_of(value: object) -> int:
         if isinstance(value, (list, tuple)):
             return sum(map(size_of, value))
         if isinstance(value, _native.Plan):

@@ -13,8 +13,10 @@ from torch_geometric.nn import MessagePassing
 
 from edgewise.dispatch.dtypes import accumulator_dtype, cast, promoted
 from edgewise.dispatch.modes import is_eager_cpu
-from edgewise.ops.primitives import groups
-from edgewise.ops.primitives.edges import count_incoming
+from edgewise.graph.edges import Edges
+from edgewise.ops.reduce.groups import Groups
+from edgewise.ops.reduce.primitives import Gather, Reduce
+from edgewise.ops.spmm.degrees import CountIncoming
 from edgewise.pyg.propagation import (
     NO_SCALES,
     Propagation,
@@ -41,7 +43,7 @@ class Adjacency:
     ) -> None:
         self.propagate, self.weight, self.dtype = propagate, weight, dtype
         self.scales, self.loop_weight = scales, loop_weight
-        self._skips_loops = scales[2] is not None or loop_weight is not None
+        self._skips_loops = scales.own is not None or loop_weight is not None
 
     def times(
         self, x: Tensor, addend: Tensor | None = None, bias: Tensor | None = None, factor: float = 1
@@ -55,7 +57,7 @@ class Adjacency:
         dtype = x.dtype if self.dtype is None else torch.promote_types(x.dtype, self.dtype)
         dtype = promoted(dtype, (addend, bias))
         x, scales = cast(x, dtype), self.scales
-        if factor != 1 or scales[0] is not None:
+        if factor != 1 or scales.source is not None:
             scales = self._scales_for(x, factor)
         if self.loop_weight is not None:
             x = self.propagate.to_keep(x) if learns(self.loop_weight) else x
@@ -69,10 +71,10 @@ class Adjacency:
         dtype = accumulator_dtype(promoted(x.dtype, (self.weight,)))
         source, target, own = (None if s is None else cast(s, dtype) for s in self.scales)
         if factor == 1:
-            return source, target, own
+            return Scales(source, target, own)
         if target is None:
-            target = x.new_ones(self.propagate.num_receivers, dtype=dtype)
-        return source, factor * target, None if own is None else factor * own
+            target = x.new_ones(self.propagate.edges.num_targets, dtype=dtype)
+        return Scales(source, factor * target, None if own is None else factor * own)
 
 
 def explicit(propagate: Propagation, weight: Tensor | None) -> Adjacency:
@@ -84,30 +86,30 @@ def _inverse_root(degrees: Tensor) -> Tensor:
     return torch.where(is_zero, 0, torch.where(is_zero, 1, degrees).rsqrt())
 
 
-def _unweighted_scales(propagate: Propagation, adds_loops: bool, dtype: torch.dtype) -> Scales:
-    counts = count_incoming(*propagate.graph)
+def _unweighted_scales(edges: Edges, adds_loops: bool, dtype: torch.dtype) -> Scales:
+    incoming, loops = CountIncoming(edges).run()
     if not adds_loops:
-        scale = _inverse_root(counts[0].to(dtype))
-        return scale, scale, None
-    degrees = (counts[0] - counts[1] + 1).to(dtype)
+        scale = _inverse_root(incoming.to(dtype))
+        return Scales(scale, scale)
+    degrees = (incoming - loops + 1).to(dtype)
     scale = degrees.rsqrt()
-    return scale, scale, degrees.reciprocal()
+    return Scales(scale, scale, degrees.reciprocal())
 
 
 def _weighted(propagate: Propagation, given: Tensor, loop_fill: float | None) -> Adjacency:
-    edges, nodes, _, reverse = propagate.graph
+    edges, nodes = propagate.edges, propagate.edges.num_rows
     weight, loop_weight = cast(given, accumulator_dtype(given.dtype)), None
     if loop_fill is not None:
-        is_loop = edges[0] == edges[1]
+        is_loop = edges.is_loop()
         # As in PyG, a node keeps the weight of its last loop. The spare slot takes the other edges.
-        slots = torch.where(is_loop, edges[0], nodes).long()
+        slots = torch.where(is_loop, edges.sources, nodes).long()
         loop_weight = weight.new_full((nodes + 1,), loop_fill).scatter(0, slots, weight)[:nodes]
         weight = torch.where(is_loop, 0, weight)
-    degrees = groups.reduce(weight, edges[0 if reverse else 1], False, 0, nodes, "sum")
+    degrees = Reduce(weight, Groups(edges.targets), nodes).run()
     scale = _inverse_root(degrees if loop_weight is None else degrees + loop_weight)
     # One scale at a time: the product of two can overflow where the weights are tiny.
     for end in range(2):
-        weight = weight * groups.gather(scale, edges[end], False, 0, propagate.num_edges)
+        weight = weight * Gather(scale, Groups(edges.edge_index[end]), edges.num_edges).run()
     loop_weight = None if loop_weight is None else loop_weight * scale * scale
     return Adjacency(propagate, weight, given.dtype, loop_weight=loop_weight)
 
@@ -130,7 +132,7 @@ def _as_pyg_normalizes(
     how: Normalization,
 ) -> tuple[Tensor, Tensor]:
     # On the host, because PyG removes loops with a boolean mask.
-    edges = propagate.graph[0].to("cpu", torch.int64, copy=True)
+    edges = propagate.edges.edge_index.to("cpu", torch.int64, copy=True)
     given = None if weight is None else weight.cpu()
     options = how.is_improved, how.adds_loops, layer.flow, x.dtype
     edges, normalized = how.home.gcn_norm(edges, given, x.shape[-2], *options)
@@ -146,7 +148,7 @@ def adjacency_of(
 ) -> Adjacency:
     cache = layer._cached_edge_index if how is not None and how.has_cache else None
     if cache is not None and isinstance(edge_index, Tensor):
-        edge_index, weight, how = cache[0], cache[1], None
+        (edge_index, weight), how = cache, None
     propagate = plan_propagation(layer, x, x, edge_index, weight)
     if how is None:
         return explicit(propagate, weight)
@@ -158,19 +160,19 @@ def adjacency_of(
 
         is_shared = weight is None and not caches
         key = "gcn_norm", loops, x.dtype
-        normalized = propagate.derived(key, normalize) if is_shared else normalize()
+        looped, normalized = propagate.edges.derived(key, normalize) if is_shared else normalize()
         if caches:
             # With no loops to add, PyG keeps the caller's own tensor, and so sees writes into it.
-            layer._cached_edge_index = normalized if loops else (edge_index, normalized[1])
-        return explicit(propagate.along(normalized[0]), normalized[1])
+            layer._cached_edge_index = looped if loops else edge_index, normalized
+        return explicit(propagate.along(looped), normalized)
     if weight is not None:
         return _weighted(propagate, weight, (2.0 if how.is_improved else 1.0) if loops else None)
     # Without weights, PyG ignores `improved`.
     if not (is_eager_cpu(x) or (x.is_cpu and torch.compiler.is_compiling())):
         # Only the CPU kernel applies both scales before it adds, and so never overflows early.
-        return _weighted(propagate, x.new_ones(propagate.num_edges), 1.0 if loops else None)
+        return _weighted(propagate, x.new_ones(propagate.edges.num_edges), 1.0 if loops else None)
     exact = accumulator_dtype(x.dtype)
-    scales = propagate.derived(
-        ("gcn", loops, exact), lambda: _unweighted_scales(propagate, loops, exact)
+    scales = propagate.edges.derived(
+        ("gcn", loops, exact), lambda: _unweighted_scales(propagate.edges, loops, exact)
     )
     return Adjacency(propagate, None, x.dtype, scales)

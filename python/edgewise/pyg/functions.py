@@ -5,9 +5,10 @@ That includes bad input, so that a program which expects PyG's error still gets 
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import ParamSpec, TypeVar
 
 from torch import Tensor
+from torch_geometric.nn import MessagePassing, MultiAggregation
 
 from edgewise.dispatch.dtypes import FLOAT_DTYPES
 from edgewise.dispatch.modes import has_plain_memory, is_eager_cpu, is_intercepted
@@ -16,15 +17,18 @@ from edgewise.ops.reduce.softmax import softmax as fused_softmax
 from edgewise.ops.summary.functions import multi_scatter
 from edgewise.pyg.sublayers import summaries_of, takes_one_pass
 
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
 _REDUCTIONS = ("sum", "add", "mean", "min", "max", "amin", "amax", "mul")
 _LEAST_VARIANCE = 1e-5
 
 
-def _is_eager_elsewhere(src: Any) -> bool:
+def _is_eager_elsewhere(src: object) -> bool:
     return isinstance(src, Tensor) and not (src.is_cpu or is_intercepted())
 
 
-def _applies(src: Any, groups: Any) -> bool:
+def _applies(src: Tensor, groups: Tensor | None) -> bool:
     return (
         (is_eager_cpu(src) or _is_eager_elsewhere(src))
         and src.dtype in FLOAT_DTYPES
@@ -37,41 +41,48 @@ def _applies(src: Any, groups: Any) -> bool:
     )
 
 
-def _unless_refused(op: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+def _unless_refused(
+    op: Callable[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
+) -> Result | None:
     try:
         return op(*args, **kwargs)
     except (IndexError, TypeError, ValueError):
         return None
 
 
-def scatter(src: Any, index: Any, dim: Any = 0, dim_size: Any = None, reduce: Any = "sum") -> Any:
+def scatter(
+    src: Tensor, index: Tensor, dim: int = 0, dim_size: int | None = None, reduce: str = "sum"
+) -> Tensor | None:
     if not (_applies(src, index) and reduce in _REDUCTIONS):
         return None
     return _unless_refused(scattering.scatter, src, index, dim, dim_size, reduce)
 
 
-def gather(layer: Any, src: Any, index: Any) -> Any:
+def gather(layer: MessagePassing, src: Tensor, index: Tensor) -> Tensor | None:
     if not _applies(src, index):
         return None
     return _unless_refused(scattering.gather, src, index, layer.node_dim)
 
 
 def softmax(
-    src: Any, index: Any = None, ptr: Any = None, num_nodes: Any = None, dim: Any = 0
-) -> Any:
+    src: Tensor,
+    index: Tensor | None = None,
+    ptr: Tensor | None = None,
+    num_nodes: int | None = None,
+    dim: int = 0,
+) -> Tensor | None:
     if not _applies(src, index if ptr is None else ptr):
         return None
     return _unless_refused(fused_softmax, src, index, ptr, num_nodes, dim)
 
 
-def combine_summaries(
-    multi: Any, names: Sequence[str], reduce: Callable[[list[str]], Sequence[Tensor] | None]
-) -> Any:
-    """A MultiAggregation's output, given a function for the population's statistics."""
-    results = reduce(["var" if name == "std" else name for name in names])
-    if results is None:
-        return None
-    parts = list(results)
+def statistics_for(names: Sequence[str]) -> list[str]:
+    return ["var" if name == "std" else name for name in names]
+
+
+def combined(multi: MultiAggregation, names: Sequence[str], statistics: Sequence[Tensor]) -> Tensor:
+    """A MultiAggregation's output, given the population's `statistics_for(names)`."""
+    parts = list(statistics)
     for i, name in enumerate(names):
         if name == "std":  # PyG counts a small deviation as none.
             root = parts[i].clamp(min=_LEAST_VARIANCE).sqrt()
@@ -80,12 +91,17 @@ def combine_summaries(
 
 
 def multi_aggregate(
-    multi: Any, x: Any, index: Any = None, ptr: Any = None, dim_size: Any = None, dim: Any = -2
-) -> Any:
-    if not (_applies(x, index) and takes_one_pass(multi)):
+    multi: MultiAggregation,
+    x: Tensor,
+    index: Tensor | None = None,
+    ptr: Tensor | None = None,
+    dim_size: int | None = None,
+    dim: int = -2,
+) -> Tensor | None:
+    if index is None or not (_applies(x, index) and takes_one_pass(multi)):
         return None
     names = summaries_of(multi)
-    options = {"dim": dim, "dim_size": dim_size, "correction": 0}
-    return combine_summaries(
-        multi, names, lambda wanted: _unless_refused(multi_scatter, x, index, wanted, **options)
+    found = _unless_refused(
+        multi_scatter, x, index, statistics_for(names), dim=dim, dim_size=dim_size, correction=0
     )
+    return None if found is None else combined(multi, names, found)

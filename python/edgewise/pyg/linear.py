@@ -41,9 +41,9 @@ def is_cheaper_first(weight: Tensor, x: Tensor, propagate: Propagation, copies_x
     saved_features = inputs * (2 if x_learns else 1) - outputs * (
         2 if x_learns or weight_learns else 1
     )
-    saved = saved_features * propagate.num_edges - (x.shape[-2] * inputs if copies_x else 0)
+    saved = saved_features * propagate.edges.num_edges - (x.shape[-2] * inputs if copies_x else 0)
     products = 1 + x_learns + weight_learns
-    extra_products = (x.shape[-2] - propagate.num_receivers) * inputs * outputs * products
+    extra_products = (x.shape[-2] - propagate.edges.num_targets) * inputs * outputs * products
     return saved * _MESSAGE_COST >= extra_products
 
 

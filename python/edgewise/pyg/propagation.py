@@ -1,7 +1,6 @@
 """One layer's `propagate`, as a fused kernel."""
 
-from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -9,18 +8,28 @@ from torch_geometric import EdgeIndex
 from torch_geometric.nn import MessagePassing
 
 from edgewise.dispatch.dtypes import FLOAT_DTYPES, INDEX_DTYPES, cast, promoted
-from edgewise.graph.graph import edges_for
-from edgewise.graph.plans import derived
-from edgewise.ops.primitives.edges import spmm
-from edgewise.ops.primitives.loopless import spmm_without_loops
+from edgewise.graph.edges import Edges, planned_edges
+from edgewise.ops.spmm.loopless import SpmmWithoutLoops
+from edgewise.ops.spmm.primitives import Spmm
 from edgewise.ops.summary.functions import reduce_messages
-from edgewise.pyg.functions import combine_summaries
+from edgewise.pyg.functions import combined, statistics_for
 from edgewise.pyg.refusal import Unfused, require
 from edgewise.pyg.sublayers import reduction_of, summaries_of
 
-Kept = TypeVar("Kept")
-Scales = tuple[Tensor | None, Tensor | None, Tensor | None]
-NO_SCALES: Scales = None, None, None
+# What PyG's layers take.
+Features = Tensor | tuple[Tensor, Tensor | None]
+NodeCounts = tuple[int | None, int | None] | None
+
+
+class Scales(NamedTuple):
+    """Constants for each source, for each target, and for a target's own row."""
+
+    source: Tensor | None = None
+    target: Tensor | None = None
+    own: Tensor | None = None
+
+
+NO_SCALES = Scales()
 
 
 def learns(*tensors: Tensor | None) -> bool:
@@ -46,29 +55,18 @@ class Propagation:
     """
 
     def __init__(
-        self,
-        layer: MessagePassing,
-        edge_index: Tensor,
-        sources: int,
-        targets: int,
-        borrowed: tuple[Tensor | None, ...] = (),
+        self, layer: MessagePassing, edges: Edges, borrowed: tuple[Tensor | None, ...] = ()
     ) -> None:
-        self.layer, self.aggregation, self.borrowed = layer, layer.aggr_module, borrowed
-        reverse = layer.flow != "source_to_target"
-        edges = edges_for(type(layer).__name__, edge_index, sources, targets)
-        self.graph = edges, sources, targets, reverse
+        self.layer, self.edges, self.borrowed = layer, edges, borrowed
+        self.aggregation = layer.aggr_module
         self.reduce = reduction_of(self.aggregation) or "several"
         self.is_linear = self.reduce in ("sum", "mean")
-        self.num_edges = edges.shape[1]
-        self.num_receivers = sources if reverse else targets
 
     def along(self, edge_index: Tensor) -> "Propagation":
         """The same, on other edges between the same nodes."""
-        return Propagation(self.layer, edge_index, self.graph[1], self.graph[2], self.borrowed)
-
-    def derived(self, name: Hashable, compute: Callable[[], Kept], variant: object = None) -> Kept:
-        """`compute()`, kept for as long as these edges are, or until `variant` changes."""
-        return derived(*self.graph[:3], (name, self.graph[3]), compute, variant)
+        edges, name = self.edges, type(self.layer).__name__
+        others = planned_edges(name, edge_index, edges.num_rows, edges.num_columns, edges.reverse)
+        return Propagation(self.layer, others, self.borrowed)
 
     def to_keep(self, tensor: Tensor) -> Tensor:
         for borrowed in self.borrowed:
@@ -81,7 +79,7 @@ class Propagation:
         return (
             self.is_linear
             and x.ndim == 2
-            and (addend is None or addend.shape == (self.num_receivers, x.shape[1]))
+            and (addend is None or addend.shape == (self.edges.num_targets, x.shape[1]))
             and (bias is None or (isinstance(bias, Tensor) and bias.shape == x.shape[1:]))
         )
 
@@ -97,8 +95,7 @@ class Propagation:
     ) -> Tensor:
         """reduce(weight * x) + addend + bias, promoted as torch would.
 
-        `scales` are constants for the sources, the destinations, and a destination's own row of x.
-        They need a linear reduction, and `skips_loops` a sum.
+        `scales` need a linear reduction, and `skips_loops` a sum.
         """
         if learns(weight) or (not self.is_linear and learns(x)):
             x = self.to_keep(x)
@@ -108,22 +105,20 @@ class Propagation:
         dtype = promoted(x.dtype, (weight, addend, bias) if takes_terms else (weight,))
         x = cast(x, dtype)
         weight = None if weight is None else cast(weight, dtype)
-        product = spmm_without_loops if skips_loops else spmm
+        product = SpmmWithoutLoops if skips_loops else Spmm
         if takes_terms:
             addend = None if addend is None else cast(addend, dtype)
             bias = None if bias is None else cast(bias, dtype)
-            return product(*self.graph, x, weight, self.reduce, *scales, addend, bias)
+            return product(self.edges, x, weight, self.reduce, *scales, addend, bias).run()
         if self.reduce == "several":
             return plus(self._summarize(x), addend, bias)
-        out = product(*self.graph, x.movedim(-2, 0), weight, self.reduce, *scales, None, None)
+        out = product(self.edges, x.movedim(-2, 0), weight, self.reduce, *scales).run()
         return plus(out.movedim(0, -2).contiguous(), addend, bias)
 
     def _summarize(self, x: Tensor) -> Tensor:
-        def reduce(names: list[str]) -> list[Tensor]:
-            parts = reduce_messages(self.graph, x.movedim(-2, 0), names, 0)
-            return [part.movedim(0, -2) for part in parts]
-
-        return combine_summaries(self.aggregation, summaries_of(self.aggregation), reduce)
+        names = summaries_of(self.aggregation)
+        parts = reduce_messages(self.edges, x.movedim(-2, 0), statistics_for(names), 0)
+        return combined(self.aggregation, names, [part.movedim(0, -2) for part in parts])
 
 
 def is_dense_float(value: object) -> bool:
@@ -143,37 +138,40 @@ def multiplies_alike(layer: MessagePassing) -> bool:
     )
 
 
-def pair(x: Any) -> Any:
+def pair(x: Features) -> tuple[Tensor, Tensor | None]:
     return x if isinstance(x, (tuple, list)) else (x, x)
 
 
-def _node_counts(x: Tensor, root: Tensor | None, size: Any) -> tuple[int, int]:
+def _node_counts(x: Tensor, root: Tensor | None, size: NodeCounts) -> tuple[int, int]:
     """The node counts as PyG derives them."""
-    given = (None, None) if size is None else size
+    given_sources, given_targets = (None, None) if size is None else (size[0], size[1])
     sources = x.shape[-2]
-    targets = (sources if given[1] is None else given[1]) if root is None else root.shape[-2]
-    if (given[0] is not None and given[0] != sources) or (
-        given[1] is not None and given[1] != targets
+    targets = (
+        (sources if given_targets is None else given_targets) if root is None else root.shape[-2]
+    )
+    if (given_sources is not None and given_sources != sources) or (
+        given_targets is not None and given_targets != targets
     ):
         raise Unfused("`size` contradicts the features")
     return sources, targets
 
 
 def plan_propagation(
-    layer: Any,
-    x: Any,
-    root: Any,
-    edge_index: Any,
-    weight: Any = None,
-    size: Any = None,
+    layer: MessagePassing,
+    x: Tensor,
+    root: Tensor | None,
+    edge_index: Tensor,
+    weight: Tensor | None = None,
+    size: NodeCounts = None,
     *,
     allows_several: bool = False,
 ) -> Propagation:
-    """Checks one call's input, and plans its edges. `root` holds the destinations' features."""
+    """Checks one call's input, and plans its edges. `root` holds the targets' features."""
     if type(edge_index) is EdgeIndex and not torch.compiler.is_compiling():
-        if edge_index.is_sorted_by_col and getattr(layer, "SUPPORTS_FUSED_EDGE_INDEX", False):
+        known: EdgeIndex = edge_index
+        if known.is_sorted_by_col and getattr(layer, "SUPPORTS_FUSED_EDGE_INDEX", False):
             require(multiplies_alike(layer), "PyG takes another product with sorted edges")
-        size, edge_index = edge_index.sparse_size(), edge_index.as_tensor()
+        size, edge_index = known.sparse_size(), known.as_tensor()
     require(
         is_dense_float(x) and (root is x or root is None or is_dense_float(root)),
         "its features are not dense floats",
@@ -186,7 +184,7 @@ def plan_propagation(
         and edge_index.dtype in INDEX_DTYPES
         and edge_index.ndim == 2
         and edge_index.shape[0] == 2,
-        "its graph is not a dense [2, edges] index on their device",
+        "its graph is not a dense [2, edges] index on the device of its features",
     )
     require(
         x.ndim >= 2
@@ -200,14 +198,20 @@ def plan_propagation(
         "its edge weights are not one float for each edge",
     )
     borrowed = (x,) if learns(x) and not learns(weight) else (x, weight)
-    propagate = Propagation(layer, edge_index, *_node_counts(x, root, size), borrowed)
+    reverse = layer.flow != "source_to_target"
+    edges = planned_edges(type(layer).__name__, edge_index, *_node_counts(x, root, size), reverse)
+    propagate = Propagation(layer, edges, borrowed)
     if propagate.reduce == "several":
         require(allows_several and weight is None, "it combines several aggregations")
     return propagate
 
 
-def check_edge_features(attr: Any, propagate: Propagation) -> None:
-    require(
-        is_dense_float(attr) and attr.ndim == 2 and attr.shape[0] == propagate.num_edges,
-        "its edge features are not one row of floats for each edge",
-    )
+def as_edge_features(attr: Tensor | None, edges: Edges) -> Tensor:
+    if (
+        attr is None
+        or not is_dense_float(attr)
+        or attr.ndim != 2
+        or attr.shape[0] != edges.num_edges
+    ):
+        raise Unfused("its edge features are not one row of floats for each edge")
+    return attr

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 
 from edgewise.dispatch.checks import as_index, as_size, check_values, count_from
-from edgewise.ops.primitives import patterns
-from edgewise.ops.primitives.patterns import Pattern
+from edgewise.ops.sparse.compressing import sorted_pattern
+from edgewise.ops.sparse.pattern import Pattern
 from edgewise.ops.spatial import downsampling, neighbors
 from edgewise.standins import geometry, traversal
 from edgewise.standins.publishing import operator
@@ -110,8 +110,7 @@ def _rows(
 ) -> tuple[Pattern, Tensor]:
     ends = [as_index(op, "an index", end, 1) for end in (row, col, *others)]
     nodes = max(map(count_from, ends)) if num_nodes is None else as_size(op, "num_nodes", num_nodes)
-    ptr, columns, ids = patterns.sort(op, ends[0], ends[1], nodes, nodes, None, False)
-    return Pattern(ptr, columns, nodes), ids
+    return sorted_pattern(op, ends[0], ends[1], nodes, nodes)
 
 
 @operator()
@@ -125,7 +124,9 @@ def graclus_cluster(
             raise ValueError(
                 f"graclus: weight is {list(weight.shape)}, but there are {len(row)} edges"
             )
-    return traversal.graclus_cluster(*graph[:2], None if weight is None else weight[ids])
+    return traversal.graclus_cluster(
+        graph.ptr, graph.columns, None if weight is None else weight[ids]
+    )
 
 
 @operator()

@@ -5,7 +5,8 @@ from torch import Tensor
 
 from edgewise.dispatch.checks import as_index
 from edgewise.dispatch.dtypes import cast
-from edgewise.ops.primitives import patterns
+from edgewise.ops.sparse.compressing import Expand
+from edgewise.ops.sparse.pattern import Pattern
 from edgewise.ops.spatial import downsampling, neighbors
 from edgewise.standins.publishing import operator
 
@@ -17,7 +18,7 @@ def batch_of(op: str, ptr: Tensor | None, points: Tensor) -> Tensor | None:
     if ptr.shape[1:] == (1,):
         return ptr[:, 0] if ptr.is_floating_point() else cast(ptr[:, 0], torch.int64)
     ptr = cast(as_index(op, "ptr", ptr, 1), torch.int64)
-    return patterns.expand(op, ptr, points.new_empty(points.shape[0], dtype=torch.int32), 0, False)
+    return Expand(op, Pattern(ptr, points.new_empty(points.shape[0], dtype=torch.int32), 0)).run()
 
 
 def _clouds(
@@ -51,12 +52,7 @@ def radius_by_batch(
 ) -> Tensor:
     if not skips_same:
         return neighbors.radius(x, y, r, batch_x, batch_y, most)
-    if y is x and batch_y is batch_x:
-        return neighbors.radius_graph(x, r, batch_x, False, most, "target_to_source")
-    pairs = neighbors.radius(x, y, r, batch_x, batch_y, most + 1)
-    pairs = pairs[:, pairs[0] != pairs[1]]
-    ranks = torch.arange(pairs.shape[1], device=x.device) - torch.searchsorted(pairs[0], pairs[0])
-    return pairs[:, ranks < most]
+    return neighbors.others_within(x, y, r, batch_x, batch_y, most)
 
 
 @operator("torch_cluster::radius", "pyg::radius")

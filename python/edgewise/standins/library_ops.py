@@ -6,14 +6,17 @@ import torch
 from torch import Tensor
 
 from edgewise.dispatch.checks import as_choice, as_dim, as_reduce
+from edgewise.dispatch.composite import parts_of
 from edgewise.dispatch.dtypes import INDEX_DTYPES, cast, full_precision
 from edgewise.ops.matmul import functions as matmul
-from edgewise.ops.primitives import groups
-from edgewise.ops.primitives import spline as spline_primitives
 from edgewise.ops.reduce import softmax
+from edgewise.ops.reduce.groups import Groups
+from edgewise.ops.reduce.normalizing import SoftmaxBackward
 from edgewise.ops.reduce.scatter import BASIC_REDUCTIONS, gather
 from edgewise.ops.sorting import functions as sort
 from edgewise.ops.spline import functions as spline
+from edgewise.ops.spline.basis import Basis, BasisBackward
+from edgewise.ops.spline.weighting import Weighting
 from edgewise.standins import geometry, grouped, reductions
 from edgewise.standins.publishing import operator
 
@@ -92,9 +95,12 @@ def softmax_csr(src: Tensor, ptr: Tensor, dim: int = 0) -> Tensor:
 
 @operator("pyg::softmax_csr_backward")
 def softmax_csr_backward(out: Tensor, out_grad: Tensor, ptr: Tensor, dim: int = 0) -> Tensor:
-    layout = ptr, True, as_dim("softmax_csr", dim, out.ndim), ptr.shape[0] - 1
+    groups = Groups(ptr, True, as_dim("softmax_csr", dim, out.ndim))
     return cast(
-        groups.softmax_backward(full_precision(out_grad), full_precision(out), *layout), out.dtype
+        SoftmaxBackward(
+            full_precision(out_grad), full_precision(out), groups, ptr.shape[0] - 1
+        ).run(),
+        out.dtype,
     )
 
 
@@ -164,9 +170,10 @@ def spline_basis(
 def spline_basis_backward(
     grad_basis: Tensor, pseudo: Tensor, kernel_size: Tensor, is_open_spline: Tensor, degree: int = 1
 ) -> Tensor:
-    return spline_primitives.basis_backward(
-        pseudo, kernel_size, is_open_spline.bool(), degree, grad_basis
+    (grad,) = parts_of(
+        BasisBackward(Basis(pseudo, kernel_size, is_open_spline.bool(), degree), grad_basis).run()
     )
+    return grad
 
 
 @operator("pyg::spline_weighting")
@@ -178,21 +185,21 @@ def spline_weighting(x: Tensor, weight: Tensor, basis: Tensor, weight_index: Ten
 def spline_weighting_backward_x(
     grad_out: Tensor, weight: Tensor, basis: Tensor, weight_index: Tensor
 ) -> Tensor:
-    return spline_primitives.weighting(weight_index, weight.shape[0], None, weight, basis, grad_out)
+    return Weighting(weight_index, weight.shape[0], None, weight, basis, grad_out).run()
 
 
 @operator("pyg::spline_weighting_backward_weight")
 def spline_weighting_backward_weight(
     grad_out: Tensor, x: Tensor, basis: Tensor, weight_index: Tensor, kernel_size: int
 ) -> Tensor:
-    return spline_primitives.weighting(weight_index, kernel_size, x, None, basis, grad_out)
+    return Weighting(weight_index, kernel_size, x, None, basis, grad_out).run()
 
 
 @operator("pyg::spline_weighting_backward_basis")
 def spline_weighting_backward_basis(
     grad_out: Tensor, x: Tensor, weight: Tensor, weight_index: Tensor
 ) -> Tensor:
-    return spline_primitives.weighting(weight_index, weight.shape[0], x, weight, None, grad_out)
+    return Weighting(weight_index, weight.shape[0], x, weight, None, grad_out).run()
 
 
 def knn(

@@ -6,9 +6,11 @@ from torch import Tensor
 from edgewise.dispatch.checks import as_choice, as_index, check_bounds
 from edgewise.dispatch.dtypes import cast
 from edgewise.dispatch.runtime import draw_seed
-from edgewise.ops.primitives import patterns, traversal
+from edgewise.ops.sampling.drawing import SampleByBudget
 from edgewise.ops.sampling.neighbors import ANY_WIDTH, Relation, Sample, sample
+from edgewise.ops.sparse.compressing import Compress, SortEntries
 from edgewise.ops.sparse.entries import values_at
+from edgewise.ops.sparse.pattern import listed
 from edgewise.standins.publishing import operator
 from edgewise.standins.traversal import pattern_of
 
@@ -216,8 +218,9 @@ def hgt_sample(
         [num_samples_dict[name][:num_hops] for name in names], dtype=torch.int64, device="cpu"
     )
     ends = [names.index(key.split("__")[end]) for key in colptr_dict for end in (0, -1)]
-    lists = ([graph[part] for graph in graphs] for part in range(3))
-    found = traversal.by_budget(op, seeds, counts, ends, *lists, _HGT_ROW_LIMIT, draw_seed())
+    found = SampleByBudget(
+        op, seeds, counts, ends, listed(graphs), _HGT_ROW_LIMIT, draw_seed()
+    ).run()
     rows, columns, ids = (
         dict(zip(colptr_dict, found[len(names) + i :: 3], strict=True)) for i in range(3)
     )
@@ -242,9 +245,9 @@ def sample_adj(
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     found = _one_hop("sample_adj", rowptr, col, idx, num_neighbors, replace)
     nodes, (columns, rows, ids) = found.nodes[0], found.edges[0]
-    ptr, columns, order = patterns.sort(
-        "sample_adj", rows, columns, len(idx), len(nodes), None, True
-    )
+    ptr, columns, order = SortEntries(
+        "sample_adj", rows, columns, len(idx), len(nodes), is_wide=True
+    ).run()
     return ptr, columns, nodes, ids[order]
 
 
@@ -254,7 +257,7 @@ def relabel_one_hop(
 ) -> tuple[Tensor, Tensor, Tensor | None, Tensor]:
     found = _one_hop("relabel_one_hop", rowptr, col, idx, -1, False)
     nodes, (columns, rows, ids) = found.nodes[0], found.edges[0]
-    ptr = patterns.compress("relabel_one_hop", rows, len(idx if bipartite else nodes))
+    ptr = Compress("relabel_one_hop", rows, len(idx if bipartite else nodes)).run()
     return ptr, columns, values_at(value, ids), nodes
 
 

@@ -7,8 +7,12 @@ from edgewise.dispatch.checks import as_index, as_number, as_size, check_device
 from edgewise.dispatch.dtypes import cast
 from edgewise.dispatch.runtime import draw_seed
 from edgewise.ops.ordering import functions as ordering
-from edgewise.ops.primitives import patterns, traversal
-from edgewise.ops.primitives.patterns import Pattern
+from edgewise.ops.sampling.drawing import DrawEgoNetworks, SampleEntries
+from edgewise.ops.sampling.walking import RandomWalk, Walkers
+from edgewise.ops.sparse.compressing import Expand, IsSorted, edge_index_of, sorted_pattern
+from edgewise.ops.sparse.pattern import Pattern
+from edgewise.ops.sparse.selecting import Submatrix
+from edgewise.ops.spatial.thinning import MatchGreedily
 from edgewise.standins.publishing import operator
 
 
@@ -32,7 +36,7 @@ def walk_rows(
     op = "random_walk"
     bias = as_number(op, "p", p), as_number(op, "q", q)
     walks = as_index(op, "start", start, 1), as_size(op, "walk_length", length), draw_seed()
-    return traversal.random_walk(op, *graph, None, ids, *bias, *walks, with_edges)
+    return RandomWalk(op, graph, None, ids, *bias, Walkers(*walks, with_edges)).run()
 
 
 def _walk(
@@ -40,10 +44,8 @@ def _walk(
 ) -> tuple[Tensor, Tensor]:
     op, ids = "random_walk", None
     graph = pattern_of(op, rowptr, col)
-    if (p != 1 or q != 1) and not patterns.is_sorted(op, *graph, False):
-        rows = patterns.expand(op, *graph, False)
-        ptr, columns, ids = patterns.sort(op, rows, col, graph.width, graph.width, None, False)
-        graph = Pattern(ptr, columns, graph.width)
+    if (p != 1 or q != 1) and not IsSorted(op, graph, strictly=False).run():
+        graph, ids = sorted_pattern(op, Expand(op, graph).run(), col, graph.width, graph.width)
     return walk_rows(graph, ids, start, length, p, q, with_edges)
 
 
@@ -65,16 +67,14 @@ def random_walk(
 @operator("torch_cluster::graclus", "pyg::graclus_cluster")
 def graclus_cluster(rowptr: Tensor, col: Tensor, weight: Tensor | None = None) -> Tensor:
     weights = None if weight is None else weight.detach().double()
-    return traversal.match("graclus", *pattern_of("graclus", rowptr, col), weights, draw_seed())
+    return MatchGreedily("graclus", pattern_of("graclus", rowptr, col), weights, draw_seed()).run()
 
 
 @operator("torch_cluster::neighbor_sampler", "pyg::edge_sample")
 def edge_sample(start: Tensor, rowptr: Tensor, count: int = 0, factor: float = 1.0) -> Tensor:
     """The positions of `count` edges of each start, or if that is below 1, of a share of them."""
     graph = pattern_of("edge_sample", rowptr, start)
-    return traversal.some_entries(
-        "edge_sample", graph.ptr, graph.columns, count, factor, draw_seed()
-    )
+    return SampleEntries("edge_sample", graph.ptr, graph.columns, count, factor, draw_seed()).run()
 
 
 @operator("pyg::metis")
@@ -89,7 +89,7 @@ def metis(
     """Each node's part."""
     graph = pattern_of("partition", rowptr, col)
     options = {"node_weight": node_weight, "edge_weight": edge_weight}
-    edges = patterns.expand("partition", *graph, True)
+    edges = edge_index_of("partition", graph)
     return ordering.partition(
         edges, num_partitions, num_nodes=graph.width, recursive=recursive, **options
     )  # type: ignore[arg-type]
@@ -118,7 +118,7 @@ def weighted_partition(
 def _induced(op: str, rowptr: Tensor, col: Tensor, nodes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Each row keeps its entries' order, as these packages have it."""
     nodes = as_index(op, "nodes", nodes, 1)
-    return patterns.submatrix(op, *pattern_of(op, rowptr, col), nodes, nodes, False)
+    return Submatrix(op, pattern_of(op, rowptr, col), nodes, nodes, sorts=False).run()
 
 
 @operator("pyg::subgraph")
@@ -135,7 +135,7 @@ def saint_subgraph(
     idx: Tensor, rowptr: Tensor, row: Tensor, col: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
     ptr, columns, positions = _induced("saint_subgraph", rowptr, col, idx)
-    return patterns.expand("saint_subgraph", ptr, columns, idx.shape[0], False), columns, positions
+    return Expand("saint_subgraph", Pattern(ptr, columns, idx.shape[0])).run(), columns, positions
 
 
 @operator("torch_sparse::ego_k_hop_sample_adj")
@@ -143,13 +143,13 @@ def ego_networks(
     rowptr: Tensor, col: Tensor, idx: Tensor, depth: int, num_neighbors: int, replace: bool
 ) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor, Tensor]:
     op = "ego_k_hop_sample_adj"
-    nodes, ptr, roots, offsets, columns, positions = traversal.ego_networks(
+    nodes, ptr, roots, offsets, columns, positions = DrawEgoNetworks(
         op,
-        *pattern_of(op, rowptr, col),
+        pattern_of(op, rowptr, col),
         as_index(op, "idx", idx, 1),
         depth,
         num_neighbors,
         replace,
         draw_seed(),
-    )
+    ).run()
     return offsets, columns, nodes, positions, ptr, roots

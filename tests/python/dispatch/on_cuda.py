@@ -8,13 +8,11 @@ from graphs import one_type
 from on_device import DEVICE, NAME, assert_same
 
 import edgewise as ew
-from edgewise.dispatch import routes
-from edgewise.graph import device_plans as plans
-from edgewise.ops.cuda import edges as cuda_edges
-from edgewise.ops.cuda import groups as cuda_groups
+from edgewise.dispatch import cuda, routes
+from edgewise.dispatch.op import OPS, routed_ops
 
 only_hardware = pytest.mark.skipif(NAME != "cuda", reason="it needs a GPU")
-NATIVE = ["reduce", "reduce_arg", "gather", "softmax", "spmm", "sddmm", "attention"]
+NATIVE = [name for name in routed_ops() if "native" in OPS[name].routes]
 NODES, EDGES = (3000, 400_000) if NAME == "cuda" else (40, 700)
 
 
@@ -38,15 +36,22 @@ def operands(width, dtype=torch.float32, device=DEVICE):
 
 @pytest.fixture
 def calls(monkeypatch):
-    seen, call = [], plans.call
+    seen, extension = [], cuda.driver.extension()
+
+    class Recording:
+        def __getattr__(self, name):
+            if name != "prefers_atomics":
+                seen.append(name)
+            return getattr(extension, name)
+
     for op in NATIVE:
         routes.choice_for(op, str(DEVICE))
-    for module in (plans, cuda_edges, cuda_groups):
-        monkeypatch.setattr(module, "call", lambda *args: seen.append(args[0]) or call(*args))
+    monkeypatch.setattr(cuda.driver, "extension", Recording)
     return seen
 
 
 def test_every_op_takes_the_native_route():
+    assert {"reduce", "reduce_arg", "gather", "softmax", "spmm", "sddmm", "attention"} <= {*NATIVE}
     assert {routes.route_for(op, str(DEVICE)) for op in NATIVE} == {"native"}
 
 
@@ -112,7 +117,7 @@ def test_strided_unaligned_and_empty_input():
 
 def test_a_wrong_kernel_is_left_behind(monkeypatch):
     monkeypatch.setattr(routes, "choices", {})
-    monkeypatch.setitem(cuda_groups.REDUCTIONS, "mean", cuda_groups.REDUCTIONS["sum"])
+    monkeypatch.setitem(cuda.REDUCTIONS, "mean", cuda.REDUCTIONS["sum"])
     x, index = torch.ones(2).to(DEVICE), torch.zeros(2, dtype=torch.int64).to(DEVICE)
     with pytest.warns(UserWarning, match="portable route, because the native one's values"):
         assert ew.scatter(x, index, 0, 1, "mean").tolist() == [1]

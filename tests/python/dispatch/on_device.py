@@ -13,9 +13,8 @@ from torch_geometric import nn
 
 import edgewise as ew
 from edgewise import standins
-from edgewise.dispatch import routes
+from edgewise.dispatch import chunks, routes
 from edgewise.dispatch.devices import set_up
-from edgewise.ops.portable import chunked
 from edgewise.train import history
 
 NAME = os.environ["TEST_DEVICE"]
@@ -51,16 +50,15 @@ def assert_same(actual, expected):
 
 
 @pytest.mark.parametrize("form", ["chosen", "chunked", "basic", "host"])
-@pytest.mark.parametrize("name", op_cases.CASES)
+@pytest.mark.parametrize("name", op_cases.CASES_FOR_DEVICES)
 def test_op(name, form, monkeypatch):
     function, inputs = op_cases.make(name, torch.float32)
     out = function(*inputs)
     grad = torch.randn_like(out)
     expected = [out, *torch.autograd.grad(out, inputs, grad)]
-    for part in op_cases.GRAPH_PARTS:
-        monkeypatch.setattr(op_cases, part, getattr(op_cases, part).to(DEVICE))
+    function = op_cases.function_of(name, DEVICE)
     if form == "chunked":
-        monkeypatch.setattr(chunked, "_CHUNK_ELEMENTS", 12)
+        monkeypatch.setattr(chunks, "_CHUNK_ELEMENTS", 12)
     elif form != "chosen":
         if NAME == "emulated":
             pytest.skip("it uses no kernel")
@@ -192,7 +190,7 @@ def test_bad_input_and_a_full_device_are_no_faults(faults):
 @only_restricted
 @pytest.mark.parametrize("reduce", ["mean", "max", "attention"])
 def test_no_tensor_holds_every_message(reduce, monkeypatch):
-    monkeypatch.setattr(chunked, "_CHUNK_ELEMENTS", 1 << 14)
+    monkeypatch.setattr(chunks, "_CHUNK_ELEMENTS", 1 << 14)
     x, edges = (
         torch.randn(50, 2, 64).to(DEVICE).requires_grad_(),
         torch.randint(50, (2, 2000)).to(DEVICE),

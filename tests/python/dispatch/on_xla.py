@@ -18,11 +18,10 @@ def fallbacks():
     return [name for name in metrics.counter_names() if name.startswith("aten::")]
 
 
-@pytest.mark.parametrize("name", [name for name in op_cases.CASES if name != "coalesce"])
-def test_no_op_falls_back_to_the_cpu(name, monkeypatch):
-    function, inputs = op_cases.make(name, torch.float32)
-    for part in op_cases.GRAPH_PARTS:
-        monkeypatch.setattr(op_cases, part, getattr(op_cases, part).to(TARGET.device))
+@pytest.mark.parametrize("name", op_cases.CASES_SIZED_BY_SHAPES)
+def test_no_op_falls_back_to_the_cpu(name):
+    _, inputs = op_cases.make(name, torch.float32)
+    function = op_cases.function_of(name, TARGET.device)
     moved = [x.detach().to(TARGET.device).requires_grad_() for x in inputs]
     metrics.clear_all()
     function(*moved).sum().backward()

@@ -1,10 +1,12 @@
 import pytest
 import torch
-from op_cases import CASES, EDGE_INDEX, INDEX, make, value_and_gradients
+from op_cases import CASES, make, value_and_gradients
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import edgewise as ew
+from edgewise.dispatch import samples
 
+EDGE_INDEX, INDEX = samples.EDGE_INDEX(), samples.INDEX()
 each_case = pytest.mark.parametrize("name", CASES)
 
 
@@ -70,7 +72,7 @@ def test_index_sort_compiles_and_passes_opcheck():
 @pytest.mark.lengthy
 @each_case
 def test_fullgraph(name, request):
-    if name == "coalesce":
+    if samples.SAMPLES[name].is_sized_by_data:
         request.getfixturevalue("sizes_from_data")
     function, inputs = make(name)
     compiled = torch.compile(function, fullgraph=True, backend="aot_eager")

@@ -1,5 +1,7 @@
 """Torch's default device and dtype change nothing about an op on given tensors."""
 
+import sys
+
 import pytest
 import torch
 from op_cases import CASES, make
@@ -7,6 +9,7 @@ from torch.utils._pytree import tree_leaves
 
 import edgewise as ew
 from edgewise import geot
+from edgewise.dispatch.samples import UTILITIES
 from edgewise.fusion.rewrite import fuse_message_passing
 
 NODES, RELATION = 30, ("a", "to", "a")
@@ -14,10 +17,6 @@ KERNEL, IS_OPEN, CELL = torch.tensor([2, 2, 2]), torch.tensor([True, True, False
 NOT_OPS = {
     *("LinkNeighborLoader", "NeighborLoader", "Store", "StoreError", "accelerate", "compare"),
     *("install", "instruction_set", "report", "set_route"),
-}
-IN_CASES = {
-    *("dot_attention", "gat_attention", "gatv2_attention", "gather", "log_softmax", "softmax"),
-    *("multi_scatter", "multi_spmm", "sddmm", "segment", "segment_matmul", "spmm"),
 }
 
 
@@ -105,8 +104,17 @@ def points_and_edges():
     return torch.rand(NODES, 3, requires_grad=True), torch.randint(NODES, (2, 300))
 
 
-def test_every_public_op_is_listed():
-    assert set(ew.__all__) == NOT_OPS | IN_CASES | set(CALLS)
+def test_every_public_op_is_called():
+    called, inputs = set(), (torch.rand(100, 3), torch.randint(100, (2, 300)))
+    calls = [*map(make, CASES), *((utility.run, inputs) for utility in UTILITIES.values())]
+    sys.setprofile(lambda frame, *_: called.add(frame.f_code))
+    try:
+        for function, arguments in calls:
+            function(*arguments)
+    finally:
+        sys.setprofile(None)
+    functions = {name: getattr(ew, name) for name in set(ew.__all__) - NOT_OPS - set(CALLS)}
+    assert [name for name, function in functions.items() if function.__code__ not in called] == []
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -117,6 +125,12 @@ def test_differentiable_ops(route, name):
 @pytest.mark.parametrize("name", CALLS)
 def test_other_ops(route, name):
     assert_defaults_change_nothing(CALLS[name], points_and_edges())
+
+
+@pytest.mark.parametrize("name", UTILITIES)
+def test_utilities(name):
+    points = torch.rand(100, 3, requires_grad=True)
+    assert_defaults_change_nothing(UTILITIES[name].run, (points, torch.randint(100, (2, 300))))
 
 
 @pytest.mark.lengthy

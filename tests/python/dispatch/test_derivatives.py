@@ -1,11 +1,13 @@
 import pytest
 import torch
-from op_cases import CASES, INDEX, make, value_and_gradients
+from op_cases import CASES, make, value_and_gradients
 from torch.autograd import gradcheck, gradgradcheck
 from torch.utils.checkpoint import checkpoint
 
 import edgewise as ew
+from edgewise.dispatch import samples
 
+INDEX = samples.INDEX()
 each_case = pytest.mark.parametrize("name", CASES)
 
 
@@ -34,7 +36,8 @@ def test_product_derivatives_at_zeros(route, zeros):
 @each_case
 def test_create_graph_does_not_change_the_first_derivative(route, name):
     function, inputs = make(name, torch.float32)
-    for odd in (None, 0, 1e-30, 1e30, -torch.inf, torch.nan):
+    beyond = () if name == "spline_basis" else (1e30, -torch.inf, torch.nan)  # It refuses those.
+    for odd in (None, 0, 1e-30, *beyond):
         if odd is not None:
             inputs[0].detach().view(-1)[::5] = odd
         out = function(*inputs)
@@ -46,7 +49,7 @@ def test_create_graph_does_not_change_the_first_derivative(route, name):
         torch.testing.assert_close(recorded, plain, equal_nan=True, **tolerance)
 
 
-@pytest.mark.parametrize("name", ["scatter-mul", "softmax", "gatv2", "multi_spmm"])
+@pytest.mark.parametrize("name", ["scatter/mul", "softmax/index", "gatv2/plain", "multi_spmm/all"])
 def test_a_hessian_by_vmap_over_the_backward_pass(name):
     function, (x, *others) = make(name)
 
@@ -91,8 +94,9 @@ def test_vmap_over_the_index():
     torch.testing.assert_close(out[1], ew.scatter(src, indices[1], 0, 4, "mean"))
 
 
+# An op's own sample calls it in the dtypes that its kernel has. Matrix products obey autocast.
 @pytest.mark.parametrize(
-    "name", [n for n in CASES if not n.endswith(("matmul", "projected", "scores", "rectified_sum"))]
+    "name", [n for n in CASES if "/" in n and n not in ("segment_matmul/bias", "gatv2/projected")]
 )
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_autocast_changes_nothing(route, name, dtype):

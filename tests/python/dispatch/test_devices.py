@@ -5,6 +5,7 @@ import sys
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
+from xml.etree import ElementTree
 
 import op_cases
 import pytest
@@ -18,6 +19,7 @@ import edgewise as ew
 from edgewise.cli.main import main
 from edgewise.dispatch import devices as setup
 from edgewise.dispatch import routes
+from edgewise.dispatch.checking import Choice
 
 HERE = Path(__file__).parent
 
@@ -29,19 +31,33 @@ def python(*arguments, **variables):
     )
 
 
+def passed_on(device, folder, *files):
+    """The tests that passed in a child, whose status is also 0 if it skipped them all."""
+    results = folder / "results.xml"
+    arguments = "-q", f"--junitxml={results}", *(HERE / file for file in files)
+    done = python("-m", "pytest", *arguments, TEST_DEVICE=device, PYTEST_ADDOPTS="")
+    assert done.returncode == 0, done.stdout
+    cases = ElementTree.parse(results).iter("testcase")
+    return {case.get("name") for case in cases if case.find("skipped") is None}
+
+
+def op_tests(*forms):
+    return {f"test_op[{name}-{form}]" for name in op_cases.CASES_FOR_DEVICES for form in forms}
+
+
 @pytest.mark.lengthy
 @pytest.mark.parametrize("device", ["lazy", "restricted"])
-def test_the_op_suite(device):
-    done = python("-m", "pytest", "-q", str(HERE / "on_device.py"), TEST_DEVICE=device)
-    assert done.returncode == 0, done.stdout
+def test_the_op_suite(device, tmp_path):
+    assert passed_on(device, tmp_path, "on_device.py") > op_tests(
+        "chosen", "chunked", "basic", "host"
+    )
 
 
 @pytest.mark.lengthy
 @pytest.mark.skipif("EDGEWISE_EMULATOR" not in os.environ, reason="`make test-python` builds it")
-def test_the_op_suite_on_the_emulated_cuda_kernels():
-    files = HERE / "on_device.py", HERE / "on_cuda.py"
-    done = python("-m", "pytest", "-q", *files, TEST_DEVICE="emulated")
-    assert done.returncode == 0, done.stdout
+def test_the_op_suite_on_the_emulated_cuda_kernels(tmp_path):
+    passed = passed_on("emulated", tmp_path, "on_device.py", "on_cuda.py")
+    assert passed > {"test_every_op_takes_the_native_route", *op_tests("chosen", "chunked")}
 
 
 @pytest.mark.skipif(not find_spec("edgewise._cuda"), reason="nvcc was not found")
@@ -57,7 +73,7 @@ def test_an_exported_cuda_program_calls_the_kernels(monkeypatch):
             return ew.spmm(edges, x, None, "max")
 
     monkeypatch.setattr(routes, "kinds_with_kernels", {"cuda"})
-    monkeypatch.setattr(routes, "choices", {("cuda", "spmm"): routes.Choice("native")})
+    monkeypatch.setattr(routes, "choices", {("cuda", "spmm"): Choice("native")})
     with FakeTensorMode():
         inputs = (
             torch.empty(5, 3, device="cuda"),
@@ -66,14 +82,12 @@ def test_an_exported_cuda_program_calls_the_kernels(monkeypatch):
     assert "edgewise.spmm" in str(torch.export.export(Model(), inputs).graph)
 
 
-@pytest.mark.parametrize("name", [name for name in op_cases.CASES if name != "coalesce"])
-def test_shapes_need_no_data(name, monkeypatch):
+@pytest.mark.parametrize("name", op_cases.CASES_SIZED_BY_SHAPES)
+def test_shapes_need_no_data(name):
     function, inputs = op_cases.make(name, torch.float32)
     expected = function(*inputs).shape
-    for part in op_cases.GRAPH_PARTS:
-        monkeypatch.setattr(op_cases, part, getattr(op_cases, part).to("meta"))
     moved = [x.detach().to("meta").requires_grad_() for x in inputs]
-    out = function(*moved)
+    out = op_cases.function_of(name, "meta")(*moved)
     gradients = torch.autograd.grad(out.sum(), moved)
     assert [x.shape for x in (out, *gradients)] == [expected, *(x.shape for x in inputs)]
 

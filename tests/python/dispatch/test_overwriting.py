@@ -4,12 +4,15 @@ from copy import deepcopy
 
 import pytest
 import torch
-from op_cases import ELEMENTWISE, INDEX, PTR, SUMMARIES
 from reference import BASIC, COMPOSED, LINEAR_AND_EXTREME, gradients
 from torch_geometric import nn, utils
 
 import edgewise as ew
+from edgewise.dispatch import samples
+from edgewise.ops.summary.functions import SUMMARIES
 
+INDEX, PTR = samples.INDEX(), samples.PTR()
+ELEMENTWISE = torch.stack([INDEX, INDEX.flip(0)], 1)
 LINEAR = ["sum", "mean"]
 
 

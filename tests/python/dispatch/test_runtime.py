@@ -77,8 +77,9 @@ def test_fork_after_parallel_work():
         import os, signal, torch, edgewise as ew
         torch.set_num_threads(2)
         edge_index, x = torch.randint(5000, (2, 200_000)), torch.randn(5000, 32)
+        from edgewise.dispatch import runtime
         for preference in {POOLS}:
-            ew.runtime.borrow_threads(preference)
+            runtime.borrow_threads(preference)
             expected = ew.spmm(edge_index, x).numpy()
             if os.fork() == 0:
                 signal.alarm(60)

@@ -8,31 +8,29 @@ from torch import Tensor
 
 from edgewise.dispatch.checks import check_operand
 from edgewise.dispatch.dtypes import accumulator_dtype, cast, promoted
-from edgewise.graph.graph import Graph, edges_between
-from edgewise.ops.primitives import attention as primitives
+from edgewise.graph.arguments import edges_between
+from edgewise.graph.edges import Edges
+from edgewise.graph.graph import Graph
+from edgewise.ops.attention.primitives import Attention
 
 Attended = Tensor | Any  # a pair with `return_weights`, which callers need not narrow
 _HEADS = (None, None, None)
 
 
-def attend(
-    graph: tuple[Tensor, int, int, bool],
-    score: str,
-    operands: tuple[Any, ...],
-    factor: float,
-    dropout: float,
-    report: str,
-) -> tuple[Tensor, Tensor]:
-    """The output and the weights, given query, key, value, edge, projection and vector."""
-    dtype = promoted(operands[0].dtype, operands)
-    exact = accumulator_dtype(dtype)
-    seed = torch.randint(1 << 62, (), device=graph[0].device) if dropout > 0 else None
-    widened = [None if operand is None else cast(operand, exact) for operand in operands]
-    out, _, weights = primitives.attention(*graph, *widened, score, factor, dropout, seed, report)
+def attend(call: Attention) -> tuple[Tensor, Tensor]:
+    """The output and the weights. It first gives the call one dtype, and dropout's seed."""
+    operands = {name: getattr(call, name) for name in Attention.learned}
+    dtype = promoted(call.query.dtype, operands.values())
+    for name, operand in operands.items():
+        if operand is not None:
+            setattr(call, name, cast(operand, accumulator_dtype(dtype)))
+    if call.dropout > 0:
+        call.seed = torch.randint(1 << 62, (), device=call.edges.edge_index.device)
+    out, _, weights = call.run()
     return cast(out, dtype), cast(weights, dtype)
 
 
-def _as_number(op: str, name: str, value: Any) -> float:
+def _as_number(op: str, name: str, value: object) -> float:
     """It refuses a tensor, which would get no gradient."""
     if not isinstance(value, (Real, torch.SymFloat)):
         raise TypeError(f"{op}: {name} is {value!r}, but it must be a number")
@@ -48,27 +46,27 @@ def _check_heads(op: str, name: str, features: Tensor, like: Tensor) -> None:
 
 
 def _check_edge_features(
-    op: str, edges: Tensor, attr: Tensor | None, projection: Tensor | None, like: Tensor
+    op: str, edges: Edges, attr: Tensor | None, projection: Tensor | None, like: Tensor
 ) -> None:
     if projection is None and attr is not None:
-        check_operand(op, "edge_attr", attr, (edges.shape[1], *like.shape[1:]), like)
+        check_operand(op, "edge_attr", attr, (edges.num_edges, *like.shape[1:]), like)
     elif projection is not None:
         if attr is None:
             raise ValueError(f"{op}: edge_projection needs edge_attr")
-        check_operand(op, "edge_attr", attr, (edges.shape[1], None), like)
+        check_operand(op, "edge_attr", attr, (edges.num_edges, None), like)
         check_operand(op, "edge_projection", projection, (attr.shape[1], *like.shape[1:]), like)
 
 
-def _run(
-    score: str, edges: Tensor, operands: tuple[Any, ...], factor: float, dropout: Any, reports: bool
-) -> Attended:
-    op = f"{score}_attention"
-    dropout = _as_number(op, "dropout", dropout)
-    if not 0 <= dropout <= 1:
-        raise ValueError(f"{op}: dropout is {dropout}, but it must lie in [0, 1]")
-    graph = edges, operands[1].shape[0], operands[0].shape[0], False
-    out, weights = attend(graph, score, operands, factor, dropout, "applied" if reports else "none")
-    return (out, weights) if reports else out
+def _run(call: Attention, dropout: float, return_weights: bool) -> Attended:
+    op = f"{call.score}_attention"
+    call.dropout, call.report = (
+        _as_number(op, "dropout", dropout),
+        "applied" if return_weights else "none",
+    )
+    if not 0 <= call.dropout <= 1:
+        raise ValueError(f"{op}: dropout is {call.dropout}, but it must lie in [0, 1]")
+    out, weights = attend(call)
+    return (out, weights) if return_weights else out
 
 
 def gat_attention(
@@ -82,15 +80,15 @@ def gat_attention(
     dropout: float = 0.0,
     return_weights: bool = False,
 ) -> Attended:
-    """Averages `x[source]` at each destination, weighted by the softmax of GAT's scores.
+    """Averages `x[source]` at each target, weighted by the softmax of GAT's scores.
 
-    An edge's score is `leaky_relu(source_score[source] + target_score[destination] + edge_score)`.
+    An edge's score is `leaky_relu(source_score[source] + target_score[target] + edge_score)`.
 
     Args:
         graph: a `Graph`, or a bare `edge_index`. No self-loops are added.
         x: [sources, heads, columns].
         source_score: [sources, heads].
-        target_score: [destinations, heads].
+        target_score: [targets, heads].
         edge_score: [edges, heads].
         negative_slope: that of the leaky ReLU.
         dropout: the chance that a weight is dropped. Pass 0 outside training.
@@ -102,10 +100,10 @@ def gat_attention(
     check_operand(op, "target_score", target_score, (None, x.shape[1]), x)
     edges = edges_between(op, graph, ("x", "target_score"), x, target_score)
     if edge_score is not None:
-        check_operand(op, "edge_score", edge_score, (edges.shape[1], x.shape[1]), x)
-    operands = target_score, source_score, x, edge_score, None, None
+        check_operand(op, "edge_score", edge_score, (edges.num_edges, x.shape[1]), x)
     slope = _as_number(op, "negative_slope", negative_slope)
-    return _run("gat", edges, operands, slope, dropout, return_weights)
+    call = Attention(edges, target_score, source_score, x, edge_score, score="gat", factor=slope)
+    return _run(call, dropout, return_weights)
 
 
 def gatv2_attention(
@@ -120,14 +118,14 @@ def gatv2_attention(
     dropout: float = 0.0,
     return_weights: bool = False,
 ) -> Attended:
-    """Averages `x_source[source]` at each destination, weighted by the softmax of GATv2's scores.
+    """Averages `x_source[source]` at each target, weighted by the softmax of GATv2's scores.
 
-    An edge's score is `att . leaky_relu(x_source[source] + x_target[destination] + edge_attr)`.
+    An edge's score is `att . leaky_relu(x_source[source] + x_target[target] + edge_attr)`.
     The arguments not listed are those of `gat_attention`.
 
     Args:
         x_source: [sources, heads, columns].
-        x_target: [destinations, heads, columns].
+        x_target: [targets, heads, columns].
         att: [heads, columns].
         edge_attr: [edges, heads, columns], or [edges, D] with `edge_projection`.
         edge_projection: [D, heads, columns], applied to a few edges at a time.
@@ -138,9 +136,10 @@ def gatv2_attention(
     check_operand(op, "att", att, x_source.shape[1:], x_source)
     edges = edges_between(op, graph, ("x_source", "x_target"), x_source, x_target)
     _check_edge_features(op, edges, edge_attr, edge_projection, x_source)
-    operands = x_target, x_source, x_source, edge_attr, edge_projection, att.unsqueeze(0)
+    of_edges = edge_attr, edge_projection, att.unsqueeze(0)
     slope = _as_number(op, "negative_slope", negative_slope)
-    return _run("gatv2", edges, operands, slope, dropout, return_weights)
+    call = Attention(edges, x_target, x_source, x_source, *of_edges, score="gatv2", factor=slope)
+    return _run(call, dropout, return_weights)
 
 
 def dot_attention(
@@ -155,13 +154,13 @@ def dot_attention(
     dropout: float = 0.0,
     return_weights: bool = False,
 ) -> Attended:
-    """Averages `value[source] + edge_attr` at each destination, as a graph transformer does.
+    """Averages `value[source] + edge_attr` at each target, as a graph transformer does.
 
-    An edge's score is `scale * query[destination] . (key[source] + edge_attr)`. The arguments not
+    An edge's score is `scale * query[target] . (key[source] + edge_attr)`. The arguments not
     listed are those of `gatv2_attention`.
 
     Args:
-        query: [destinations, heads, columns].
+        query: [targets, heads, columns].
         key: [sources, heads, columns].
         value: [sources, heads, any number of columns]; as many as the keys with `edge_attr`.
         scale: by default, one over the square root of the keys' columns.
@@ -175,6 +174,6 @@ def dot_attention(
     )
     edges = edges_between(op, graph, ("key", "query"), key, query)
     _check_edge_features(op, edges, edge_attr, edge_projection, key)
-    operands = query, key, value, edge_attr, edge_projection, None
     scale = int(key.shape[2]) ** -0.5 if scale is None else _as_number(op, "scale", scale)
-    return _run("dot", edges, operands, scale, dropout, return_weights)
+    call = Attention(edges, query, key, value, edge_attr, edge_projection, factor=scale)
+    return _run(call, dropout, return_weights)

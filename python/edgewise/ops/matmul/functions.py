@@ -7,8 +7,9 @@ from torch import Tensor
 
 from edgewise.dispatch.checks import as_index, check_operand
 from edgewise.dispatch.dtypes import autocast_dtype, cast
-from edgewise.ops.primitives import groups
-from edgewise.ops.primitives import matmul as primitives
+from edgewise.ops.matmul.primitives import SegmentMatmul
+from edgewise.ops.reduce.groups import Groups
+from edgewise.ops.reduce.primitives import Gather
 
 
 def segment_matmul(
@@ -29,11 +30,14 @@ def segment_matmul(
         raise ValueError(f"{op}: ptr has {ptr.shape[0]} entries, but it needs at least two")
     check_operand(op, "other", other, (ptr.shape[0] - 1, inputs.shape[1], None), inputs)
     dtype = autocast_dtype(torch.promote_types(inputs.dtype, other.dtype), inputs)
-    out = primitives.segment_matmul(cast(inputs, dtype), ptr, cast(other, dtype))
+    out = SegmentMatmul(cast(inputs, dtype), ptr, cast(other, dtype)).run()
     if bias is None:
         return out
     check_operand(op, "bias", bias, (other.shape[0], other.shape[2]), inputs)
-    return out + groups.gather(cast(bias, dtype), ptr.to(bias.device), True, 0, out.shape[0])
+    return (
+        out
+        + Gather(cast(bias, dtype), Groups(ptr.to(bias.device), by_ptr=True), out.shape[0]).run()
+    )
 
 
 def grouped_matmul(

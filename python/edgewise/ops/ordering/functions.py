@@ -1,34 +1,13 @@
 """Partitions and orders of a graph's nodes. An order lists the old number of each new node."""
 
-from typing import cast
-
 import torch
 from torch import Tensor
 
 from edgewise.dispatch.checks import as_size
 from edgewise.graph.graph import Graph
-from edgewise.ops.primitives import metis, patterns, traversal
+from edgewise.ops.ordering.primitives import OrderNodes, Partition
 from edgewise.ops.sparse.adjacency import Adjacency
-from edgewise.ops.sparse.entries import Entries, merge_entries
-
-
-def _undirected(graph: Adjacency, weights: Tensor | None = None) -> Entries:
-    """Without loops or weightless edges. Those of one pair become one, and add weights."""
-    is_kept = graph.edges[0] != graph.edges[1]
-    if weights is not None:
-        is_kept &= weights > 0
-    ends = graph.edges[:, is_kept]
-    if weights is not None:
-        # In two steps, so that both directions round alike.
-        ends = torch.stack([ends.amin(0), ends.amax(0)])
-        pattern, weights = merge_entries(
-            graph.op, ends[0], ends[1], graph.size, weights[is_kept], "sum"
-        )
-        ends = patterns.expand(graph.op, *pattern, True)
-        weights = cast(Tensor, weights).repeat(2)
-    return merge_entries(
-        graph.op, ends.flatten(), ends.flip(0).flatten(), graph.size, weights, "sum"
-    )
+from edgewise.ops.sparse.entries import undirected_graph
 
 
 def _check_weights(name: str, weights: Tensor) -> None:
@@ -66,15 +45,16 @@ def partition(
     if edge_weight is not None:
         edge_weight = adjacency.per_edge("edge_weight", edge_weight)
         _check_weights("edge_weight", edge_weight)
-    pattern, edge_weight = _undirected(adjacency, edge_weight)
-    found = metis.partition(op, *pattern, edge_weight, node_weight, parts, bool(recursive))
+    pattern, edge_weight = undirected_graph(op, adjacency.edges, nodes, edge_weight)
+    found = Partition(op, pattern, edge_weight, node_weight, parts, bool(recursive)).run()
     return found.to(adjacency.device)
 
 
 def reverse_cuthill_mckee(graph: Graph | Tensor, *, num_nodes: int | None = None) -> Tensor:
     """An order that keeps the ends of each edge close. Directions are ignored."""
     adjacency = Adjacency("reverse_cuthill_mckee", graph, num_nodes)
-    return traversal.order(adjacency.op, *_undirected(adjacency)[0], True).to(adjacency.device)
+    pattern, _ = undirected_graph(adjacency.op, adjacency.edges, adjacency.num_nodes)
+    return OrderNodes(adjacency.op, pattern, by_bandwidth=True).run().to(adjacency.device)
 
 
 def reorder(graph: Graph | Tensor, *, num_nodes: int | None = None) -> Tensor:
@@ -83,4 +63,5 @@ def reorder(graph: Graph | Tensor, *, num_nodes: int | None = None) -> Tensor:
     Apply it as `x[order]` and `order.argsort()[edge_index]`.
     """
     adjacency = Adjacency("reorder", graph, num_nodes)
-    return traversal.order("reorder", *adjacency.rows(outward=False)[0], False).to(adjacency.device)
+    pattern, _ = adjacency.rows(outward=False)
+    return OrderNodes("reorder", pattern, by_bandwidth=False).run().to(adjacency.device)

@@ -1,58 +1,78 @@
 """How a tensor's rows fall into groups: by a 1-D index, a broadcast index, or a ptr."""
 
 from math import prod
-from typing import Any
 
 import torch
 from torch import Tensor
 
+from edgewise import _native
 from edgewise.dispatch.checks import (
     as_dim,
     as_index,
     as_size,
+    check_bounds,
     check_device,
     count_from,
     in_the_name_of,
 )
-from edgewise.ops.portable.groups import along, with_size
-from edgewise.ops.primitives import groups as primitives
+from edgewise.dispatch.operands import Count
+from edgewise.dispatch.primitive import Primitive
+from edgewise.ops.reduce.groups import Groups
+from edgewise.ops.reduce.normalizing import Softmax
+from edgewise.ops.reduce.primitives import Gather, Reduce, ReduceArg, group_sizes
+from edgewise.ops.reduce.rows import along, with_size
+
+
+class FlattenIndex(Primitive[Tensor], name="flatten_index", serves="reduce"):
+    """Gives each column of an index [rows, columns] groups of its own."""
+
+    index: Tensor
+    size: Count
+
+    def allocate(self) -> Tensor:
+        return self.index.new_empty(self.index.shape, dtype=torch.int64)
+
+    def native(self) -> Tensor:
+        out = self.allocate()
+        _native.flatten_index(self.index, self.size, out)
+        return out
+
+    def portable(self) -> Tensor:
+        index, columns = self.index, self.index.shape[1]
+        if index.is_cpu:
+            check_bounds("scatter", "index", index, self.size)
+        return index.long() * columns + torch.arange(columns, device=index.device)
 
 
 class Grouping:
-    """`length` rows along `dim`, in `size` groups."""
+    """`length` rows, in `size` groups."""
 
-    def __init__(self, groups: Tensor, by_ptr: bool, dim: int, length: int, size: int) -> None:
-        self.groups, self.by_ptr, self.dim, self.length, self.size = (
-            groups,
-            by_ptr,
-            dim,
-            length,
-            size,
-        )
+    def __init__(self, groups: Groups, length: int, size: int) -> None:
+        self.groups, self.length, self.size = groups, length, size
 
     def reduce(self, rows: Tensor, how: str) -> Tensor:
-        return primitives.reduce(rows, self.groups, self.by_ptr, self.dim, self.size, how)
+        return Reduce(rows, self.groups, self.size, how).run()
 
     def reduce_arg(self, rows: Tensor, how: str) -> tuple[Tensor, Tensor]:
-        return primitives.reduce_arg(rows, self.groups, self.by_ptr, self.dim, self.size, how)
+        return ReduceArg(rows, self.groups, self.size, how).run()
 
     def spread(self, values: Tensor) -> Tensor:
         """Each row's entry of `values`, which has one for each group."""
-        return primitives.gather(values, self.groups, self.by_ptr, self.dim, self.length)
+        return Gather(values, self.groups, self.length).run()
 
     def softmax(self, rows: Tensor) -> Tensor:
-        return primitives.softmax(rows, self.groups, self.by_ptr, self.dim, self.size)
+        return Softmax(rows, self.groups, self.size).run()
 
     def sizes(self, ndim: int) -> Tensor:
-        return along(primitives.group_sizes(self.groups, self.by_ptr, self.size), self.dim, ndim)
+        return along(group_sizes(self.groups, self.size), self.groups.dim, ndim)
 
     def fill_ungrouped(self, rows: Tensor, value: float) -> Tensor:
         """Replaces the rows that lie outside a ptr's span."""
-        if not self.by_ptr:
+        if not self.groups.by_ptr:
             return rows
-        positions = torch.arange(self.length, device=rows.device)
-        outside = (positions < self.groups[:1]) | (positions >= self.groups[-1:])
-        return rows.masked_fill(along(outside, self.dim, rows.ndim), value)
+        positions, ptr = torch.arange(self.length, device=rows.device), self.groups.tensor
+        outside = (positions < ptr[:1]) | (positions >= ptr[-1:])
+        return rows.masked_fill(along(outside, self.groups.dim, rows.ndim), value)
 
 
 class ElementGrouping(Grouping):
@@ -62,8 +82,8 @@ class ElementGrouping(Grouping):
         moved = index.movedim(dim, 0)
         self.dim, self.length, self.size = dim, moved.shape[0], size
         self.others, self.columns = moved.shape[1:], prod(moved.shape[1:])
-        flat = primitives.flatten_index(moved.reshape(self.length, self.columns), size).flatten()
-        self.flat = Grouping(flat, False, 0, flat.shape[0], size * self.columns)
+        flat = FlattenIndex(moved.reshape(self.length, self.columns), size).run().flatten()
+        self.flat = Grouping(Groups(flat), flat.shape[0], size * self.columns)
 
     def _fold(self, tensor: Tensor) -> Tensor:
         return tensor.movedim(self.dim, 0).flatten(0, len(self.others))
@@ -100,7 +120,7 @@ def _group_rows(op: str, shape: list[int], index: Tensor, dim: int, size: int) -
             raise ValueError(
                 f"{op}: index has {index.shape[0]} entries, but src has {length} along dim {dim}"
             )
-        return Grouping(index, False, dim, length, size)
+        return Grouping(Groups(index, False, dim), length, size)
     if not dim < index.ndim <= len(shape) or any(
         given != wanted and given != 1 for given, wanted in zip(index.shape, shape, strict=False)
     ):
@@ -117,7 +137,7 @@ def _group_rows(op: str, shape: list[int], index: Tensor, dim: int, size: int) -
     kept = max([dim, *varying]) + 1
     if not varying:
         vector = index[tuple(slice(None) if i == dim else 0 for i in range(index.ndim))]
-        return Grouping(vector, False, dim, length, size)
+        return Grouping(Groups(vector, False, dim), length, size)
     try:
         return ElementGrouping(index[(slice(None),) * kept + (0,) * (index.ndim - kept)], dim, size)
     except (IndexError, MemoryError) as error:
@@ -125,7 +145,7 @@ def _group_rows(op: str, shape: list[int], index: Tensor, dim: int, size: int) -
 
 
 def rows_by_index(
-    op: str, src: Tensor, index: Tensor, dim: int, size: Any, size_name: str = "dim_size"
+    op: str, src: Tensor, index: Tensor, dim: int, size: int | None, size_name: str = "dim_size"
 ) -> Grouping:
     """Groups the rows of `src`."""
     index = as_index(op, "index", index)
@@ -150,4 +170,4 @@ def rows_by_ptr(op: str, src: Tensor, ptr: Tensor, dim: int) -> Grouping:
     if ptr.shape[0] == 0:
         raise ValueError(f"{op}: ptr is empty, but it needs at least one entry")
     dim = as_dim(op, dim, src.ndim)
-    return Grouping(ptr, True, dim, src.shape[dim], ptr.shape[0] - 1)
+    return Grouping(Groups(ptr, True, dim), src.shape[dim], ptr.shape[0] - 1)

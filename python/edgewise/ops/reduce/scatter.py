@@ -13,11 +13,11 @@ from edgewise.ops.reduce.grouping import Grouping, groups_by_index, rows_by_inde
 
 _COMPOSED_REDUCTIONS = ("std", "logsumexp")
 BASIC_REDUCTIONS = ("sum", "mean", "min", "max", "mul")
-_REDUCTIONS = (*BASIC_REDUCTIONS, *_COMPOSED_REDUCTIONS)
+REDUCTIONS = (*BASIC_REDUCTIONS, *_COMPOSED_REDUCTIONS)
 
 
 def _check_reduce(op: str, src: Tensor, reduce: str, return_arg: bool) -> str:
-    reduce = as_reduce(op, reduce, _REDUCTIONS)
+    reduce = as_reduce(op, reduce, REDUCTIONS)
     check_values(op, "src", src, floating=reduce in _COMPOSED_REDUCTIONS)
     if return_arg and reduce not in ("min", "max"):
         raise ValueError(f"{op}: return_arg needs min or max, but reduce is {reduce!r}")
@@ -170,7 +170,7 @@ def gather(
                 f"gather: ptr describes {grouping.size} groups, but src has {grouping.length} rows"
             )
         if dim_size is None:
-            grouping.length = count_from(grouping.groups[-1:].long() - 1)
+            grouping.length = count_from(grouping.groups.tensor[-1:].long() - 1)
         else:
             grouping.length = as_size("gather", "dim_size", dim_size)
     else:

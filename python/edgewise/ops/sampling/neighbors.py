@@ -1,7 +1,7 @@
 """Neighbour sampling straight from CSR tensors, with nothing kept between calls."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -11,7 +11,7 @@ from edgewise.dispatch.checks import as_index, as_integer, check_values
 from edgewise.dispatch.dtypes import cast, full_precision
 from edgewise.dispatch.host import on_cpu
 from edgewise.dispatch.runtime import draw_seed
-from edgewise.ops.primitives.patterns import Pattern
+from edgewise.ops.sparse.pattern import Pattern
 
 ANY_WIDTH = 1 << 62
 
@@ -31,7 +31,7 @@ class Relation(NamedTuple):
 class Sample(NamedTuple):
     nodes: list[Tensor]
     trees: list[Tensor]
-    edges: list[Sequence[Tensor]]  # sources, targets and positions
+    edges: list[list[Tensor]]  # sources, targets and positions
     nodes_per_hop: list[list[int]]
     edges_per_hop: list[list[int]]
 
@@ -61,9 +61,9 @@ def sample(
     induced: bool = False,
 ) -> Sample:
     """`seeds` has a node type, its nodes and their times."""
-    plain: list[Any] = [
+    plain = [
         (
-            *(relation.source_type, relation.target_type, tuple(relation.edges)),
+            *(relation.source_type, relation.target_type, relation.edges),
             [as_integer("sample", "a fan-out", count) for count in relation.fanouts],
             *(_as_times(relation.edge_times), _as_times(relation.source_times)),
             _as_weights(relation.weights),

@@ -1,7 +1,7 @@
 """The samplers of GraphSAINT, ShaDow and HGT. Their edges refer to places in `nodes`."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -9,17 +9,26 @@ from torch import Tensor
 from edgewise.dispatch.checks import as_choice, as_index, as_integer, as_size, check_bounds
 from edgewise.dispatch.runtime import draw_seed, new_output
 from edgewise.graph.graph import Graph
-from edgewise.ops.primitives import patterns, traversal
+from edgewise.ops.sampling.drawing import DrawEgoNetworks, EdgeEnds, NodesByDegree, SampleByBudget
 from edgewise.ops.sampling.subgraphs import edges_among
+from edgewise.ops.sampling.walking import RandomWalk, Walkers
 from edgewise.ops.sparse.adjacency import Adjacency, own_size
+from edgewise.ops.sparse.compressing import edge_index_of
+from edgewise.ops.sparse.pattern import Pattern, listed
 
 EdgeType = tuple[str, str, str]
 
 
 class Subgraph(NamedTuple):
-    nodes: Any
-    edge_index: Any
-    edge_ids: Any
+    nodes: Tensor
+    edge_index: Tensor
+    edge_ids: Tensor
+
+
+class TypedSubgraph(NamedTuple):
+    nodes: dict[str, Tensor]
+    edge_index: dict[EdgeType, Tensor]
+    edge_ids: dict[EdgeType, Tensor]
 
 
 class EgoNetworks(NamedTuple):
@@ -42,21 +51,22 @@ def saint_subgraph(
 
     Args:
         method: "node" draws in proportion to out-degree; "edge" to 1 / out-degree of the source
-            plus 1 / in-degree of the destination; "walk" draws uniform roots, and walks from them.
+            plus 1 / in-degree of the target; "walk" draws uniform roots, and walks from them.
     """
     op = "saint_subgraph"
     adjacency, budget = Adjacency(op, graph, num_nodes), as_size(op, "budget", budget)
-    outgoing = adjacency.rows(outward=True)[0]
+    outgoing, _ = adjacency.rows(outward=True)
     if as_choice(op, "method", method, ("node", "edge", "walk")) == "node":
-        nodes = traversal.nodes_by_degree(op, *outgoing, budget, draw_seed())
+        nodes = NodesByDegree(op, outgoing, budget, draw_seed()).run()
     elif method == "edge":
-        incoming = adjacency.rows(outward=False)[0]
-        nodes = traversal.edge_ends(op, *outgoing, *incoming, budget, draw_seed())
+        incoming, _ = adjacency.rows(outward=False)
+        nodes = EdgeEnds(op, outgoing, incoming, budget, draw_seed()).run()
     else:
         count = adjacency.num_nodes
         roots = new_output(op, outgoing.ptr, [budget if count else 0]).random_(max(count, 1))
-        walks = roots, as_size(op, "walk_length", walk_length), draw_seed(), False
-        nodes = traversal.random_walk(op, *outgoing, None, None, 1.0, 1.0, *walks)[0].unique()
+        walkers = Walkers(roots, as_size(op, "walk_length", walk_length), draw_seed(), False)
+        visited, _ = RandomWalk(op, outgoing, None, None, 1.0, 1.0, walkers).run()
+        nodes = visited.unique()
     return Subgraph(
         *(part.to(adjacency.device) for part in (nodes, *edges_among(adjacency, nodes)))
     )
@@ -83,10 +93,10 @@ def ego_networks(
         as_integer(op, "num_neighbors", num_neighbors),
         bool(replace),
     )
-    nodes, ptr, roots, *rows, positions = traversal.ego_networks(
-        op, *pattern, as_index(op, "seeds", seeds, 1).cpu(), *options, draw_seed()
-    )
-    edges = patterns.expand(op, *rows, nodes.shape[0], True).flip(0)
+    nodes, ptr, roots, offsets, columns, positions = DrawEgoNetworks(
+        op, pattern, as_index(op, "seeds", seeds, 1).cpu(), *options, draw_seed()
+    ).run()
+    edges = edge_index_of(op, Pattern(offsets, columns, nodes.shape[0])).flip(0)
     parts = nodes, edges, ids[positions].long(), ptr, roots
     return EgoNetworks(*(part.to(adjacency.device) for part in parts))
 
@@ -108,7 +118,7 @@ def hgt_sample(
     *,
     num_nodes: Mapping[str, int] | None = None,
     max_neighbors: int | None = 50,
-) -> Subgraph:
+) -> TypedSubgraph:
     """Samples by budget along incoming edges. Each part of the result is a dictionary by type.
 
     Args:
@@ -136,17 +146,17 @@ def hgt_sample(
         for key, graph in graphs.items()
     ]
     rows = [relation.rows(outward=False) for relation in relations]
-    found = traversal.by_budget(
+    found = SampleByBudget(
         op,
         firsts,
         torch.tensor(counts, dtype=torch.int64, device="cpu"),
         [names.index(key[end]) for key in graphs for end in (0, 2)],
-        *([pattern[part] for pattern, _ in rows] for part in range(3)),
+        listed([pattern for pattern, _ in rows]),
         -1 if max_neighbors is None else as_size(op, "max_neighbors", max_neighbors),
         draw_seed(),
-    )
+    ).run()
     device, edges = relations[0].device, found[len(names) :]
-    return Subgraph(
+    return TypedSubgraph(
         {name: nodes.to(device) for name, nodes in zip(names, found, strict=False)},
         {key: torch.stack(edges[3 * i : 3 * i + 2]).to(device) for i, key in enumerate(graphs)},
         {key: rows[i][1][edges[3 * i + 2]].to(device, torch.int64) for i, key in enumerate(graphs)},

@@ -1,16 +1,16 @@
 """Induced and k-hop subgraphs. The arguments and results are those of torch_geometric.utils'."""
 
-from collections.abc import Sequence
-
 import torch
 from torch import Tensor
 
-from edgewise.dispatch.checks import as_selection, as_size, check_values, is_outward
+from edgewise.dispatch.checks import Selection, as_selection, as_size, check_values, is_outward
 from edgewise.graph.graph import Graph
-from edgewise.ops.primitives import patterns, sorting, traversal
+from edgewise.ops.sampling.drawing import NodesWithin
+from edgewise.ops.sorting.primitives import IndexSort
 from edgewise.ops.sparse.adjacency import Adjacency
-
-Nodes = Tensor | Sequence[int] | int
+from edgewise.ops.sparse.compressing import edge_index_of
+from edgewise.ops.sparse.pattern import Pattern
+from edgewise.ops.sparse.selecting import Submatrix
 
 
 def edges_among(
@@ -18,14 +18,14 @@ def edges_among(
 ) -> tuple[Tensor, Tensor]:
     """The edges among distinct `nodes`, in the caller's order: by place in `nodes`, and by number.
 
-    `ends` are places that limit the edges' sources, or their destinations if not `outward`.
+    `ends` are places that limit the edges' sources, or their targets if not `outward`.
     """
     pattern, ids = graph.rows(outward)
     rows = nodes if ends is None else nodes[ends]
-    ptr, columns, positions = patterns.submatrix(graph.op, *pattern, rows, nodes, False)
-    near, far = patterns.expand(graph.op, ptr, columns, nodes.shape[0], True).unbind()
+    ptr, columns, positions = Submatrix(graph.op, pattern, rows, nodes, sorts=False).run()
+    near, far = edge_index_of(graph.op, Pattern(ptr, columns, nodes.shape[0])).unbind()
     near = near if ends is None else ends[near]
-    numbers, order = sorting.index_sort(ids[positions])
+    numbers, order = IndexSort(ids[positions]).run()
     return torch.stack([near[order], far[order]] if outward else [far[order], near[order]]), numbers
 
 
@@ -39,7 +39,7 @@ def _in_kind(edges: Tensor, given: Graph | Tensor, graph: Adjacency) -> Tensor:
 
 
 def subgraph(
-    subset: Nodes,
+    subset: Selection,
     edge_index: Graph | Tensor,
     edge_attr: Tensor | None = None,
     relabel_nodes: bool = False,
@@ -73,7 +73,7 @@ def subgraph(
 
 
 def k_hop_subgraph(
-    node_idx: Nodes,
+    node_idx: Selection,
     num_hops: int,
     edge_index: Graph | Tensor,
     relabel_nodes: bool = False,
@@ -90,7 +90,8 @@ def k_hop_subgraph(
     graph, outward = Adjacency(op, edge_index, num_nodes), is_outward(op, flow)
     seeds = as_selection(op, "node_idx", node_idx, graph.num_nodes, graph.edges).long()
     hops = as_size(op, "num_hops", num_hops)
-    nodes, distances = traversal.nodes_within(op, *graph.rows(outward)[0], seeds, hops)
+    pattern, _ = graph.rows(outward)
+    nodes, distances = NodesWithin(op, pattern, seeds, hops).run()
     ends = (distances < hops).nonzero().view(-1) if directed else None
     places, numbers = edges_among(graph, nodes, outward=outward, ends=ends)
     return (

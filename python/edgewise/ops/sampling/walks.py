@@ -1,21 +1,41 @@
-"""Random walks, from each edge's source to its destination."""
+"""Random walks, from each edge's source to its target."""
 
 from collections.abc import Sequence
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from edgewise.dispatch.checks import as_index, as_number, as_size, check_device
+from edgewise.dispatch.modes import is_eager_cpu
 from edgewise.dispatch.runtime import draw_seed
+from edgewise.graph import plans
 from edgewise.graph.graph import Graph
-from edgewise.ops.primitives import traversal
+from edgewise.ops.sampling.walking import MetapathWalk, RandomWalk, Walkers, WeightSums
 from edgewise.ops.sparse.adjacency import Adjacency, own_size
+from edgewise.ops.sparse.pattern import listed
 
 
-def _walks(graph: Adjacency, start: Tensor, length: int, with_edges: bool) -> tuple[Any, ...]:
+def _weight_sums(graph: Adjacency, weight: Tensor) -> Tensor:
+    """The latest are kept, since walks come in batches."""
+    weight = graph.per_item("weight", weight, graph.edges.shape[1], "edges")
+    latest: list[tuple[Tensor, Tensor]] = plans.derived(
+        graph.edges, *graph.size, "weight sums", list
+    )
+    for known, sums in latest.copy():
+        if is_eager_cpu(weight) and known.dtype == weight.dtype and known.equal(weight):
+            return sums
+    pattern, ids = graph.rows(outward=True)
+    sums = WeightSums(graph.op, pattern, weight[ids].to(torch.float64)).run()
+    if is_eager_cpu(weight):
+        latest[:] = [(weight.clone(), sums)]
+    return sums
+
+
+def _walkers(graph: Adjacency, start: Tensor, length: int, with_edges: bool) -> Walkers:
     start = as_index(graph.op, "start", start, 1)
     check_device(graph.op, "start", start, "the graph", graph.given)
-    return start, as_size(graph.op, "length", length), draw_seed(), bool(with_edges)
+    return Walkers(start, as_size(graph.op, "length", length), draw_seed(), bool(with_edges))
 
 
 def random_walk(
@@ -42,11 +62,11 @@ def random_walk(
     op = "random_walk"
     adjacency = Adjacency(op, graph, num_nodes)
     pattern, ids = adjacency.rows(outward=True)
-    sums = None if weight is None else adjacency.weight_sums(weight)
+    sums = None if weight is None else _weight_sums(adjacency, weight)
     bias = as_number(op, "p", p), as_number(op, "q", q)
-    walks = _walks(adjacency, start, length, return_edge_ids)
-    found = traversal.random_walk(op, *pattern, sums, ids, *bias, *walks)
-    return found if return_edge_ids else found[0]
+    walkers = _walkers(adjacency, start, length, return_edge_ids)
+    nodes, edges = RandomWalk(op, pattern, sums, ids, *bias, walkers).run()
+    return (nodes, edges) if return_edge_ids else nodes
 
 
 def _metapath(op: str, graphs: Sequence[Graph | Tensor], length: int) -> list[Adjacency]:
@@ -86,9 +106,9 @@ def metapath_walk(
     if weights is not None and len(weights) != len(steps):
         raise ValueError(f"{op}: there are {len(steps)} graphs, but {len(weights)} weights")
     pairs = zip(steps, weights or [None] * len(steps), strict=True)
-    sums = [None if weight is None else step.weight_sums(weight) for step, weight in pairs]
+    sums = [None if weight is None else _weight_sums(step, weight) for step, weight in pairs]
     rows = [step.rows(outward=True) for step in steps]
-    lists = [[pattern[part] for pattern, _ in rows] for part in range(3)]
-    walks = _walks(steps[0], start, length, return_edge_ids)
-    found = traversal.metapath_walk(op, *lists, sums, [ids for _, ids in rows], *walks)
-    return found if return_edge_ids else found[0]
+    patterns = listed([pattern for pattern, _ in rows])
+    walkers = _walkers(steps[0], start, length, return_edge_ids)
+    nodes, edges = MetapathWalk(op, patterns, sums, [ids for _, ids in rows], walkers).run()
+    return (nodes, edges) if return_edge_ids else nodes

@@ -13,8 +13,11 @@ from edgewise.dispatch.checks import (
 )
 from edgewise.dispatch.dtypes import cast, kernel_dtype
 from edgewise.dispatch.modes import is_eager_cpu
-from edgewise.ops.primitives import groups, patterns, sorting
+from edgewise.ops.reduce.groups import Groups
+from edgewise.ops.reduce.primitives import Reduce
 from edgewise.ops.reduce.scatter import BASIC_REDUCTIONS
+from edgewise.ops.sorting.primitives import Coalesce, IndexSort
+from edgewise.ops.sparse.compressing import edge_index_of
 from edgewise.ops.sparse.entries import merge_entries
 
 _ANY_NODE_COUNT = 2**63 - 1
@@ -23,7 +26,7 @@ _ANY_NODE_COUNT = 2**63 - 1
 def index_sort(index: Tensor) -> tuple[Tensor, Tensor]:
     """Sorts a 1-D index stably. Returns the sorted values, and the position each came from."""
     index = as_index("index_sort", "index", index, 1)
-    values, order = sorting.index_sort(index)
+    values, order = IndexSort(index).run()
     return cast(values, index.dtype), order
 
 
@@ -50,7 +53,7 @@ def coalesce(
         edge_attr: [E, ...], or None.
         num_nodes: if given, every index is checked against it.
         reduce: how duplicates' attributes merge: "sum", "mean", "min", "max" or "mul".
-        sort_by_row: sort by source and then destination; if False, the other way round.
+        sort_by_row: sort by source and then target; if False, the other way round.
     """
     edge_index = as_edge_index("coalesce", edge_index)
     reduce = as_reduce("coalesce", reduce, BASIC_REDUCTIONS)
@@ -65,16 +68,16 @@ def coalesce(
             )
     nodes = _dense_node_count(edge_index, bound)
     if nodes is not None:
-        ends = edge_index if sort_by_row else (edge_index[1], edge_index[0])
+        rows, columns = edge_index[0 if sort_by_row else 1], edge_index[1 if sort_by_row else 0]
         pattern, edge_attr = merge_entries(
-            "coalesce", ends[0], ends[1], (nodes, nodes), edge_attr, reduce
+            "coalesce", rows, columns, (nodes, nodes), edge_attr, reduce
         )
-        edges = patterns.expand("coalesce", *pattern, True)
+        edges = edge_index_of("coalesce", pattern)
         return cast(edges if sort_by_row else edges.flip(0), edge_index.dtype), edge_attr
-    edges, places = sorting.coalesce(edge_index, bound, bool(sort_by_row))
+    edges, places = Coalesce(edge_index, bound, bool(sort_by_row)).run()
     if edge_attr is not None:
         rows = cast(edge_attr, kernel_dtype(edge_attr.dtype))
         edge_attr = cast(
-            groups.reduce(rows, places, False, 0, edges.shape[1], reduce), edge_attr.dtype
+            Reduce(rows, Groups(places), edges.shape[1], reduce).run(), edge_attr.dtype
         )
     return cast(edges, edge_index.dtype), edge_attr

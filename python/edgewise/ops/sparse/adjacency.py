@@ -1,30 +1,28 @@
 """A graph argument as sorted rows on the CPU, kept with the graph's plan."""
 
-from typing import Any
-
-import torch
 from torch import Tensor
 
 from edgewise.dispatch.checks import as_edge_index, check_device, check_values, count_from
-from edgewise.dispatch.modes import is_eager_cpu
 from edgewise.graph import plans
-from edgewise.graph.graph import Graph, as_graph_size, edges_for
-from edgewise.ops.primitives import patterns, traversal
-from edgewise.ops.primitives.patterns import Pattern
+from edgewise.graph.edges import planned_edges
+from edgewise.graph.graph import Graph, Size, as_graph_size
+from edgewise.ops.sparse.compressing import sorted_pattern
+from edgewise.ops.sparse.pattern import Pattern
 
 
-def own_size(op: str, graph: Graph | Tensor) -> tuple[int, ...]:
+def own_size(op: str, graph: Graph | Tensor) -> tuple[int, int]:
     """A bare `edge_index` has, on each side, one more node than its largest index."""
     if isinstance(graph, Graph):
         return graph.size
-    return tuple(map(count_from, as_edge_index(op, graph)))
+    sources, targets = as_edge_index(op, graph)
+    return count_from(sources), count_from(targets)
 
 
 class Adjacency:
     """`size` is as for Graph. Unless it is `bipartite`, both sides have the same nodes."""
 
     def __init__(
-        self, op: str, graph: Graph | Tensor, size: Any = None, *, bipartite: bool = False
+        self, op: str, graph: Graph | Tensor, size: Size | None = None, *, bipartite: bool = False
     ) -> None:
         if isinstance(graph, Graph):
             edges, self.size = graph._edges, graph.size
@@ -39,7 +37,11 @@ class Adjacency:
             raise ValueError(f"{op}: the graph's size is {self.size}, but it must be square")
         self.op, self.given, self.device = op, edges, edges.device
         if edges.is_cpu:
-            self.edges = edges if isinstance(graph, Graph) else edges_for(op, edges, *self.size)
+            self.edges = (
+                edges
+                if isinstance(graph, Graph)
+                else planned_edges(op, edges, *self.size).edge_index
+            )
         else:
             self.edges = plans.planned_copy(edges.cpu(), *self.size)
 
@@ -48,13 +50,12 @@ class Adjacency:
         return self.size[0]
 
     def rows(self, outward: bool) -> tuple[Pattern, Tensor]:
-        """Each source's destinations, or the other way round, and each entry's edge number."""
+        """Each source's targets, or the other way round, and each entry's edge number."""
 
         def sort() -> tuple[Pattern, Tensor]:
             near, far = (0, 1) if outward else (1, 0)
-            ends = self.edges[near], self.edges[far], self.size[near], self.size[far]
-            ptr, columns, ids = patterns.sort(self.op, *ends, None, False)
-            return Pattern(ptr, columns, self.size[far]), ids
+            ends = self.edges[near], self.edges[far]
+            return sorted_pattern(self.op, *ends, self.size[near], self.size[far])
 
         return plans.derived(self.edges, *self.size, ("rows", outward), sort)
 
@@ -70,21 +71,3 @@ class Adjacency:
                 f"{self.op}: {name} is {list(values.shape)}, but there are {count} {items}"
             )
         return values.detach().cpu()
-
-    def weight_sums(self, weight: Tensor) -> Tensor:
-        """For weighted steps along the edges. The latest are kept, since walks come in batches."""
-        weight = self.per_item("weight", weight, self.edges.shape[1], "edges")
-        latest: list[Tensor] = plans.derived(self.edges, *self.size, "weight sums", list)
-        held = latest.copy()
-        if (
-            held
-            and is_eager_cpu(weight)
-            and held[0].dtype == weight.dtype
-            and held[0].equal(weight)
-        ):
-            return held[1]
-        pattern, ids = self.rows(outward=True)
-        sums = traversal.weight_sums(self.op, *pattern, weight[ids].to(torch.float64))
-        if is_eager_cpu(weight):
-            latest[:] = weight.clone(), sums
-        return sums

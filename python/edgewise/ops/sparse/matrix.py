@@ -1,12 +1,13 @@
 """A sparse matrix, and its algebra."""
 
-from collections.abc import Sequence
-from typing import Any, overload
+from collections.abc import Callable
+from typing import overload
 
 import torch
 from torch import Tensor
 
 from edgewise.dispatch.checks import (
+    Selection,
     as_edge_index,
     as_index,
     as_integer,
@@ -18,13 +19,12 @@ from edgewise.dispatch.checks import (
 )
 from edgewise.dispatch.dtypes import cast
 from edgewise.graph.graph import Graph, Size, as_graph_size
-from edgewise.ops.primitives import patterns
-from edgewise.ops.primitives.patterns import Pattern
 from edgewise.ops.reduce.scatter import BASIC_REDUCTIONS
 from edgewise.ops.sparse import entries
+from edgewise.ops.sparse.compressing import IsSorted, edge_index_of
+from edgewise.ops.sparse.pattern import Pattern
+from edgewise.ops.sparse.selecting import FindDiagonal, SelectEntries, Submatrix
 from edgewise.ops.spmm.functions import spmm
-
-Selection = Tensor | Sequence[int] | int
 
 
 def _as_values(op: str, values: Tensor | None, count: int, beside: Tensor) -> Tensor:
@@ -64,11 +64,12 @@ class SparseMatrix:
         self._pattern = Pattern(cast(ptr, torch.int64), columns, width)
         self._values = _as_values(op, values, columns.shape[0], columns)
         self._graph: Graph | None = None
-        if not patterns.is_sorted(op, *self._pattern, True):
+        if not IsSorted(op, self._pattern, True).run():
             raise ValueError(f"{op}: each row's columns must ascend; `from_edges` sorts and merges")
 
     @staticmethod
-    def _of(pattern: Pattern, values: Any) -> "SparseMatrix":
+    def _of(pattern: Pattern, values: Tensor | None) -> "SparseMatrix":
+        assert values is not None
         matrix = object.__new__(SparseMatrix)
         matrix._pattern, matrix._values, matrix._graph = pattern, values, None
         return matrix
@@ -114,7 +115,7 @@ class SparseMatrix:
     @property
     def edge_index(self) -> Tensor:
         """Each entry's row and column, as a new int64 tensor."""
-        return patterns.expand("SparseMatrix", *self._pattern, True)
+        return edge_index_of("SparseMatrix", self._pattern)
 
     def with_values(self, values: Tensor) -> "SparseMatrix":
         """The same entries with other values."""
@@ -154,7 +155,7 @@ class SparseMatrix:
     def __matmul__(self, other: "SparseMatrix") -> "SparseMatrix": ...
     @overload
     def __matmul__(self, other: Tensor) -> Tensor: ...
-    def __matmul__(self, other: Any) -> Any:
+    def __matmul__(self, other: "SparseMatrix | Tensor") -> "SparseMatrix | Tensor":
         """With another sparse matrix, entries that cancel are kept. With a tensor it is `spmm`."""
         if self._values.ndim != 1 or (isinstance(other, SparseMatrix) and other._values.ndim != 1):
             raise ValueError("matmul: each entry must be a single number")
@@ -183,9 +184,7 @@ class SparseMatrix:
         if columns is not None:
             columns = as_selection("select", "columns", columns, width, self.ptr)
             width = columns.shape[0]
-        return self._subset(
-            width, *patterns.submatrix("select", *self._pattern, rows, columns, True)
-        )
+        return self._subset(width, *Submatrix("select", self._pattern, rows, columns, True).run())
 
     def select_entries(self, mask: Tensor) -> "SparseMatrix":
         """The entries where `mask`, which has a bool for each, is true."""
@@ -194,7 +193,7 @@ class SparseMatrix:
             raise TypeError(
                 f"select_entries: mask is {mask.ndim}-D {mask.dtype}, but must be 1-D bool"
             )
-        found = patterns.select("select_entries", *self._pattern, mask.to(self.ptr.device))
+        found = SelectEntries("select_entries", self._pattern, mask.to(self.ptr.device)).run()
         return self._subset(self.shape[1], *found)
 
     def permute(self, order: Tensor) -> "SparseMatrix":
@@ -213,7 +212,7 @@ class SparseMatrix:
         """Each diagonal entry's position, or else one past the last."""
         offset = as_integer(op, "offset", offset)
         first, length = max(-offset, 0), entries.diagonal_length(*self.shape, offset)
-        found = patterns.diagonal(op, *self._pattern, offset if length else 0)[
+        found = FindDiagonal(op, self._pattern, offset if length else 0).run()[
             first : first + length
         ]
         return torch.where(found < 0, self.columns.shape[0], found)
@@ -242,7 +241,7 @@ class SparseMatrix:
             )
         return rest + self._of(line, new.expand(shape))
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[Callable[..., "SparseMatrix"], tuple[object, ...]]:
         return SparseMatrix.from_edges, (self.edge_index, self._values, self.shape)
 
     def __repr__(self) -> str:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import cache
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -10,15 +9,15 @@ from torch import Tensor
 from edgewise.dispatch.checks import as_index, as_size
 from edgewise.dispatch.runtime import draw_seed
 from edgewise.graph.graph import Graph
-from edgewise.ops.primitives import points, traversal
 from edgewise.ops.sparse.adjacency import Adjacency
 from edgewise.ops.spatial.neighbors import as_points
+from edgewise.ops.spatial.thinning import FarthestPoints, MatchGreedily, VoxelIds
 
 Numbers = float | Sequence[float] | Tensor
 _SIGNIFICANT_BITS = {torch.float32: 24, torch.float16: 11, torch.bfloat16: 8}
 
 
-def _as_floats(op: str, name: str, value: Any, dtype: torch.dtype = torch.float64) -> Tensor:
+def _as_floats(op: str, name: str, value: Numbers, dtype: torch.dtype = torch.float64) -> Tensor:
     if isinstance(value, Tensor):
         return value.cpu() if value.is_floating_point() else value.cpu().double()
     try:
@@ -51,7 +50,7 @@ def fps(
     else:
         amounts = torch.tensor(as_size("fps", "count", count), device="cpu")
     cloud = as_points("fps", "x", x, batch)
-    return points.farthest("fps", *cloud, amounts, draw_seed() if random_start else None)
+    return FarthestPoints("fps", *cloud, amounts, draw_seed() if random_start else None).run()
 
 
 def _dtype_of(value: Numbers | None, otherwise: torch.dtype) -> torch.dtype:
@@ -77,11 +76,13 @@ def voxel_grid(
     op = "voxel_grid"
     cloud = as_points(op, "pos", pos, batch)
     plain = pos.dtype if pos.is_floating_point() else torch.float64
-    bounds = [None if v is None else _as_floats(op, "start or end", v, plain) for v in (start, end)]
+    first, last = (
+        None if v is None else _as_floats(op, "start or end", v, plain) for v in (start, end)
+    )
     bits = _precisions(
         pos.dtype, _dtype_of(start, pos.dtype if start is None else plain), _dtype_of(size, plain)
     )
-    return points.voxels(op, *cloud, _as_floats(op, "size", size, plain), *bounds, *bits)
+    return VoxelIds(op, *cloud, _as_floats(op, "size", size, plain), first, last, *bits).run()
 
 
 def graclus(
@@ -94,4 +95,4 @@ def graclus(
     graph = Adjacency("graclus", edge_index, num_nodes)
     pattern, ids = graph.rows(outward=True)
     weights = None if weight is None else graph.per_edge("weight", weight)[ids]
-    return traversal.match("graclus", *pattern, weights, draw_seed()).to(graph.device)
+    return MatchGreedily("graclus", pattern, weights, draw_seed()).run().to(graph.device)

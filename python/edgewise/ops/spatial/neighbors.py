@@ -6,7 +6,7 @@ Neighbours come nearest first, and ties go to the lower index. A batch need not 
 
 from collections.abc import Sequence
 from math import inf
-from typing import Any, overload
+from typing import overload
 
 import torch
 from torch import Tensor
@@ -20,7 +20,13 @@ from edgewise.dispatch.checks import (
     is_outward,
 )
 from edgewise.dispatch.dtypes import cast, full_precision
-from edgewise.ops.primitives import points
+from edgewise.ops.spatial.searches import (
+    Nearest,
+    NeighborGraph,
+    Neighbors,
+    OtherNeighbors,
+    PeriodicGraph,
+)
 
 _UNLIMITED = 1 << 62
 
@@ -38,7 +44,7 @@ def as_points(op: str, name: str, x: Tensor, batch: Tensor | None) -> tuple[Tens
 
 def _two_sets(
     op: str, x: Tensor, y: Tensor, batch_x: Tensor | None, batch_y: Tensor | None
-) -> tuple[Tensor | None, ...]:
+) -> tuple[Tensor, Tensor | None, Tensor, Tensor | None]:
     first = as_points(op, "x", x, batch_x)
     # The core builds one tree for both if it sees the same memory.
     second = first if y is x and batch_y is batch_x else as_points(op, "y", y, batch_y)
@@ -46,7 +52,7 @@ def _two_sets(
     return *first, *second
 
 
-def _as_limit(op: str, name: str, value: Any) -> int:
+def _as_limit(op: str, name: str, value: int | None) -> int:
     limit = _UNLIMITED if value is None else as_integer(op, name, value)
     if limit < 0:
         raise ValueError(f"{op}: {name} is {limit}, but it must not be negative")
@@ -66,7 +72,7 @@ def knn(
     """The `k` nearest rows of `x` to each row of `y`, as pairs [2, E]: first y's row, then x's."""
     sets = _two_sets("knn", x, y, batch_x, batch_y)
     k = _as_limit("knn", "k", as_integer("knn", "k", k))
-    return points.neighbors("knn", *sets, k, inf, bool(cosine))
+    return Neighbors("knn", *sets, k, inf, bool(cosine)).run()
 
 
 def radius(
@@ -84,7 +90,16 @@ def radius(
     """Like `knn`, for rows strictly within `r`. A cap keeps the nearest; None lifts it."""
     sets = _two_sets("radius", x, y, batch_x, batch_y)
     most = _as_limit("radius", "max_num_neighbors", max_num_neighbors)
-    return points.neighbors("radius", *sets, most, as_number("radius", "r", r), bool(cosine))
+    return Neighbors("radius", *sets, most, as_number("radius", "r", r), bool(cosine)).run()
+
+
+def others_within(
+    x: Tensor, y: Tensor, r: float, batch_x: Tensor | None, batch_y: Tensor | None, most: int
+) -> Tensor:
+    """Like `radius`, but row i of `y` never finds row i of `x`."""
+    sets = _two_sets("radius", x, y, batch_x, batch_y)
+    most = _as_limit("radius", "max_num_neighbors", most)
+    return OtherNeighbors("radius", *sets, most, as_number("radius", "r", r), False).run()
 
 
 def nearest(
@@ -96,7 +111,7 @@ def nearest(
     cosine: bool = False,
 ) -> Tensor:
     """For each row of `x`, the nearest row of `y`."""
-    return points.nearest("nearest", *_two_sets("nearest", x, y, batch_x, batch_y), bool(cosine))
+    return Nearest("nearest", *_two_sets("nearest", x, y, batch_x, batch_y), bool(cosine)).run()
 
 
 def knn_graph(
@@ -112,10 +127,12 @@ def knn_graph(
     """An `edge_index` into each point from its `k` nearest. With `loop`, it may be its own."""
     op = "knn_graph"
     cloud, k = as_points(op, "x", x, batch), _as_limit(op, "k", as_integer(op, "k", k))
-    return points.graph(op, *cloud, k, inf, bool(cosine), bool(loop), is_outward(op, flow))
+    return NeighborGraph(op, *cloud, k, inf, bool(cosine), bool(loop), is_outward(op, flow)).run()
 
 
-def _lattice(op: str, x: Tensor, cell: Tensor, pbc: Any) -> tuple[Tensor, Tensor]:
+def _lattice(
+    op: str, x: Tensor, cell: Tensor, pbc: bool | Sequence[bool] | Tensor
+) -> tuple[Tensor, Tensor]:
     dims = x.shape[1]
     check_values(op, "cell", cell)
     if cell.ndim > 3 or cell.shape[-2:] != (dims, dims):
@@ -132,10 +149,12 @@ def _lattice(op: str, x: Tensor, cell: Tensor, pbc: Any) -> tuple[Tensor, Tensor
 
 
 @overload
-def radius_graph(x: Tensor, r: float, *args: Any, cell: None = None, **options: Any) -> Tensor: ...
+def radius_graph(
+    x: Tensor, r: float, *args: object, cell: None = None, **options: object
+) -> Tensor: ...
 @overload
 def radius_graph(
-    x: Tensor, r: float, *args: Any, cell: Tensor, **options: Any
+    x: Tensor, r: float, *args: object, cell: Tensor, **options: object
 ) -> tuple[Tensor, Tensor]: ...
 def radius_graph(  # type: ignore[misc]
     x: Tensor,
@@ -156,7 +175,7 @@ def radius_graph(  # type: ignore[misc]
     Args:
         cell: lattice vectors as rows, [D, D] or [clouds, D, D], for D up to 3. The result is then
             `(edge_index, shifts)`, with integer shifts [E, D], and an edge spans
-            `x[source] + shift @ cell - x[destination]`.
+            `x[source] + shift @ cell - x[target]`.
         pbc: which of the vectors repeat.
     """
     op = "radius_graph"
@@ -164,7 +183,7 @@ def radius_graph(  # type: ignore[misc]
     search = _as_limit(op, "max_num_neighbors", max_num_neighbors), as_number(op, "r", r)
     form = bool(loop), is_outward(op, flow)
     if cell is None:
-        return points.graph(op, x, batch, *search, bool(cosine), *form)
+        return NeighborGraph(op, x, batch, *search, bool(cosine), *form).run()
     if cosine:
         raise ValueError(f"{op}: a cell needs Euclidean distances, not cosine")
-    return points.periodic_graph(op, x, batch, *search, *form, *_lattice(op, x, cell, pbc))
+    return PeriodicGraph(op, x, batch, *search, *form, *_lattice(op, x, cell, pbc)).run()

@@ -5,7 +5,8 @@ from torch import Tensor
 
 from edgewise.dispatch.checks import as_index, as_integer, check_device, check_operand, check_values
 from edgewise.dispatch.dtypes import accumulator_dtype, cast, full_precision, promoted
-from edgewise.ops.primitives import spline
+from edgewise.ops.spline.basis import Basis
+from edgewise.ops.spline.weighting import Weighting
 
 
 def spline_basis(
@@ -30,7 +31,7 @@ def spline_basis(
     if (degree + 1) ** pseudo.shape[1] > 1 << 40:
         raise MemoryError(f"{op}: cannot allocate the products of {pseudo.shape[1]} dimensions")
     grid = sizes.to(pseudo.device, torch.int64), is_open_spline.to(pseudo.device, torch.bool)
-    basis, index = spline.basis(full_precision(pseudo), *grid, int(degree))
+    basis, index = Basis(full_precision(pseudo), *grid, int(degree)).run()
     return cast(basis, pseudo.dtype), index
 
 
@@ -45,5 +46,5 @@ def spline_weighting(x: Tensor, weight: Tensor, basis: Tensor, weight_index: Ten
     if index.shape != basis.shape:
         raise ValueError(f"{op}: weight_index has {index.shape[0]} rows, but x has {x.shape[0]}")
     dtype = promoted(x.dtype, (weight, basis))
-    operands = [cast(operand, accumulator_dtype(dtype)) for operand in (x, weight, basis)]
-    return cast(spline.weighting(index, weight.shape[0], *operands, None), dtype)
+    x, weight, basis = (cast(operand, accumulator_dtype(dtype)) for operand in (x, weight, basis))
+    return cast(Weighting(index, weight.shape[0], x, weight, basis).run(), dtype)

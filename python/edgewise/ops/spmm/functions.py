@@ -7,11 +7,12 @@ from edgewise import _native
 from edgewise.dispatch.checks import as_choice, as_reduce, check_device, check_values
 from edgewise.dispatch.dtypes import cast, kernel_dtype
 from edgewise.dispatch.modes import skips_dispatch, writable
-from edgewise.graph.graph import Graph, Size, edges_between, edges_leaving
-from edgewise.ops.primitives import edges as primitives
+from edgewise.graph.arguments import edges_between, edges_leaving
+from edgewise.graph.graph import Graph, Size
+from edgewise.ops.spmm.primitives import Sddmm, Spmm
 
 SPMM_REDUCTIONS = ("sum", "mean", "min", "max")
-_EDGE_OPS = ("dot", "add", "sub", "mul", "div")
+EDGE_OPS = ("dot", "add", "sub", "mul", "div")
 
 
 def _as_weight(weight: Tensor, x: Tensor, edges: int) -> Tensor:
@@ -40,14 +41,14 @@ def spmm(
     *,
     size: Size | None = None,
 ) -> Tensor:
-    """Reduces `weight[e] * x[source of e]` over the edges into each destination.
+    """Reduces `weight[e] * x[source of e]` over the edges into each target.
 
     Args:
         graph: a `Graph`, or a bare `edge_index`, whose plan is then cached.
         x: [sources, ...].
         weight: [E], or [E, H] for x of shape [sources, H, ...], in the order of the edges.
         reduce: "sum", "mean", "min" or "max". A node without edges gets 0.
-        size: for a bare `edge_index`, n or (sources, destinations). By default, the rows of x.
+        size: for a bare `edge_index`, n or (sources, targets). By default, the rows of x.
     """
     if type(graph) is Graph and weight is None and size is None and skips_dispatch(x):
         shape, (sources, targets) = x.shape, graph._size
@@ -58,29 +59,26 @@ def spmm(
             return out
     reduce = as_reduce("spmm", reduce, SPMM_REDUCTIONS)
     check_values("spmm", "x", x)
-    edges, sources, targets = edges_leaving("spmm", graph, x, size)
+    edges = edges_leaving("spmm", graph, x, size)
     dtype = x.dtype
     if weight is not None:
-        weight = _as_weight(weight, x, edges.shape[1])
+        weight = _as_weight(weight, x, edges.num_edges)
         dtype = torch.promote_types(dtype, weight.dtype)
         weight = cast(weight, kernel_dtype(dtype))
-    x = cast(x, kernel_dtype(dtype))
-    out = primitives.spmm(
-        edges, sources, targets, False, x, weight, reduce, None, None, None, None, None
-    )
+    out = Spmm(edges, cast(x, kernel_dtype(dtype)), weight, reduce).run()
     return cast(out if reduce in ("sum", "mean") else writable(out), dtype)
 
 
 def sddmm(graph: Graph | Tensor, a: Tensor, b: Tensor, op: str = "dot") -> Tensor:
-    """Computes `op(a[source], b[destination])` for each edge, in the order of the edges.
+    """Computes `op(a[source], b[target])` for each edge, in the order of the edges.
 
     Args:
         graph: a `Graph`, or a bare `edge_index`.
         a: [sources, ...].
-        b: [destinations, ...], with the feature dimensions of `a`.
+        b: [targets, ...], with the feature dimensions of `a`.
         op: "dot", which sums over the last feature dimension, or "add", "sub", "mul" or "div".
     """
-    op = as_choice("sddmm", "op", op, _EDGE_OPS)
+    op = as_choice("sddmm", "op", op, EDGE_OPS)
     check_values("sddmm", "a", a, floating=op == "div")
     check_values("sddmm", "b", b, floating=op == "div")
     if a.shape[1:] != b.shape[1:]:
@@ -88,11 +86,10 @@ def sddmm(graph: Graph | Tensor, a: Tensor, b: Tensor, op: str = "dot") -> Tenso
             f"sddmm: a has the shape {list(a.shape)} and b {list(b.shape)}, but their feature "
             "dimensions must agree"
         )
-    sources, targets = a.shape[0], b.shape[0]
     edges = edges_between("sddmm", graph, ("a", "b"), a, b)
     check_device("sddmm", "b", b, "a", a)
     dtype = torch.promote_types(a.dtype, b.dtype)
     a, b = cast(a, kernel_dtype(dtype)), cast(b, kernel_dtype(dtype))
     ndim = max(a.ndim - 1, 1) if op == "dot" else a.ndim
     op = "dot" if op == "mul" else op  # a product with nothing left to sum over
-    return cast(primitives.sddmm(edges, sources, targets, False, a, b, op, ndim, None, None), dtype)
+    return cast(Sddmm(edges, a, b, op, ndim).run(), dtype)

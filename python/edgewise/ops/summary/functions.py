@@ -17,26 +17,29 @@ from edgewise.dispatch.checks import (
 )
 from edgewise.dispatch.dtypes import cast, full_precision
 from edgewise.dispatch.modes import writable
-from edgewise.graph.graph import Graph, Size, edges_for, edges_leaving
-from edgewise.ops.portable.groups import along
-from edgewise.ops.primitives.edges import count_incoming, spmm
-from edgewise.ops.primitives.summary import summarize
+from edgewise.graph.arguments import edges_leaving
+from edgewise.graph.edges import Edges, planned_edges
+from edgewise.graph.graph import Graph, Size
+from edgewise.ops.reduce.rows import along
 from edgewise.ops.reduce.statistics import root_of, variance_of
+from edgewise.ops.spmm.degrees import in_degrees
+from edgewise.ops.spmm.primitives import Spmm
+from edgewise.ops.summary.primitives import Summarize
 
-_REDUCTIONS = ("sum", "mean", "min", "max", "var", "std")
+SUMMARIES = ("sum", "mean", "min", "max", "var", "std")
 
 
 def reduce_messages(
-    graph: tuple[Tensor, int, int, bool], x: Tensor, reductions: Sequence[str], correction: float
+    edges: Edges, x: Tensor, reductions: Sequence[str], correction: float
 ) -> tuple[Tensor, ...]:
     rows = full_precision(x)
     if {"sum", "mean"}.issuperset(reductions):  # This backward pass reads no floats.
-        total = spmm(*graph, rows, None, "sum", None, None, None, None, None)
+        total = Spmm(edges, rows).run()
         results = {"sum": total}
     else:
-        total, squares, least, greatest, _, _ = summarize(*graph, rows)
+        total, squares, least, greatest, _, _ = Summarize(edges, rows).run()
         results = {"sum": total, "min": least, "max": greatest}
-    counts = along(count_incoming(*graph)[0], 0, x.ndim).to(total.dtype)
+    counts = along(in_degrees(edges), 0, x.ndim).to(total.dtype)
     if "mean" in reductions:
         results["mean"] = total / counts.clamp(min=1)
     if "var" in reductions or "std" in reductions:
@@ -49,7 +52,7 @@ def reduce_messages(
 def _as_reductions(op: str, reductions: Sequence[str]) -> list[str]:
     if not isinstance(reductions, (list, tuple)):
         raise TypeError(f"{op}: reductions is {reductions!r}, but it must be a list of names")
-    return [as_reduce(op, name, _REDUCTIONS) for name in reductions]
+    return [as_reduce(op, name, SUMMARIES) for name in reductions]
 
 
 def multi_spmm(
@@ -60,7 +63,7 @@ def multi_spmm(
     size: Size | None = None,
     correction: float = 1,
 ) -> tuple[Tensor, ...]:
-    """Reduces `x[source]` at each destination in several ways, with one pass over the edges.
+    """Reduces `x[source]` at each target in several ways, with one pass over the edges.
 
     `graph`, `x` and `size` are as for `spmm`.
 
@@ -70,8 +73,8 @@ def multi_spmm(
     """
     reductions = _as_reductions("multi_spmm", reductions)
     check_values("multi_spmm", "x", x, floating=True)
-    edges, sources, targets = edges_leaving("multi_spmm", graph, x, size)
-    results = reduce_messages((edges, sources, targets, False), x, reductions, correction)
+    edges = edges_leaving("multi_spmm", graph, x, size)
+    results = reduce_messages(edges, x, reductions, correction)
     return tuple(map(writable, results))
 
 
@@ -98,8 +101,8 @@ def multi_scatter(
     size = count_from(index) if dim_size is None else as_size(op, "dim_size", dim_size)
     if index.is_cpu:
         check_bounds(op, "index", index, size)
-    edges = edges_for(op, torch.stack([torch.arange(rows, device=index.device), index]), rows, size)
-    results = reduce_messages(
-        (edges, rows, size, False), src.movedim(dim, 0), reductions, correction
+    edges = planned_edges(
+        op, torch.stack([torch.arange(rows, device=index.device), index]), rows, size
     )
+    results = reduce_messages(edges, src.movedim(dim, 0), reductions, correction)
     return tuple(writable(result.movedim(0, dim).contiguous()) for result in results)

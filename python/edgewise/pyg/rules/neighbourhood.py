@@ -1,38 +1,48 @@
 """Layers that aggregate their neighbours as they are."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch_geometric import nn
 
 from edgewise.dispatch.dtypes import accumulator_dtype, cast
-from edgewise.ops.primitives.rectified import rectified_sum
+from edgewise.ops.spmm.rectified import RectifiedSum
 from edgewise.pyg.linear import edge_operands, neighbours_and_root
-from edgewise.pyg.propagation import check_edge_features, learns, pair, plan_propagation
+from edgewise.pyg.propagation import (
+    Features,
+    NodeCounts,
+    as_edge_features,
+    learns,
+    pair,
+    plan_propagation,
+)
 from edgewise.pyg.refusal import require
 
 
-def sage(layer: Any, x: Any, edge_index: Any, size: Any = None) -> Tensor:
-    x, root = pair(x)
-    propagate = plan_propagation(layer, x, root, edge_index, size=size, allows_several=True)
+def sage(layer: nn.SAGEConv, x: Features, edge_index: Tensor, size: NodeCounts = None) -> Tensor:
+    sent, root = pair(x)
+    propagate = plan_propagation(layer, sent, root, edge_index, size=size, allows_several=True)
     if layer.project and hasattr(layer, "lin"):
         require(layer.flow == "source_to_target", "it projects, and flows back")
-        x = layer.lin(x).relu()
+        sent = layer.lin(sent).relu()
     root_linear, root = (layer.lin_r, root) if layer.root_weight else (None, None)
-    out = neighbours_and_root(propagate, layer.lin_l, x, None, root_linear, root)
+    out = neighbours_and_root(propagate, layer.lin_l, sent, None, root_linear, root)
     return functional.normalize(out, p=2.0, dim=-1) if layer.normalize else out
 
 
 def graph_conv(
-    layer: Any, x: Any, edge_index: Any, edge_weight: Any = None, size: Any = None
+    layer: nn.GraphConv,
+    x: Features,
+    edge_index: Tensor,
+    edge_weight: Tensor | None = None,
+    size: NodeCounts = None,
 ) -> Tensor:
     x, root = pair(x)
     propagate = plan_propagation(layer, x, root, edge_index, edge_weight, size, allows_several=True)
     return neighbours_and_root(propagate, layer.lin_rel, x, edge_weight, layer.lin_root, root)
 
 
-def gin(layer: Any, x: Any, edge_index: Any, size: Any = None) -> Tensor:
+def gin(layer: nn.GINConv, x: Features, edge_index: Tensor, size: NodeCounts = None) -> Tensor:
     x, root = pair(x)
     propagate = plan_propagation(layer, x, root, edge_index, size=size, allows_several=True)
     return layer.nn(propagate(x, addend=None if root is None else (1 + layer.eps) * root))
@@ -42,11 +52,17 @@ def _spread(matrix: Tensor, rows: int, columns: int) -> Tensor:
     return matrix if matrix.shape == (rows, columns) else matrix.expand(rows, columns)
 
 
-def gine(layer: Any, x: Any, edge_index: Any, edge_attr: Any = None, size: Any = None) -> Tensor:
+def gine(
+    layer: nn.GINEConv,
+    x: Features,
+    edge_index: Tensor,
+    edge_attr: Tensor | None = None,
+    size: NodeCounts = None,
+) -> Tensor:
     x, root = pair(x)
     propagate = plan_propagation(layer, x, root, edge_index, size=size)
     require(propagate.reduce == "sum" and x.ndim == 2, "it is not a sum over one graph")
-    check_edge_features(edge_attr, propagate)
+    edge_attr = as_edge_features(edge_attr, propagate.edges)
     require(x.shape[1] > 0, "it has no features")
     projection = bias = None
     if layer.lin is None:
@@ -59,13 +75,13 @@ def gine(layer: Any, x: Any, edge_index: Any, edge_attr: Any = None, size: Any =
     dtype = torch.promote_types(x.dtype, edge_attr.dtype)
     exact = accumulator_dtype(dtype)
     if projection is None:
-        edge_attr = _spread(edge_attr, propagate.num_edges, width)
+        edge_attr = _spread(edge_attr, propagate.edges.num_edges, width)
     else:
         projection = _spread(cast(projection, exact), projection.shape[0], width)
     sent = cast(x, exact) if bias is None else cast(x, exact) + cast(bias, exact)
     sent = propagate.to_keep(sent) if learns(sent, edge_attr, projection) else sent
     operands = _spread(sent, x.shape[0], width), cast(edge_attr, exact), projection
-    out = cast(rectified_sum(*propagate.graph, *operands), dtype)
+    out = cast(RectifiedSum(propagate.edges, *operands).run(), dtype)
     if root is None:
         return layer.nn(out)
     if isinstance(layer.eps, Tensor):
@@ -73,7 +89,9 @@ def gine(layer: Any, x: Any, edge_index: Any, edge_attr: Any = None, size: Any =
     return layer.nn(out + (1 + layer.eps) * root)
 
 
-def gated(layer: Any, x: Any, edge_index: Any, edge_weight: Any = None) -> Tensor:
+def gated(
+    layer: nn.GatedGraphConv, x: Tensor, edge_index: Tensor, edge_weight: Tensor | None = None
+) -> Tensor:
     propagate = plan_propagation(layer, x, x, edge_index, edge_weight)
     require(x.shape[-1] <= layer.out_channels, "its input is wider than its state")
     if x.shape[-1] < layer.out_channels:

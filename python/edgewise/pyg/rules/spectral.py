@@ -146,7 +146,7 @@ def _scaled_laplacian(
     propagate = plan_propagation(layer, x, x, edge_index, weight)
 
     def compute() -> tuple[Tensor, ...]:
-        edges, kind = propagate.graph[0].long(), layer.normalization
+        edges, kind = propagate.edges.edge_index.long(), layer.normalization
         arguments = edges, x.shape[-2], weight, kind, lambda_max, x.dtype, batch
         # On the host, because PyG's code indexes by masks, which a device may refuse.
         hosted = (
@@ -156,7 +156,7 @@ def _scaled_laplacian(
 
     is_shared = weight is None and (lambda_max is None or isinstance(lambda_max, (int, float)))
     key = "laplacian", layer.normalization, x.dtype
-    edges, values = propagate.derived(key, compute, lambda_max) if is_shared else compute()
+    edges, values = propagate.edges.derived(key, compute, lambda_max) if is_shared else compute()
     return explicit(propagate.along(edges), values)
 
 

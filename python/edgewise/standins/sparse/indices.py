@@ -1,7 +1,5 @@
 """The operators under SparseTensor. Within a row, columns may repeat or be unsorted."""
 
-from itertools import pairwise
-
 import torch
 from torch import Tensor
 
@@ -19,15 +17,19 @@ from edgewise.dispatch.dtypes import VALUE_DTYPES, cast, full_precision, kernel_
 from edgewise.dispatch.modes import is_eager_cpu, writable
 from edgewise.dispatch.runtime import new_output
 from edgewise.graph import plans
+from edgewise.graph.edges import Edges
 from edgewise.ops.ordering import functions as ordering
-from edgewise.ops.portable.groups import along
-from edgewise.ops.primitives import edges as edge_primitives
-from edgewise.ops.primitives import groups, patterns
-from edgewise.ops.primitives.patterns import Pattern
-from edgewise.ops.reduce.scatter import BASIC_REDUCTIONS, gather, segment
+from edgewise.ops.reduce.groups import Groups
+from edgewise.ops.reduce.primitives import Reduce
+from edgewise.ops.reduce.scatter import BASIC_REDUCTIONS, gather
 from edgewise.ops.sorting.functions import index_sort
 from edgewise.ops.sparse import entries
+from edgewise.ops.sparse.combining import Intersect
+from edgewise.ops.sparse.compressing import Compress, Expand, IsSorted, Transpose, sorted_pattern
+from edgewise.ops.sparse.selecting import SelectEntries, Submatrix
 from edgewise.ops.spmm.functions import SPMM_REDUCTIONS
+from edgewise.ops.spmm.primitives import Spmm
+from edgewise.ops.spmm.winners import SpmmArg
 from edgewise.standins.grouped import truncated_mean
 from edgewise.standins.publishing import operator
 from edgewise.standins.traversal import pattern_of
@@ -35,14 +37,13 @@ from edgewise.standins.traversal import pattern_of
 _OP = "SparseTensor"
 # Past this, a size far beyond the number of entries is not sorted by counting.
 _MOST_SORTED = 1 << 16
-_BLOCK_ELEMENTS = 1 << 20
 # Below this, the cost of a call decides, and torch's own is less.
 _GATHERED_FROM = 1 << 15
 
 
 @operator("torch_sparse::ind2ptr")
 def ind2ptr(ind: Tensor, size: int) -> Tensor:
-    return patterns.compress("ind2ptr", as_index("ind2ptr", "ind", ind, 1), size)
+    return Compress("ind2ptr", as_index("ind2ptr", "ind", ind, 1), size).run()
 
 
 @operator("torch_sparse::ptr2ind")
@@ -51,7 +52,7 @@ def ptr2ind(ptr: Tensor, count: int) -> Tensor:
     if is_eager_cpu(ptr) and ptr.dtype == torch.int64 and ptr.ndim == 1:
         _native.expand_into(ptr, rows)
         return rows
-    return patterns.expand("ptr2ind", *pattern_of("ptr2ind", ptr, rows, 0), False)
+    return Expand("ptr2ind", pattern_of("ptr2ind", ptr, rows, 0)).run()
 
 
 @operator()
@@ -71,7 +72,7 @@ def extent(name: str, index: Tensor, size: int | None, is_trusted: bool) -> int:
 
 @operator()
 def count(index: Tensor, size: int) -> Tensor:
-    return groups.reduce(torch.ones_like(index), index, False, 0, size, "sum")
+    return Reduce(torch.ones_like(index), Groups(index), size).run()
 
 
 @operator()
@@ -87,7 +88,7 @@ def values_at(values: Tensor | None, positions: Tensor) -> Tensor | None:
 
 @operator()
 def is_ordered(rowptr: Tensor, col: Tensor, width: int, strictly: bool) -> bool:
-    return bool(patterns.is_sorted(_OP, *pattern_of(_OP, rowptr, col, width), strictly))
+    return bool(IsSorted(_OP, pattern_of(_OP, rowptr, col, width), strictly).run())
 
 
 @operator()
@@ -104,8 +105,8 @@ def sort(
         order = index_sort(col)[1]
         row, by_row = index_sort(row[order])
         return row, col[order[by_row]], values_at(value, order[by_row])
-    ptr, columns, order = patterns.sort(_OP, row, col, height, width, None, False)
-    return patterns.expand(_OP, ptr, columns, width, False), columns.long(), values_at(value, order)
+    pattern, order = sorted_pattern(_OP, row, col, height, width)
+    return Expand(_OP, pattern).run(), pattern.columns.long(), values_at(value, order)
 
 
 @operator()
@@ -119,6 +120,16 @@ def merge(
 
 
 @operator()
+def symmetric(
+    row: Tensor, col: Tensor, value: Tensor | None, size: int, reduce: str
+) -> tuple[Tensor, Tensor, Tensor | None]:
+    """Like `merge`, with the entries of the transpose too."""
+    how = as_reduce("coalesce", reduce, BASIC_REDUCTIONS)
+    pattern, value = entries.symmetric_matrix("coalesce", row, col, size, value, how)
+    return pattern.ptr, pattern.columns.long(), value
+
+
+@operator()
 def added_up(value: Tensor, positions: Tensor, size: int) -> Tensor:
     """`size` rows, each the sum of the values at that position."""
     wide = full_precision(value) if value.is_floating_point() else value
@@ -128,7 +139,7 @@ def added_up(value: Tensor, positions: Tensor, size: int) -> Tensor:
 @operator()
 def transposed(rowptr: Tensor, col: Tensor, width: int) -> tuple[Tensor, Tensor, Tensor]:
     """The colptr, and each entry's row and old position."""
-    return patterns.transpose(_OP, *pattern_of(_OP, rowptr, col, width), None)
+    return Transpose(_OP, pattern_of(_OP, rowptr, col, width)).run()
 
 
 @operator()
@@ -137,24 +148,20 @@ def submatrix(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """As when indexing a tensor, a negative index counts from the end."""
     pattern = pattern_of(_OP, rowptr, col, width)
-    chosen = [
-        _from_front(index, size) for index, size in ((rows, pattern.height), (columns, width))
-    ]
-    return patterns.submatrix(
-        "index_select", *pattern, *(i if i is None else i.to(col.device) for i in chosen), True
-    )
+    chosen = _from_front(rows, pattern.height, col.device), _from_front(columns, width, col.device)
+    return Submatrix("index_select", pattern, *chosen, sorts=True).run()
 
 
-def _from_front(index: Tensor | None, size: int) -> Tensor | None:
+def _from_front(index: Tensor | None, size: int, device: torch.device) -> Tensor | None:
     if index is None:
         return None
     index = as_index("index_select", "idx", index, 1)
-    return torch.where(index < 0, index + size, index)
+    return torch.where(index < 0, index + size, index).to(device)
 
 
 @operator()
 def masked(rowptr: Tensor, col: Tensor, mask: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    return patterns.select("masked_select", *pattern_of(_OP, rowptr, col, 0), mask.bool())
+    return SelectEntries("masked_select", pattern_of(_OP, rowptr, col, 0), mask.bool()).run()
 
 
 @operator("torch_sparse::non_diag_mask")
@@ -192,13 +199,8 @@ def common_entries(
     rowptr: Tensor, col: Tensor, other_rowptr: Tensor, other_col: Tensor, height: int, width: int
 ) -> tuple[Tensor, Tensor]:
     """The positions, in each of two coalesced matrices, of the entries that both have."""
-    a, b = (
-        Pattern(torch.cat([ptr, ptr[-1:].expand(height + 1 - len(ptr))]), columns, width)
-        for ptr, columns in ((rowptr, col), (other_rowptr, other_col))
-    )
-    _, united, places = patterns.unite("mul", *a, *b)
-    is_shared = count(places, len(united))[places] == 2
-    return is_shared[: len(col)].nonzero().view(-1), is_shared[len(col) :].nonzero().view(-1)
+    a, b = pattern_of("mul", rowptr, col, width), pattern_of("mul", other_rowptr, other_col, width)
+    return Intersect("mul", a, b).run()
 
 
 def planned_edges(rowptr: Tensor, col: Tensor, width: int) -> Tensor:
@@ -228,10 +230,10 @@ def _like(rows: Tensor, dtype: torch.dtype) -> Tensor:
 def spmm(rowptr: Tensor, col: Tensor, value: Tensor | None, mat: Tensor, reduce: str) -> Tensor:
     rows, weight = _operands(col, value, mat)
     how = as_reduce("matmul", reduce, SPMM_REDUCTIONS)
-    graph = planned_edges(rowptr, col, rows.shape[0]), rows.shape[0], rowptr.shape[0] - 1, False
+    edges = Edges(planned_edges(rowptr, col, rows.shape[0]), rows.shape[0], rowptr.shape[0] - 1)
 
     def reduced(rows: Tensor) -> Tensor:
-        return edge_primitives.spmm(*graph, rows, weight, how, None, None, None, None, None)
+        return Spmm(edges, rows, weight, how).run()
 
     is_rounded = how == "mean" and not rows.is_floating_point()
     out = truncated_mean(reduced, rows) if is_rounded else reduced(rows)
@@ -268,34 +270,8 @@ def spmm_mean(
 def _with_winners(
     rowptr: Tensor, col: Tensor, value: Tensor | None, mat: Tensor, how: str
 ) -> tuple[Tensor, Tensor]:
-    """Winners are found a block of rows at a time, so that no message is held for every entry."""
     rows, weight = _operands(col, value, mat)
-    width = max(rows[:1].numel(), 1)
-
-    def messages(begin: int, end: int) -> Tensor:
-        sent = gather(rows, col[begin:end])
-        return sent if weight is None else sent * along(weight[begin:end], 0, sent.ndim)
-
-    if col.shape[0] * width <= _BLOCK_ELEMENTS or not is_eager_cpu(rows):
-        out, arg = segment(messages(0, col.shape[0]), rowptr, how, return_arg=True)
-        return _like(out, mat.dtype), _like(arg, torch.int64)
-    steps = torch.arange(0, len(col), 1 + _BLOCK_ELEMENTS // width, device=col.device)
-    cuts = sorted({*torch.searchsorted(rowptr, steps).tolist(), len(rowptr) - 1})
-    parts = []
-    with torch.no_grad():
-        for first, last in pairwise(cuts):
-            begin, end = int(rowptr[first]), int(rowptr[last])
-            part, arg = segment(
-                messages(begin, end), rowptr[first : last + 1] - begin, how, return_arg=True
-            )
-            parts.append((part, arg.masked_fill_(arg == end - begin, len(col) - begin).add_(begin)))
-    out, arg = map(torch.cat, zip(*parts, strict=True))
-    if torch.is_grad_enabled() and (
-        rows.requires_grad or (weight is not None and weight.requires_grad)
-    ):
-        winners = arg.clamp(max=len(col) - 1)
-        out = rows.gather(0, col[winners]) * (1 if weight is None else weight[winners])
-        out = out.masked_fill(arg == len(col), 0)
+    out, arg = SpmmArg(pattern_of("matmul", rowptr, col, rows.shape[0]), rows, weight, how).run()
     return _like(out, mat.dtype), _like(arg, torch.int64)
 
 

@@ -254,10 +254,7 @@ class SparseTensor:
     def to_symmetric(self, reduce: str = "sum") -> "SparseTensor":
         size = max(self.sparse_size(0), self.sparse_size(1))
         row, col, value = self.coo()
-        twice = None if value is None else torch.cat([value, value])
-        rowptr, columns, merged = indices.merge(
-            torch.cat([row, col]), torch.cat([col, row]), twice, size, size, reduce
-        )
+        rowptr, columns, merged = indices.symmetric(row, col, value, size, reduce)
         return SparseTensor(None, rowptr, columns, merged, (size, size), True, True)
 
     def detach_(self) -> "SparseTensor":

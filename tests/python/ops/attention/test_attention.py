@@ -6,8 +6,9 @@ from reference import FLOATS, assert_matches, gradients, hub_edges, random_edges
 from torch.nn.functional import leaky_relu
 
 import edgewise as ew
-from edgewise.ops.primitives.head_scores import head_scores
-from edgewise.ops.primitives.rectified import rectified_sum
+from edgewise.graph.edges import Edges
+from edgewise.ops.attention.head_scores import HeadScores
+from edgewise.ops.spmm.rectified import RectifiedSum
 
 KINDS = ["gat", "gatv2", "dot"]
 EDGE_FEATURES = ["none", "given", "projected"]
@@ -226,7 +227,7 @@ def test_rectified_sum(isa, width, is_projected):
         torch.randn(shape, dtype=torch.float64, requires_grad=True)
         for shape in [(SOURCES, width), *shapes]
     ]
-    actual = rectified_sum(edges, SOURCES, TARGETS, False, x, *(*edge, None)[:2])
+    actual = RectifiedSum(Edges(edges, SOURCES, TARGETS), x, *edge).run()
     messages = (x[edges[0]] + (edge[0] @ edge[1] if is_projected else edge[0])).relu()
     expected = x.new_zeros(TARGETS, width).index_add(0, edges[1], messages)
     torch.testing.assert_close(actual, expected)
@@ -237,7 +238,7 @@ def test_rectified_sum(isa, width, is_projected):
 @pytest.mark.parametrize("count", [1, 2])
 def test_head_scores(isa, shape, count):
     leaves = [torch.randn(size, requires_grad=True) for size in (shape, (count, *shape[1:]))]
-    actual = head_scores(*leaves)
+    actual = HeadScores(*leaves).run()
     expected = torch.einsum("nhc,khc->knh", *[leaf.double() for leaf in leaves])
     assert_matches(actual.detach(), expected.detach())
     for pair in zip(gradients([actual], leaves), gradients([expected], leaves), strict=True):

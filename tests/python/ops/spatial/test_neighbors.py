@@ -10,12 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import edgewise as ew
-from edgewise.ops.primitives import points
+from edgewise.ops.spatial import searches
 
 
 @pytest.fixture(params=["tree", "brute_force"])
 def method(request, monkeypatch):
-    monkeypatch.setattr(points, "_METHOD", request.param)
+    monkeypatch.setattr(searches, "_METHOD", request.param)
 
 
 def squared_distances(x, y):

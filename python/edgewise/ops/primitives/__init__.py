@@ -1,1 +1,0 @@
-"""The units that have a C++ kernel. They take checked arguments, by position."""
