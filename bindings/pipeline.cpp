@@ -83,9 +83,10 @@ Sampling around_nodes(const NeighborSampler& sampler,
 
 Sampling around_links(const LinkSampler& sampler, const Tensor& sources, const Tensor& targets,
                       const OptionalTensor& times, std::uint64_t seed, std::uint64_t number) {
-  return {[=, from = Copied(sources).bits, to = Copied(targets).bits,
+  return {[=, source_ids = Copied(sources).bits, target_ids = Copied(targets).bits,
            when = std::optional<Copied>(times)](Executor& executor, EdgeRooms rooms) {
-    return sampler.sample(from, to, view_of(when), random_bits(seed, number), executor, rooms);
+    return sampler.sample(source_ids, target_ids, view_of(when), random_bits(seed, number),
+                          executor, rooms);
   }};
 }
 

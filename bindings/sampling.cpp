@@ -40,9 +40,9 @@ void new_graph(SamplingGraph* self, const std::vector<NodeArguments>& given_type
   for (const auto& [count, times] : given_types) types.push_back({count, views.times(times)});
   std::vector<Relation> relations;
   relations.reserve(given_relations.size());
-  for (const auto& [from, to, sources, targets, times, weights] : given_relations) {
-    relations.push_back({from, to, views.ids(sources), views.ids(targets), views.times(times),
-                         views.weights(weights)});
+  for (const auto& [source_type, target_type, sources, targets, times, weights] : given_relations) {
+    relations.push_back({source_type, target_type, views.ids(sources), views.ids(targets),
+                         views.times(times), views.weights(weights)});
   }
   TorchExecutor executor(TorchExecutor::KeepingGil{});
   new (self) SamplingGraph(types, relations, executor);
