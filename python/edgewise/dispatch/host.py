@@ -66,8 +66,7 @@ class HostOp(Op[Result]):
                 return self._checked()
             if any(not x.is_cpu and modes.has_data(x) for x in _tensors_in(values)):
                 return self._on_copies(*mapped(Tensor.detach, values))
-        arguments = mapped(Tensor.detach, traced_values(self, self.paths))
-        return type(self).registered(*arguments)  # type: ignore[return-value]
+        return self._call_registered(mapped(Tensor.detach, traced_values(self, self.paths)))
 
     def _checked(self) -> Result:
         try:

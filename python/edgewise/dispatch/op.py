@@ -1,6 +1,6 @@
 """The registry of ops. An op is a class, whose fields are its operands; an instance is one call."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Generic, TypeVar, get_type_hints
 
@@ -24,7 +24,6 @@ class Op(Generic[Result]):
     name: ClassVar[str]
     operands: ClassVar[Operands]
     paths: ClassVar[tuple[tuple[str, ...], ...]]
-    registered: ClassVar[Callable[..., object]]
     # The routes that it can take off the CPU, best first.
     routes: ClassVar[tuple[str, ...]] = ("host",)
     # The op whose route it follows, such as the one that it is the gradient of.
@@ -39,7 +38,6 @@ class Op(Generic[Result]):
         if name is not None:
             cls.name, cls.owner = name, serves or name
             cls._register(f"({', '.join(cls.operands.schema)}) -> {cls._result_schema()}")
-            cls.registered = getattr(torch.ops.edgewise, name).default
             OPS[name] = cls  # type: ignore[assignment]
 
     @classmethod
@@ -49,6 +47,9 @@ class Op(Generic[Result]):
     @classmethod
     def _register(cls, schema: str) -> None:
         raise NotImplementedError
+
+    def _call_registered(self, arguments: Sequence[object]) -> Result:
+        return getattr(torch.ops.edgewise, self.name).default(*arguments)
 
     def native(self) -> Result:
         """The C++ kernel, on plain CPU tensors."""

@@ -81,17 +81,13 @@ class Primitive(Op[Result]):
     def _needs_grad(self) -> bool:
         return torch.is_grad_enabled() and any(x.requires_grad for x in self._given_tensors())
 
-    def _run_registered(self) -> Result:
-        result: Result = type(self).registered(*traced_values(self, self.paths))  # type: ignore[assignment]
-        return result
-
     def _run_intercepted(self) -> Result:
         is_rewritten = modes.is_transformed() or torch.jit.is_tracing()
         if not all(tensor.device.type == "cpu" for tensor in self._given_tensors()):
             return self._run_elsewhere(is_eager=not (is_compiling() or is_rewritten))
         if is_rewritten or (self._needs_grad() and not self.has_derivative):
             return self.portable()
-        return self._run_registered()
+        return self._call_registered(traced_values(self, self.paths))
 
     def _run_elsewhere(self, is_eager: bool) -> Result:
         found = [tensor for tensor in self._given_tensors() if not tensor.is_cpu]
@@ -103,7 +99,7 @@ class Primitive(Op[Result]):
             return modes.moved(self._on_cpu().run(), device)
         if route == "native" and self._takes_cuda():
             if is_compiling() or modes.is_intercepted():
-                return self._run_registered()
+                return self._call_registered(traced_values(self, self.paths))
             if all(
                 modes.has_device_memory(x) and x.device == device for x in self._given_tensors()
             ):

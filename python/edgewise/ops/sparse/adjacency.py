@@ -51,13 +51,14 @@ class Adjacency:
 
     def rows(self, outward: bool) -> tuple[Pattern, Tensor]:
         """Each source's targets, or the other way round, and each entry's edge number."""
+        return plans.derived(
+            self.edges, *self.size, ("rows", outward), lambda: self._sorted(outward)
+        )
 
-        def sort() -> tuple[Pattern, Tensor]:
-            near, far = (0, 1) if outward else (1, 0)
-            ends = self.edges[near], self.edges[far]
-            return sorted_pattern(self.op, *ends, self.size[near], self.size[far])
-
-        return plans.derived(self.edges, *self.size, ("rows", outward), sort)
+    def _sorted(self, outward: bool) -> tuple[Pattern, Tensor]:
+        near, far = (0, 1) if outward else (1, 0)
+        ends = self.edges[near], self.edges[far]
+        return sorted_pattern(self.op, *ends, self.size[near], self.size[far])
 
     def per_edge(self, name: str, values: Tensor) -> Tensor:
         """One number for each edge, as float64 on the CPU."""

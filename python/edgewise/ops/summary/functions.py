@@ -20,6 +20,7 @@ from edgewise.dispatch.modes import writable
 from edgewise.graph.arguments import edges_leaving
 from edgewise.graph.edges import Edges, planned_edges
 from edgewise.graph.graph import Graph, Size
+from edgewise.ops.reduce.primitives import LINEAR
 from edgewise.ops.reduce.rows import along
 from edgewise.ops.reduce.statistics import root_of, variance_of
 from edgewise.ops.spmm.degrees import in_degrees
@@ -33,7 +34,7 @@ def reduce_messages(
     edges: Edges, x: Tensor, reductions: Sequence[str], correction: float
 ) -> tuple[Tensor, ...]:
     rows = full_precision(x)
-    if {"sum", "mean"}.issuperset(reductions):  # This backward pass reads no floats.
+    if all(name in LINEAR for name in reductions):  # This backward pass reads no floats.
         total = Spmm(edges, rows).run()
         results = {"sum": total}
     else:
