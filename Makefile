@@ -15,7 +15,7 @@ TOOLS := $(ENV)/edgewise-tools-installed
 BUILT := build/cpp/installed
 
 .PHONY: demo check test test-all built lint lint-python lint-cpp format test-cpp test-sanitized \
-  test-races test-python test-differential test-slow test-aarch64 test-xla test-gpu docs bench know-pyg
+  test-races test-python test-differential test-slow test-oldest test-aarch64 test-xla test-gpu docs bench know-pyg
 
 demo: $(INSTALLED)
 	@"$(PYTHON)" -m edgewise.cli.demo
@@ -29,7 +29,7 @@ test: $(TOOLS)
 
 # All that needs neither a GPU nor a package of the system's.
 test-all: test
-	$(MAKE) test-differential test-slow test-xla
+	$(MAKE) test-differential test-slow test-oldest test-xla
 
 $(PYTHON):
 	python3 -m venv "$(ENV)"
@@ -119,6 +119,17 @@ DRAWS := 5000
 test-differential: $(BUILT)
 	EDGEWISE_DRAWS=$(DRAWS) OMP_WAIT_POLICY=passive \
 	  "$(PYTHON)" -m pytest --quiet --numprocesses $(JOBS) tests/python/pyg/test_differential.py
+
+# The oldest torch and PyG that pyproject.toml allows, in an environment of their own.
+OLDEST_ENV := $(CURDIR)/build/oldest
+oldest = $(shell sed -n 's/^  "$(1)>=\(.*\)",$$/$(1)==\1/p' pyproject.toml)
+test-oldest:
+	python3 -m venv "$(OLDEST_ENV)"
+	EDGEWISE_CUDA=OFF "$(OLDEST_ENV)/bin/pip" install --quiet --no-compile \
+	  --config-settings=build-dir=build/oldest/cpp . $(call oldest,torch) \
+	  $(call oldest,torch_geometric) pytest pytest-xdist hypothesis pandas scikit-learn tensorboard
+	PATH="$(OLDEST_ENV)/bin:$$PATH" OMP_WAIT_POLICY=passive \
+	  "$(OLDEST_ENV)/bin/python" -m pytest --quiet --numprocesses $(JOBS) --dist worksteal
 
 # torch_xla needs its own version of torch, and so an environment of its own.
 XLA_ENV := $(CURDIR)/build/xla

@@ -32,8 +32,8 @@ def measure(options):
     import_pyg()
     from edgewise.train.models import new_classifier
 
-    target = set_up(options.device)
-    device = target.device
+    hardware = set_up(options.device)
+    device = hardware.device
     if device.type == "cpu":  # Torch's own CPU ops stand for an eager device.
         modes.has_plain_memory = lambda tensor: False
         modes.Primitive._call_elsewhere = lambda self, form, args: form(*args)
@@ -50,7 +50,7 @@ def measure(options):
         start = time.perf_counter()
         optimizer.zero_grad()
         loss = torch.nn.functional.cross_entropy(model(x, model.whole(edges)), labels)
-        target.train_step(loss, optimizer)
+        hardware.train_step(loss, optimizer)
         next(model.parameters()).cpu()
         seconds.append(time.perf_counter() - start)
     peak = resident_bytes("VmHWM") - before

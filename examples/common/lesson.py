@@ -33,8 +33,8 @@ class Lesson:
         options = parser.parse_args([] if _IN_NOTEBOOK else None)
         self.quick, self.output = options.quick, options.output
         self.epochs = options.epochs or (quick_epochs if self.quick else epochs)
-        self._target = set_up(options.device)
-        self.device, self.results = self._target.device, {}
+        self._hardware = set_up(options.device)
+        self.device, self.results = self._hardware.device, {}
         self.output.mkdir(parents=True, exist_ok=True)
         torch.manual_seed(options.seed)
         random.seed(options.seed)  # PyG draws negative edges with it.
@@ -43,7 +43,7 @@ class Lesson:
     def step(self, loss, optimizer):
         """Backward and an update, with the marks that a lazy device needs."""
         optimizer.zero_grad()
-        self._target.train_step(loss, optimizer)
+        self._hardware.train_step(loss, optimizer)
 
     def show(self, figure, name):
         """A notebook shows a pyplot figure by itself."""

@@ -28,7 +28,7 @@ class LoaderOptions(TypedDict, total=False):
     pad: bool
 
 
-class Target(NamedTuple):
+class Hardware(NamedTuple):
     device: torch.device
     # Ends the graph that a lazy device has been recording.
     mark_step: Callable[[], object] | None = None
@@ -70,7 +70,7 @@ def _load(kind: str) -> Callable[[], object] | None:
 
 
 @cache
-def set_up(name: str) -> Target:
+def set_up(name: str) -> Hardware:
     try:
         mark_step = _load(name.partition(":")[0])
         probe = torch.ones(1).to(name)
@@ -78,4 +78,4 @@ def set_up(name: str) -> Target:
     except (ImportError, RuntimeError, AssertionError) as error:
         reason = str(error).strip().partition("\n")[0]
         raise DeviceError(f"the device {name!r} is not available: {reason}") from None
-    return Target(probe.device, mark_step)
+    return Hardware(probe.device, mark_step)

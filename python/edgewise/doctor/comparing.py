@@ -97,9 +97,9 @@ def compare(
     It runs copies of the model, in evaluation mode. `tolerance` is a share of a tensor's largest
     magnitude.
     """
-    target = set_up(str(device)).device
+    tried = set_up(str(device)).device
     with torch.random.fork_rng([]):
-        expected, actual = (_trace(model, inputs, where) for where in (torch.device("cpu"), target))
+        expected, actual = (_trace(model, inputs, where) for where in (torch.device("cpu"), tried))
     for ours, theirs in zip(actual[0], expected[0], strict=False):
         is_same_call = ours.name == theirs.name and len(ours.outputs) == len(theirs.outputs)
         error = (

@@ -17,7 +17,7 @@ from torch.utils._pytree import tree_leaves
 from edgewise.compat import import_pyg
 from edgewise.dispatch import routes
 from edgewise.dispatch.checking import TOLERANCE, Choice, departure, errors_of
-from edgewise.dispatch.devices import DeviceError, Target, set_up
+from edgewise.dispatch.devices import DeviceError, Hardware, set_up
 from edgewise.dispatch.op import routed_ops
 from edgewise.dispatch.samples import UTILITIES
 from edgewise.ops.reduce.scatter import scatter
@@ -85,17 +85,17 @@ def _model_and_loss(
     return layers, regress
 
 
-def _trained(name: str, target: Target, wrap: Wrap | None) -> Tensor:
+def _trained(name: str, hardware: Hardware, wrap: Wrap | None) -> Tensor:
     """How far a few steps move the parameters."""
     torch.manual_seed(0)
     edges, x = torch.randint(_NODES, (2, 100)), torch.randn(_NODES, 8)
-    model, loss_of = _model_and_loss(name, edges.to(target.device), x.to(target.device))
+    model, loss_of = _model_and_loss(name, edges.to(hardware.device), x.to(hardware.device))
     before = torch.cat([p.detach().flatten() for p in model.parameters()])
-    optimizer = torch.optim.SGD(model.to(target.device).parameters(), 0.1)
+    optimizer = torch.optim.SGD(model.to(hardware.device).parameters(), 0.1)
     loss_of = loss_of if wrap is None else wrap(loss_of)
     for _ in range(_STEPS):
         optimizer.zero_grad()
-        target.train_step(loss_of(), optimizer)
+        hardware.train_step(loss_of(), optimizer)
     return torch.cat([p.detach().cpu().flatten() for p in model.parameters()]) - before
 
 
@@ -105,11 +105,11 @@ def _structure(device: torch.device) -> list[Tensor]:
     return tree_leaves([utility.run(x, edges) for utility in UTILITIES.values()])
 
 
-def _measure(name: str, mode: str, target: Target) -> Choice:
-    device, cpu = target.device, set_up("cpu")
+def _measure(name: str, mode: str, hardware: Hardware) -> Choice:
+    device, cpu = hardware.device, set_up("cpu")
     wrap: Wrap | None = None
     if mode == "compiled":
-        wrap = partial(torch.compile, backend=target.compile_backend)
+        wrap = partial(torch.compile, backend=hardware.compile_backend)
         torch.compiler.reset()
     if name == "structure":
         found = _structure(device)
@@ -117,7 +117,7 @@ def _measure(name: str, mode: str, target: Target) -> Choice:
             raise RuntimeError("a result did not return to the device")
         return Choice("host", max(map(departure, found, _structure(cpu.device))))
     if name in TRAININGS:
-        return Choice("", departure(_trained(name, target, wrap), _trained(name, cpu, None)))
+        return Choice("", departure(_trained(name, hardware, wrap), _trained(name, cpu, None)))
     choice = Choice("native") if device.type == "cpu" else routes.choice_for(name, str(device))
     if device.type == "cpu" and wrap is None:  # The kernels, against the portable form.
         wrap = _in_portable_form
@@ -132,9 +132,9 @@ def _in_portable_form(run: Callable[Arguments, Result]) -> Callable[Arguments, R
     return portable
 
 
-def _row(name: str, mode: str, target: Target) -> Answer:
+def _row(name: str, mode: str, hardware: Hardware) -> Answer:
     try:
-        route, error, faults = _measure(name, mode, target)
+        route, error, faults = _measure(name, mode, hardware)
     except Exception as raised:
         text = str(raised).strip().partition("\n")[0][:200]
         return {"verdict": "raised", "detail": f"{type(raised).__name__}: {text}"}
@@ -150,13 +150,13 @@ def main(device: str, first: str, last: str, *imports: str) -> None:
     try:
         for module in imports:
             importlib.import_module(module)
-        target = set_up(device)
+        hardware = set_up(device)
     except (DeviceError, ImportError) as error:
         print(json.dumps({"unavailable": str(error)}), file=answers)
         return
-    print(json.dumps({"backend": target.compile_backend}), file=answers)
+    print(json.dumps({"backend": hardware.compile_backend}), file=answers)
     for name, mode in CHECKS[int(first) : int(last)]:
-        print(json.dumps(_row(name, mode, target)), file=answers)
+        print(json.dumps(_row(name, mode, hardware)), file=answers)
 
 
 if __name__ == "__main__":

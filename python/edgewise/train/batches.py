@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
-from edgewise.dispatch.devices import Target
+from edgewise.dispatch.devices import Hardware
 from edgewise.distributed.features import Features, ahead
 from edgewise.distributed.placement import Placement
 from edgewise.loader import transfer
@@ -58,8 +58,8 @@ class _DeviceCache:
 
 
 class Batches:
-    def __init__(self, placement: Placement, links: Links, target: Target, model: str) -> None:
-        store, self._links, self._target = placement.store, links, target
+    def __init__(self, placement: Placement, links: Links, hardware: Hardware, model: str) -> None:
+        store, self._links, self._hardware = placement.store, links, hardware
         self.features = Features(placement) if "features" in store._arrays else None
         self._cache: _DeviceCache | None = None
         self._data = data = Data(edge_index=links.edge_index, num_nodes=store.num_nodes)
@@ -71,7 +71,7 @@ class Batches:
             data.node_degrees = torch.stack([counts, totals], 1)
         if self.features and placement.owners is None:  # The loader's threads can slice them.
             data.x = read_only(store._arrays["features"])
-        self._pads = target.pads(model)
+        self._pads = hardware.pads(model)
         self._loaders: dict[tuple[int, ...], LayerwiseLoader] = {}
 
     def keep_on_device(self, share: float, seeds: Tensor, size: int, fanout: Sequence[int]) -> None:
@@ -80,7 +80,7 @@ class Batches:
         edges, degrees = self._links.edge_index, self._links.in_degrees
         chances = inclusion_probability(edges, degrees, seeds, size, fanout)
         hot = most_likely(chances, torch.arange(len(degrees)), share)
-        self._cache = _DeviceCache(self.features, hot, len(degrees), self._target.device)
+        self._cache = _DeviceCache(self.features, hot, len(degrees), self._hardware.device)
         self._data.x = None
 
     def _with_features(self, batch: Data) -> Data:
@@ -100,7 +100,7 @@ class Batches:
                 generator=torch.Generator(),
                 pad=self._pads,
             )
-        loader, device = self._loaders[fanout], self._target.device
+        loader, device = self._loaders[fanout], self._hardware.device
         loader.batch_sampler[:] = seeds
         assert loader.generator is not None
         loader.generator.manual_seed(seed)

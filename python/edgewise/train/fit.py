@@ -14,7 +14,7 @@ from torch.nn.functional import cross_entropy
 from torch_geometric.data import Batch, Data
 from tqdm import trange
 
-from edgewise.dispatch.devices import Target, set_up
+from edgewise.dispatch.devices import Hardware, set_up
 from edgewise.pyg import accelerate
 from edgewise.train import sampled
 from edgewise.train.datasets import Task
@@ -53,54 +53,54 @@ def require_finite(loss: float, epoch: int) -> None:
         raise FloatingPointError(f"the loss is {loss} in epoch {epoch}; try a lower --lr")
 
 
-def _training_steps(task: Task, settings: Settings, target: Target) -> Steps:
+def _training_steps(task: Task, settings: Settings, hardware: Hardware) -> Steps:
     """What gives the scores and the labels of each step of an epoch."""
     graph, chosen, size = task.graphs[0], task.split.train, settings.batch_size
     if settings.fanout is not None:
-        placement = target.loader_options(settings.model)
+        placement = hardware.loader_options(settings.model)
         loader = sampled.new_loader(graph, chosen, settings.fanout, size, shuffle=True, **placement)
         return lambda model: ((sampled.scores_of(model, b), b.y[: b.batch_size]) for b in loader)
 
     if len(task.graphs) == 1:
         parts = graph.x, graph.edge_index, chosen, graph.y[chosen]
-        x, edges, rows, labels = (part.to(target.device) for part in parts)
+        x, edges, rows, labels = (part.to(hardware.device) for part in parts)
         return lambda model: iter([(model(x, model.whole(edges))[rows], labels)])
 
     def steps(model: Classifier) -> Iterator[tuple[Tensor, Tensor]]:
         for part in chosen[torch.randperm(len(chosen))].split(size):
-            batch = Batch.from_data_list([task.graphs[i] for i in part.tolist()]).to(target.device)
+            batch = Batch.from_data_list([task.graphs[i] for i in part.tolist()]).to(hardware.device)
             yield model(batch.x, model.whole(batch.edge_index), batch.ptr), batch.y
 
     return steps
 
 
 def _inference(
-    whole: Data, judged: Tensor, settings: Settings, target: Target
+    whole: Data, judged: Tensor, settings: Settings, hardware: Hardware
 ) -> Callable[[Classifier], Tensor]:
     if settings.fanout is None:
-        moved = copy.copy(whole).to(target.device)
+        moved = copy.copy(whole).to(hardware.device)
         return lambda model: model(moved.x, model.whole(moved.edge_index), moved.get("ptr")).cpu()[
             judged
         ]
     if settings.inference_fanout is None:
-        return sampled.ExactInference(whole, judged, target.device)
+        return sampled.ExactInference(whole, judged, hardware.device)
     return sampled.SampledInference(
-        whole, judged, settings.inference_fanout, settings.batch_size, **target.loader_options()
+        whole, judged, settings.inference_fanout, settings.batch_size, **hardware.loader_options()
     )
 
 
 def fit(task: Task, settings: Settings, *, fused: bool = True, label: str = "training") -> Outcome:
     """Without `fused`, the same model trains on stock PyG."""
-    target = set_up(settings.device)
+    hardware = set_up(settings.device)
     torch.manual_seed(settings.seed)
     pools = len(task.graphs) > 1
     whole = Batch.from_data_list(task.graphs) if pools else task.graphs[0]
     sizes = whole.x.shape[1], settings.hidden, task.classes, settings.layers
-    model = new_classifier(settings.model, *sizes, settings.dropout, pools).to(target.device)
+    model = new_classifier(settings.model, *sizes, settings.dropout, pools).to(hardware.device)
     judged = torch.cat([task.split.validation, task.split.test])
     steps, infer = (
-        _training_steps(task, settings, target),
-        _inference(whole, judged, settings, target),
+        _training_steps(task, settings, hardware),
+        _inference(whole, judged, settings, hardware),
     )
     if fused:
         accelerate(model)
@@ -116,7 +116,7 @@ def fit(task: Task, settings: Settings, *, fused: bool = True, label: str = "tra
         for scores, labels in steps(model):
             optimizer.zero_grad()
             loss = cross_entropy(scores, labels)
-            target.train_step(loss, optimizer)
+            hardware.train_step(loss, optimizer)
         last_loss = loss.item()  # It waits for the device.
         seconds.append(time.perf_counter() - start)
         if not math.isfinite(last_loss):

@@ -38,7 +38,7 @@ class Job:
     ) -> None:
         store, ranks = placement.store, placement.ranks
         self._placement, self._ranks, self._settings = placement, ranks, settings
-        self._target = set_up(ranks.own_device(settings.device))
+        self._hardware = set_up(ranks.own_device(settings.device))
         self._objective = objective = OBJECTIVES[task](store, settings.seed)
         training = objective.examples[TRAIN]
         if len(training) == 0:
@@ -49,7 +49,7 @@ class Job:
         self._optimizer = torch.optim.Adam(
             self._model.parameters(), settings.lr, weight_decay=settings.weight_decay
         )
-        self._batches = Batches(placement, objective.links, self._target, settings.model)
+        self._batches = Batches(placement, objective.links, self._hardware, settings.model)
         self._fanout = settings.fanout or ()
         own = training[placement.shares(training[:, 0])[ranks.rank], 0]
         self._batches.keep_on_device(cache, own, settings.batch_size, self._fanout)
@@ -104,7 +104,7 @@ class Job:
         model = Network(shape)
         if statistics is not None:
             model.statistics.copy_(torch.tensor(statistics))
-        return accelerate(model.to(self._target.device))
+        return accelerate(model.to(self._hardware.device))
 
     def resume(self, saved: Checkpoint, run: Path) -> None:
         if saved.details["graph"] != self.details["graph"]:
@@ -121,7 +121,7 @@ class Job:
         self.details["best_epoch"] = saved.details["best_epoch"]
 
     def _replicate(self) -> torch.nn.Module:
-        replica = self._ranks.replicate(self._model.eval(), self._target.device)
+        replica = self._ranks.replicate(self._model.eval(), self._hardware.device)
         if self._ranks.size > 1:
             # DDP regroups its gradients after one step, which changes how their sums round.
             for batch in self._batches.around([torch.tensor([0])], self._fanout, 0):
@@ -130,7 +130,7 @@ class Job:
 
     def _train(self, replica: torch.nn.Module, epoch: int) -> float:
         """Returns this rank's part of the mean loss."""
-        settings, ranks, device = self._settings, self._ranks, self._target.device
+        settings, ranks, device = self._settings, self._ranks, self._hardware.device
         shared = torch.Generator().manual_seed(seed_for(settings.seed, epoch))
         examples = self._objective.for_epoch(shared)
         steps = in_equal_steps(self._placement.shares(examples[:, 0]), settings.batch_size)
@@ -150,7 +150,7 @@ class Job:
             total += loss.detach()
             # DDP averages over the ranks, whose batches may differ in size.
             weight = torch.tensor(ranks.size / sum(len(each[step]) for each in steps))
-            self._target.train_step(loss * weight.to(device), self._optimizer)
+            self._hardware.train_step(loss * weight.to(device), self._optimizer)
         return total.item() / len(examples)
 
     def _infer(self, nodes: Tensor, condense: Callable[[Tensor], Tensor]) -> Tensor:

@@ -34,11 +34,11 @@ class Predictor:
         self._details, self._store = saved.details, placement.store
         shape, settings = saved.details["shape"], saved.details["settings"]
         self._check_store(shape)
-        target = set_up(placement.ranks.own_device(device))
+        hardware = set_up(placement.ranks.own_device(device))
         self._model = Network(shape)
         self._model.load_state_dict(as_tensors(saved.best))
-        accelerate(self._model.eval().to(target.device))
-        batches = Batches(placement, Links.of(self._store), target, shape.model)
+        accelerate(self._model.eval().to(hardware.device))
+        batches = Batches(placement, Links.of(self._store), hardware, shape.model)
         fanout, size = tuple(settings["inference_fanout"]), settings["batch_size"]
         batches.keep_on_device(cache, torch.arange(self._store.num_nodes), size, fanout)
         self._inference = Inference(placement, batches, fanout, size, settings["seed"])

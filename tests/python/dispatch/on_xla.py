@@ -11,7 +11,7 @@ from edgewise.train import datasets, sampled
 from edgewise.train.fit import Settings, fit
 from edgewise.train.models import new_classifier
 
-TARGET = set_up("xla")
+HARDWARE = set_up("xla")
 
 
 def fallbacks():
@@ -21,8 +21,8 @@ def fallbacks():
 @pytest.mark.parametrize("name", op_cases.CASES_SIZED_BY_SHAPES)
 def test_no_op_falls_back_to_the_cpu(name):
     _, inputs = op_cases.make(name, torch.float32)
-    function = op_cases.function_of(name, TARGET.device)
-    moved = [x.detach().to(TARGET.device).requires_grad_() for x in inputs]
+    function = op_cases.function_of(name, HARDWARE.device)
+    moved = [x.detach().to(HARDWARE.device).requires_grad_() for x in inputs]
     metrics.clear_all()
     function(*moved).sum().backward()
     assert fallbacks() == []
@@ -42,19 +42,19 @@ def test_sampled_graphsage_stops_compiling():
     task = datasets.generate(nodes=4000, edges=60_000, features=16, classes=4, seed=0)
     graph = task.graphs[0]
     model = new_classifier("sage", graph.x.shape[1], 32, task.classes, 2, 0.0, False)
-    optimizer = torch.optim.Adam(ew.accelerate(model.to(TARGET.device)).parameters(), 0.01)
-    options = {"batch_size": 64, "shuffle": True, **TARGET.loader_options()}
+    optimizer = torch.optim.Adam(ew.accelerate(model.to(HARDWARE.device)).parameters(), 0.01)
+    options = {"batch_size": 64, "shuffle": True, **HARDWARE.loader_options()}
     loader = sampled.new_loader(graph, task.split.train, (5, 5), **options)
     with torch.no_grad():  # The first use of an op compiles its check.
         sampled.scores_of(model, next(iter(loader)))
-    TARGET.mark_step()
+    HARDWARE.mark_step()
     metrics.clear_all()
     losses = []
     for batch in loader:
         optimizer.zero_grad()
         scores = sampled.scores_of(model, batch)
         losses.append(torch.nn.functional.cross_entropy(scores, batch.y[: batch.batch_size]))
-        TARGET.train_step(losses[-1], optimizer)
+        HARDWARE.train_step(losses[-1], optimizer)
     compilations = metrics.metric_data("CompileTime")[0]
     print(f"{compilations} compilations in {len(losses)} steps")
     assert compilations <= 5 < len(losses) / 3

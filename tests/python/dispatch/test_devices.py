@@ -130,8 +130,8 @@ def test_a_missing_device_is_named(capsys):
 
 def test_gaudi_marks_a_step_after_backward_and_after_the_optimizer():
     weight, seen = torch.ones(1, requires_grad=True), []
-    target = setup.Target(torch.device("hpu"), lambda: seen.append(weight.item()))
-    target.train_step(weight.sum(), torch.optim.SGD([weight], 1))
+    hardware = setup.Hardware(torch.device("hpu"), lambda: seen.append(weight.item()))
+    hardware.train_step(weight.sum(), torch.optim.SGD([weight], 1))
     assert seen == [1, 0]
 
 

@@ -242,7 +242,7 @@ def test_distributed_data_parallel(tmp_path):
         parallel(*graphs[child > 0]).square().sum().backward()
         for mine, theirs in zip(fused.parameters(), stock.parameters()):
             torch.testing.assert_close(mine.grad, theirs.grad)
-        assert all(layer.fused_calls == 1 for layer in ew.report(parallel).layers)
+        assert {layer.fused_calls for layer in ew.report(parallel).layers} == {1}
         torch.distributed.barrier()
         os._exit(child and os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
         """,

@@ -8,6 +8,7 @@ from scipy.stats import chi2
 
 def assert_drawn_from(draws, weights):
     """`weights` maps each outcome to its odds. Rare outcomes are pooled."""
+    assert len(draws) >= 100, "too few draws to tell"
     counts, total = Counter(draws), sum(weights.values())
     assert all(weights.get(outcome, 0) > 0 for outcome in counts), "an impossible outcome"
     expected = np.array([len(draws) * (weight / total) for weight in weights.values()])

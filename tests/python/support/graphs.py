@@ -33,7 +33,7 @@ def two_types(users=40, items=25, edges=300):
 
 
 def stores(data, key=None):
-    """The stores of an edge type's sources, its edges and its destinations."""
+    """The stores of an edge type's sources, its edges and its targets."""
     return (data, data, data) if key is None else (data[key[0]], data[key], data[key[2]])
 
 
@@ -42,7 +42,7 @@ def edge_types(data):
 
 
 def check_batch(batch, data):
-    """Every edge is real and sorted by destination, and every attribute has its own rows."""
+    """Every edge is real and sorted by target, and every attribute has its own rows."""
     assert type(batch) is type(data)
     for key in edge_types(data):
         (sources, edges, targets), whole = stores(batch, key), stores(data, key)

@@ -139,7 +139,7 @@ def test_threads_change_no_bit(kind):
 
 @pytest.mark.parametrize("count", [3, 5000])
 def test_extreme_scores(route, count):
-    """Each destination has `count` edges from node 0, and then one from node 1."""
+    """Each target has `count` edges from node 0, and then one from node 1."""
     edges = torch.tensor([[0] * count + [1], [0] * (count + 1)])
     edges = torch.cat([edges + torch.tensor([[0], [target]]) for target in range(4)], 1)
     first, last = [1e30, -math.inf, -math.inf, 0], [-1e30, -5e4, -math.inf, math.nan]
