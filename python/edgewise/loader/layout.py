@@ -43,7 +43,7 @@ class Outline:
     def __init__(self, data: GraphData, topology: Topology) -> None:
         self.batch, self.attributes = copy.copy(data), attributes_of(data, topology)
         self.columns = [as_column(attribute) for attribute in self.attributes]
-        self.stores = topology.stores_of(self.batch)
+        self.stores = [store._mapping for store in topology.stores_of(self.batch)]
 
 
 def _rows(
@@ -92,8 +92,7 @@ def assemble(
     ids += [
         each.ids if has else None for each, has in zip(edges, sampler.has_edge_ids(), strict=True)
     ]
-    batch, attributes = outline.batch, outline.attributes
-    stores = [store._mapping for store in outline.stores]
+    batch, attributes, stores = outline.batch, outline.attributes, outline.stores
     found, gathers = _rows(outline, ids, prepared, slicing)
     for attribute, rows in zip(attributes, found, strict=True):
         _put(stores[attribute.store], attribute.name, rows)
@@ -137,7 +136,14 @@ def _describe_seeds(batch: GraphData, inputs: Inputs, about: Metadata) -> None:
         size = about.input_id.shape[0]
         _describe(batch, key, input_id=about.input_id, seed_time=about.seed_time, batch_size=size)
     elif isinstance(about, OfLinks):
-        _describe(batch, key, **about._asdict())
+        _describe(
+            batch,
+            key,
+            input_id=about.input_id,
+            edge_label_index=about.edge_label_index,
+            edge_label=about.edge_label,
+            edge_label_time=about.edge_label_time,
+        )
     else:
         source, *_, target = key or (None, None)
         _describe(batch, key, input_id=about.input_id, edge_label_index=None, edge_label_time=None)
