@@ -1,5 +1,6 @@
 """What the C++ pipeline returns for one batch."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -9,7 +10,7 @@ from edgewise import _native
 
 # The fields of `Prepared`, with DLPack capsules for its tensors.
 _Exported = tuple[
-    list[object], list[list[int]], list[list[int]], list[tuple[int, _native.Plan]], float, float
+    Sequence[object], list[list[int]], list[list[int]], list[tuple[int, _native.Plan]], float, float
 ]
 
 
