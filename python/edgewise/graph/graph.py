@@ -27,7 +27,7 @@ def as_graph_size(op: str, size: Size) -> tuple[int, int]:
 
 
 class Graph:
-    """An immutable copy of `edge_index`, planned once for any number of ops.
+    """An immutable copy of `edge_index`, sorted once for any number of ops.
 
     Args:
         edge_index: [2, E], int32 or int64. Row 0 holds the sources, row 1 the targets. Loops

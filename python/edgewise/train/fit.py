@@ -68,7 +68,9 @@ def _training_steps(task: Task, settings: Settings, hardware: Hardware) -> Steps
 
     def steps(model: Classifier) -> Iterator[tuple[Tensor, Tensor]]:
         for part in chosen[torch.randperm(len(chosen))].split(size):
-            batch = Batch.from_data_list([task.graphs[i] for i in part.tolist()]).to(hardware.device)
+            batch = Batch.from_data_list([task.graphs[i] for i in part.tolist()]).to(
+                hardware.device
+            )
             yield model(batch.x, model.whole(batch.edge_index), batch.ptr), batch.y
 
     return steps

@@ -44,7 +44,7 @@ def spmm(
     """Reduces `weight[e] * x[source of e]` over the edges into each target.
 
     Args:
-        graph: a `Graph`, or a bare `edge_index`, whose plan is then cached.
+        graph: a `Graph`, or a bare `edge_index`, whose sorted form is then cached.
         x: [sources, ...].
         weight: [E], or [E, H] for x of shape [sources, H, ...], in the order of the edges.
         reduce: "sum", "mean", "min" or "max". A node without edges gets 0.
