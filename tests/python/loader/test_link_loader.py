@@ -2,7 +2,7 @@ import math
 
 import pytest
 import torch
-from graphs import FOLLOWS, RATES, check_batch, epoch, one_type, stores, two_types
+from graphs import FOLLOWS, RATES, at_least_one, check_batch, epoch, one_type, stores, two_types
 from scipy.stats import chisquare
 from torch_geometric.sampler import NegativeSampling
 
@@ -29,7 +29,7 @@ def test_binary(make, key, amount, disjoint):
         "shuffle": True,
     }
     links, loader = loader_of(data, key, **options)
-    for batch in loader:
+    for batch in at_least_one(loader):
         check_batch(batch, data)
         sources, edges, targets = stores(batch, key)
         count, (first, second) = len(edges.input_id), edges.edge_label_index
@@ -56,7 +56,7 @@ def test_triplets_in_time(make, key, amount):
     negatives = NegativeSampling("triplet", amount)
     options = {"neg_sampling": negatives, "time_attr": "time", "edge_label_time": times}
     links, loader = loader_of(data, key, **options)
-    for batch in loader:
+    for batch in at_least_one(loader):
         check_batch(batch, data)
         sources, edges, targets = stores(batch, key)
         count, deadlines = len(edges.input_id), times[edges.input_id]

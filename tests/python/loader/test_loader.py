@@ -12,6 +12,7 @@ from graphs import (
     FOLLOWS,
     RATED,
     RATES,
+    at_least_one,
     check_batch,
     contents,
     edge_types,
@@ -51,7 +52,7 @@ def test_each_node_draws_its_fanout(nodes, count, fanouts, options):
     data = one_type(nodes, count + (count == nodes))
     degrees = torch.bincount(data.edge_index[1], minlength=nodes)
     seeds = torch.randint(nodes, (9,))
-    for batch in ew.NeighborLoader(data, fanouts, seeds, batch_size=4, **options):
+    for batch in at_least_one(ew.NeighborLoader(data, fanouts, seeds, batch_size=4, **options)):
         check_batch(batch, data)
         assert torch.equal(batch.n_id[: batch.batch_size], seeds[batch.input_id])
         drawn = torch.bincount(batch.edge_index[1], minlength=batch.num_nodes)
@@ -133,7 +134,9 @@ def test_heterogeneous(options):
     data = two_types()
     fanouts = {RATES: [2, 0], RATED: [3, 1], FOLLOWS: [0, 2]}
     mask = torch.arange(40) % 3 == 0
-    for batch in ew.NeighborLoader(data, fanouts, ("user", mask), batch_size=5, **options):
+    for batch in at_least_one(
+        ew.NeighborLoader(data, fanouts, ("user", mask), batch_size=5, **options)
+    ):
         check_batch(batch, data)
         assert torch.equal(batch["user"].n_id[: batch["user"].batch_size], batch["user"].input_id)
         if "subgraph_type" not in options:
@@ -216,7 +219,7 @@ def test_any_attribute_is_sliced(tmp_path):
 def test_changes_to_the_data_reach_batches_that_were_prepared_ahead():
     data = one_type()
     loader = ew.NeighborLoader(data, [2], batch_size=5, num_workers=2)
-    for step, batch in enumerate(loader):
+    for step, batch in enumerate(at_least_one(loader)):
         check_batch(batch, data)
         if step % 3 == 0:
             data.x += 1
@@ -226,7 +229,7 @@ def test_changes_to_the_data_reach_batches_that_were_prepared_ahead():
             data.x.data = data.x * 2
     del loader.data.x
     loader.node_sampler.num_neighbors = [0]
-    assert all("x" not in batch and batch.num_edges == 0 for batch in loader)
+    assert all("x" not in batch and batch.num_edges == 0 for batch in at_least_one(loader))
 
 
 def test_the_kernels_find_a_batch_planned(monkeypatch):

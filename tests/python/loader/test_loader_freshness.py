@@ -10,7 +10,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from graphs import FOLLOWS, RATED, RATES, check_batch, contents, epoch, one_type, two_types
+from graphs import (
+    FOLLOWS,
+    RATED,
+    RATES,
+    at_least_one,
+    check_batch,
+    contents,
+    epoch,
+    one_type,
+    two_types,
+)
 from torch_geometric.data import Data
 from torch_geometric.sampler import NegativeSampling
 
@@ -55,7 +65,7 @@ def size(request, monkeypatch):
 def test_features_and_labels(write, options, inference):
     with torch.inference_mode(inference):
         data = one_type()
-        for batch in ew.NeighborLoader(data, [3], batch_size=12, **options):
+        for batch in at_least_one(ew.NeighborLoader(data, [3], batch_size=12, **options)):
             check_batch(batch, data)
             for name in ("x", "y", "edge_attr"):
                 write(data[name], data[name] + 1)
@@ -63,7 +73,7 @@ def test_features_and_labels(write, options, inference):
 
 def test_arrays_and_attributes_that_come_and_go():
     data = one_type(rows=np.zeros((60, 2), "f"))
-    for step, batch in enumerate(ew.NeighborLoader(data, [3], batch_size=12)):
+    for step, batch in enumerate(at_least_one(ew.NeighborLoader(data, [3], batch_size=12))):
         assert (batch.rows == step).all()
         assert ("extra" in batch) == (step % 2 == 1)
         data.rows += 1
@@ -85,7 +95,7 @@ def test_no_thread_is_given_memory_that_can_move(monkeypatch, workers, move):
     given, columns = [], _native.Columns
     monkeypatch.setattr(_native, "Columns", lambda *a: given.extend(a[1]) or columns(*a))
     data = one_type(3000, 20_000)
-    for batch in ew.NeighborLoader(data, [5, 5], batch_size=600, num_workers=workers):
+    for batch in at_least_one(ew.NeighborLoader(data, [5, 5], batch_size=600, num_workers=workers)):
         check_batch(batch, data)
         data.x, before = data.x.clone(), data.x
         before.share_memory_() if move == "share" else before.resize_(10**5).fill_(-1)
@@ -138,7 +148,7 @@ def test_times_and_weights_that_pyg_reads_in_place(write, role, asks, size):
     options = {"weight_attr": "amount"} if role == "weight" else options
     loader = ew.NeighborLoader(data, [-1], range(6), is_sorted=role != "node time", **options)
     batches = loader if asks == "epoch" else (loader([seed]) for seed in range(6))
-    for seed, batch in enumerate(batches):
+    for seed, batch in enumerate(at_least_one(batches)):
         values = data.amount[data.edge_index[0]] if role == "node time" else data.amount
         allowed = values > 0 if role == "weight" else values <= 1
         assert sorted(batch.e_id.tolist()) == incoming(data, seed, allowed)
@@ -196,7 +206,7 @@ def test_sorted_edges_are_read_in_place(write, subgraph, dtype, unread):
     edges = torch.tensor([[3, 3, 3] + [0] * unread, [0, 1, 2] + [7] * unread], dtype=dtype)
     data = Data(edge_index=edges, num_nodes=8)
     loader = ew.NeighborLoader(data, [1], range(3), subgraph_type=subgraph, is_sorted=True)
-    for seed, batch in enumerate(loader):
+    for seed, batch in enumerate(at_least_one(loader)):
         assert batch.n_id.tolist() == [seed, 3 + seed]
         write(data.edge_index[0], data.edge_index[0] + 1)
 
@@ -229,7 +239,7 @@ def test_seeds_and_their_times(write):
     seeds, times = torch.arange(8), torch.zeros(8)
     data = one_type(time=torch.arange(60.0))
     loader = ew.NeighborLoader(data, [-1], seeds, times, time_attr="time")
-    for step, batch in enumerate(loader):
+    for step, batch in enumerate(at_least_one(loader)):
         assert (batch.n_id[0], batch.seed_time[0]) == (seeds[step], times[step])
         allowed = data.edge_index[0] <= times[step]
         assert sorted(batch.e_id.tolist()) == incoming(data, seeds[step], allowed)
@@ -245,7 +255,7 @@ def test_labels_of_links_and_weights_of_negatives(write):
     loader = ew.LinkNeighborLoader(
         data, [1], data.edge_index[:, :6], labels, neg_sampling=negatives
     )
-    for step, batch in enumerate(loader):
+    for step, batch in enumerate(at_least_one(loader)):
         assert batch.edge_label.tolist() == [step + 1, 0, 0, 0]
         assert batch.n_id[batch.edge_label_index[1, 1:]].tolist() == [step] * 3
         write(labels, labels + 1)
@@ -258,7 +268,7 @@ def test_negatives_respect_the_current_times(size):
     options = {"time_attr": "time", "edge_label_time": torch.ones(4).long()}
     negatives = NegativeSampling("triplet", 200)
     for step, batch in enumerate(
-        ew.LinkNeighborLoader(data, [1], neg_sampling=negatives, **options)
+        at_least_one(ew.LinkNeighborLoader(data, [1], neg_sampling=negatives, **options))
     ):
         assert batch.n_id[batch.dst_neg_index].unique().tolist() == list(range(step + 1))
         data.time.numpy()[step + 1] = 0
@@ -347,7 +357,7 @@ def test_memory_that_was_shared_is_not_used_again(loader):
 
 
 def test_a_batchs_tensors_can_grow_and_hold_nothing_older(loader):
-    for step, batch in enumerate(chain(loader, loader)):
+    for step, batch in enumerate(at_least_one(chain(loader, loader))):
         check_batch(batch, loader.data)
         for value in filter(torch.is_tensor, batch.to_dict().values()):
             whole = torch.empty(0, dtype=torch.uint8).set_(value.untyped_storage())

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from graphs import check_batch, contents, epoch, one_type
+from graphs import at_least_one, check_batch, contents, epoch, one_type
 
 import edgewise as ew
 from edgewise.loader import feed, transfer
@@ -55,7 +55,7 @@ def test_what_the_user_keeps_is_never_overwritten():
     data = loader.data
     del loader
     gc.collect()
-    for rows, expected, batch in kept:
+    for rows, expected, batch in at_least_one(kept):
         assert rows.tolist() == expected
         if batch is not None:
             check_batch(batch, data)

@@ -67,3 +67,13 @@ def contents(batch):
 def epoch(loader, seed=0):
     torch.manual_seed(seed)
     return [contents(batch) for batch in loader]
+
+
+def at_least_one(batches):
+    """So that a loop of checks cannot pass on an empty loader."""
+    is_empty = True
+    for batch in batches:
+        is_empty = False
+        yield batch
+        del batch  # Tests of memory count who holds it.
+    assert not is_empty, "there was no batch"
