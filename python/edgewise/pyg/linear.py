@@ -98,29 +98,30 @@ def neighbours_and_root(
     propagate: Propagation,
     linear: Linear,
     x: Tensor,
-    weight: Tensor | None,
     root_linear: Linear | None,
     root: Tensor | None,
 ) -> Tensor:
-    """linear(propagate(x, weight)) + root_linear(root)"""
+    """linear(A @ x) + root_linear(root)"""
     if root is None or root_linear is None:
         has_plain_root = is_kept = False
     else:
         has_plain_root = is_plain(root_linear)
         is_kept = has_plain_root and learns(root_linear.weight) and (root is x or root._base is x)
     if is_kept:
-        propagate.borrowed = propagate.borrowed[1:]
+        propagate.borrowed = tuple([each for each in propagate.borrowed if each is not x])
+    weight = propagate.weight
     is_rewritable = is_plain(linear) and (weight is None or weight.dtype == x.dtype)
     sent = sent_first(linear, x, propagate, is_kept) if is_rewritable else None
     if sent is not None:
         # Under autocast, everything takes the product's dtype, as it would afterwards.
-        return propagate(
+        if weight is not None and weight.dtype != sent.dtype:
+            propagate = propagate.weighted(weight.to(sent.dtype))
+        return propagate.times(
             sent,
-            None if weight is None else cast(weight, sent.dtype),
             addend=None if root is None or root_linear is None else root_linear(root),
             bias=None if linear.bias is None else cast(linear.bias, sent.dtype),
         )
-    out = linear(propagate(x, weight))
+    out = linear(propagate.reduced(x))
     if root is None or root_linear is None:
         return out
     if is_rewritable and has_plain_root and _can_accumulate(out, root_linear, root):

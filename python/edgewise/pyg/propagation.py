@@ -7,7 +7,7 @@ from torch import Tensor
 from torch_geometric import EdgeIndex
 from torch_geometric.nn import MessagePassing
 
-from edgewise.dispatch.dtypes import FLOAT_DTYPES, INDEX_DTYPES, cast, promoted
+from edgewise.dispatch.dtypes import FLOAT_DTYPES, INDEX_DTYPES, accumulator_dtype, cast, promoted
 from edgewise.graph.edges import Edges, planned_edges
 from edgewise.ops.spmm.loopless import SpmmWithoutLoops
 from edgewise.ops.spmm.primitives import Spmm
@@ -29,9 +29,6 @@ class Scales(NamedTuple):
     own: Tensor | None = None
 
 
-NO_SCALES = Scales()
-
-
 def learns(*tensors: Tensor | None) -> bool:
     if torch.is_grad_enabled():
         for tensor in tensors:
@@ -48,25 +45,38 @@ def plus(out: Tensor, *terms: Tensor | None) -> Tensor:
 
 
 class Propagation:
-    """Messages along `edges`, for features whose nodes lie along the last dimension but one.
+    """A weighted adjacency matrix, for features whose nodes lie along the last dimension but one.
 
     PyG's backward pass reads copies of the features, so a program may overwrite its own before
     then. `borrowed` holds such tensors, and they are copied if a kernel is to keep them.
     """
 
+    # These need a sum. With `scales.own` or `loop_weight`, the graph's own loops are left out.
+    scales = Scales()
+    loop_weight: Tensor | None = None
+
     def __init__(
-        self, layer: MessagePassing, edges: Edges, borrowed: tuple[Tensor | None, ...] = ()
+        self,
+        layer: MessagePassing,
+        edges: Edges,
+        weight: Tensor | None,
+        borrowed: tuple[Tensor | None, ...],
     ) -> None:
-        self.layer, self.edges, self.borrowed = layer, edges, borrowed
+        self.layer, self.edges, self.weight, self.borrowed = layer, edges, weight, borrowed
+        # That of the weights which PyG would use, and which promote the features.
+        self.dtype = None if weight is None else weight.dtype
         self.aggregation = layer.aggr_module
         self.reduce = reduction_of(self.aggregation) or "several"
         self.is_linear = self.reduce in ("sum", "mean")
 
-    def along(self, edge_index: Tensor) -> "Propagation":
+    def weighted(self, weight: Tensor | None) -> "Propagation":
+        return Propagation(self.layer, self.edges, weight, self.borrowed)
+
+    def along(self, edge_index: Tensor, weight: Tensor) -> "Propagation":
         """The same, on other edges between the same nodes."""
         edges, name = self.edges, type(self.layer).__name__
         others = planned_edges(name, edge_index, edges.num_rows, edges.num_columns, edges.reverse)
-        return Propagation(self.layer, others, self.borrowed)
+        return Propagation(self.layer, others, weight, self.borrowed)
 
     def to_keep(self, tensor: Tensor) -> Tensor:
         for borrowed in self.borrowed:
@@ -74,46 +84,69 @@ class Propagation:
                 return tensor.clone()
         return tensor
 
-    def takes(self, x: Tensor, addend: Tensor | None, bias: Tensor | None) -> bool:
+    def times(
+        self, x: Tensor, addend: Tensor | None = None, bias: Tensor | None = None, factor: float = 1
+    ) -> Tensor:
+        """factor * (A @ x) + addend + bias, promoted as torch would."""
+        if not self.is_linear:
+            # The product also parts the result from the one that the backward pass reads.
+            return plus(factor * self.reduced(x), addend, bias)
+        if not self._takes(x, addend, bias):
+            return plus(self.times(x, factor=factor), addend, bias)
+        dtype = x.dtype if self.dtype is None else torch.promote_types(x.dtype, self.dtype)
+        dtype = promoted(dtype, (addend, bias))
+        x, weight = self._operands(cast(x, dtype))
+        if self.loop_weight is not None:
+            x = self.to_keep(x) if learns(self.loop_weight) else x
+            addend = plus((factor * self.loop_weight).unsqueeze(-1) * x, addend)
+        scales = self._scales_for(x, factor)
+        product = Spmm if scales.own is None and self.loop_weight is None else SpmmWithoutLoops
+        if x.ndim > 2:
+            out = product(self.edges, x.movedim(-2, 0), weight, self.reduce, *scales).run()
+            return cast(plus(out.movedim(0, -2).contiguous(), addend), dtype)
+        addend = None if addend is None else cast(addend, x.dtype)
+        bias = None if bias is None else cast(bias, x.dtype)
+        return cast(product(self.edges, x, weight, self.reduce, *scales, addend, bias).run(), dtype)
+
+    def reduced(self, x: Tensor, addend: Tensor | None = None) -> Tensor:
+        """Like `times`, for a result that goes straight into a sub-layer."""
+        if self.is_linear:
+            return self.times(x, addend)
+        x, weight = self._operands(x)
+        if self.reduce == "several":
+            return plus(self._summarize(x), addend)
+        out = Spmm(self.edges, x.movedim(-2, 0), weight, self.reduce).run()
+        return plus(out.movedim(0, -2).contiguous(), addend)
+
+    def _takes(self, x: Tensor, addend: Tensor | None, bias: Tensor | None) -> bool:
         """Whether the kernel can add these terms itself. It does not broadcast."""
-        return (
-            self.is_linear
-            and x.ndim == 2
+        return (addend is None and bias is None) or (
+            x.ndim == 2
             and (addend is None or addend.shape == (self.edges.num_targets, x.shape[1]))
             and (bias is None or (isinstance(bias, Tensor) and bias.shape == x.shape[1:]))
         )
 
-    def __call__(
-        self,
-        x: Tensor,
-        weight: Tensor | None = None,
-        *,
-        scales: Scales = NO_SCALES,
-        addend: Tensor | None = None,
-        bias: Tensor | None = None,
-        skips_loops: bool = False,
-    ) -> Tensor:
-        """reduce(weight * x) + addend + bias, promoted as torch would.
-
-        `scales` need a linear reduction, and `skips_loops` a sum.
-        """
-        if learns(weight) or (not self.is_linear and learns(x)):
+    def _operands(self, x: Tensor) -> tuple[Tensor, Tensor | None]:
+        """x and the weights in one dtype, copied where the kernel would keep the program's own."""
+        weight = self.weight
+        if (weight is not None and learns(weight)) or (not self.is_linear and learns(x)):
             x = self.to_keep(x)
-        if weight is not None and learns(x, weight):
-            weight = self.to_keep(weight)
-        takes_terms = self.takes(x, addend, bias)
-        dtype = promoted(x.dtype, (weight, addend, bias) if takes_terms else (weight,))
-        x = cast(x, dtype)
-        weight = None if weight is None else cast(weight, dtype)
-        product = SpmmWithoutLoops if skips_loops else Spmm
-        if takes_terms:
-            addend = None if addend is None else cast(addend, dtype)
-            bias = None if bias is None else cast(bias, dtype)
-            return product(self.edges, x, weight, self.reduce, *scales, addend, bias).run()
-        if self.reduce == "several":
-            return plus(self._summarize(x), addend, bias)
-        out = product(self.edges, x.movedim(-2, 0), weight, self.reduce, *scales).run()
-        return plus(out.movedim(0, -2).contiguous(), addend, bias)
+        if weight is None:
+            return x, None
+        weight = self.to_keep(weight) if learns(x, weight) else weight
+        dtype = promoted(x.dtype, (weight,))
+        return cast(x, dtype), cast(weight, dtype)
+
+    def _scales_for(self, x: Tensor, factor: float) -> Scales:
+        scales, dtype = self.scales, accumulator_dtype(x.dtype)
+        if scales.source is not None and scales.source.dtype != dtype:
+            scales = Scales(*[None if scale is None else scale.to(dtype) for scale in scales])
+        if factor == 1:
+            return scales
+        source, target, own = scales
+        if target is None:
+            target = x.new_ones(self.edges.num_targets, dtype=dtype)
+        return Scales(source, factor * target, None if own is None else factor * own)
 
     def _summarize(self, x: Tensor) -> Tensor:
         names = summaries_of(self.aggregation)
@@ -200,7 +233,7 @@ def plan_propagation(
     borrowed = (x,) if learns(x) and not learns(weight) else (x, weight)
     reverse = layer.flow != "source_to_target"
     edges = planned_edges(type(layer).__name__, edge_index, *_node_counts(x, root, size), reverse)
-    propagate = Propagation(layer, edges, borrowed)
+    propagate = Propagation(layer, edges, weight, borrowed)
     if propagate.reduce == "several":
         require(allows_several and weight is None, "it combines several aggregations")
     return propagate

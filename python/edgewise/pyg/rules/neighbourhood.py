@@ -26,7 +26,7 @@ def sage(layer: nn.SAGEConv, x: Features, edge_index: Tensor, size: NodeCounts =
         require(layer.flow == "source_to_target", "it projects, and flows back")
         sent = layer.lin(sent).relu()
     root_linear, root = (layer.lin_r, root) if layer.root_weight else (None, None)
-    out = neighbours_and_root(propagate, layer.lin_l, sent, None, root_linear, root)
+    out = neighbours_and_root(propagate, layer.lin_l, sent, root_linear, root)
     return functional.normalize(out, p=2.0, dim=-1) if layer.normalize else out
 
 
@@ -39,13 +39,13 @@ def graph_conv(
 ) -> Tensor:
     x, root = pair(x)
     propagate = plan_propagation(layer, x, root, edge_index, edge_weight, size, allows_several=True)
-    return neighbours_and_root(propagate, layer.lin_rel, x, edge_weight, layer.lin_root, root)
+    return neighbours_and_root(propagate, layer.lin_rel, x, layer.lin_root, root)
 
 
 def gin(layer: nn.GINConv, x: Features, edge_index: Tensor, size: NodeCounts = None) -> Tensor:
     x, root = pair(x)
     propagate = plan_propagation(layer, x, root, edge_index, size=size, allows_several=True)
-    return layer.nn(propagate(x, addend=None if root is None else (1 + layer.eps) * root))
+    return layer.nn(propagate.reduced(x, None if root is None else (1 + layer.eps) * root))
 
 
 def _spread(matrix: Tensor, rows: int, columns: int) -> Tensor:
@@ -97,5 +97,5 @@ def gated(
     if x.shape[-1] < layer.out_channels:
         x = functional.pad(x, (0, layer.out_channels - x.shape[-1]))
     for step in range(layer.num_layers):
-        x = layer.rnn(propagate(x @ layer.weight[step], edge_weight), x)
+        x = layer.rnn(propagate.reduced(x @ layer.weight[step]), x)
     return x

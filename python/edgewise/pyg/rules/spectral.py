@@ -9,24 +9,24 @@ from torch_geometric import nn
 from torch_geometric.nn import conv
 
 from edgewise.dispatch.dtypes import cast
-from edgewise.pyg.adjacency import Adjacency, Normalization, adjacency_of, explicit
 from edgewise.pyg.linear import is_cheaper_first, is_finite, may_go_first, sent_first
-from edgewise.pyg.propagation import learns, plan_propagation, plus
+from edgewise.pyg.normalization import Normalization, adjacency_of
+from edgewise.pyg.propagation import Propagation, learns, plan_propagation, plus
 from edgewise.pyg.refusal import require
 from edgewise.pyg.sublayers import applied, is_plain
 
 
-def _narrows_first(linears: Sequence[nn.Linear], x: Tensor, adjacency: Adjacency) -> bool:
+def _narrows_first(linears: Sequence[nn.Linear], x: Tensor, adjacency: Propagation) -> bool:
     """Whether to apply all the maps of a polynomial to x itself. A bias would be propagated."""
     if len(linears) < 2 or not all(is_plain(linear) and linear.bias is None for linear in linears):
         return False
-    weight, propagate = linears[0].weight, adjacency.propagate
+    weight = linears[0].weight
     return (
         all(linear.weight.shape == weight.shape for linear in linears)
         # PyG keeps x only for the first map's gradient.
         and (learns(weight) or not learns(*[linear.weight for linear in linears]))
-        and may_go_first(weight, x, propagate)
-        and is_cheaper_first(weight, x, propagate, False)
+        and may_go_first(weight, x, adjacency)
+        and is_cheaper_first(weight, x, adjacency, False)
     )
 
 
@@ -56,9 +56,7 @@ def appnp(
     teleported = alpha * x
     for _ in range(layer.K):
         if drops and adjacency.weight is not None:
-            adjacency = explicit(
-                adjacency.propagate, functional.dropout(adjacency.weight, layer.dropout)
-            )
+            adjacency = adjacency.weighted(functional.dropout(adjacency.weight, layer.dropout))
         if isinstance(alpha, (int, float)):
             x = adjacency.times(x, teleported, factor=1 - alpha)
         else:
@@ -97,7 +95,7 @@ def simple(
     how = Normalization(conv.sg_conv, layer.add_self_loops)
     adjacency = adjacency_of(layer, x, edge_index, edge_weight, how)
     is_rewritable = not layer.cached and layer.K > 0 and is_plain(layer.lin)
-    sent = sent_first(layer.lin, x, adjacency.propagate) if is_rewritable else None
+    sent = sent_first(layer.lin, x, adjacency) if is_rewritable else None
     if sent is not None:
         out = sent
         for hop in range(layer.K):
@@ -111,7 +109,7 @@ def simple(
 
 
 def _by_horners_rule(
-    linears: Sequence[nn.Linear], x: Tensor, adjacency: Adjacency
+    linears: Sequence[nn.Linear], x: Tensor, adjacency: Propagation
 ) -> Tensor | None:
     out = last = linears[-1](x)
     if not is_finite(last):
@@ -142,7 +140,7 @@ def _scaled_laplacian(
     weight: Tensor | None,
     batch: Tensor | None,
     lambda_max: Tensor | float | None,
-) -> Adjacency:
+) -> Propagation:
     propagate = plan_propagation(layer, x, x, edge_index, weight)
 
     def compute() -> tuple[Tensor, ...]:
@@ -157,11 +155,11 @@ def _scaled_laplacian(
     is_shared = weight is None and (lambda_max is None or isinstance(lambda_max, (int, float)))
     key = "laplacian", layer.normalization, x.dtype
     edges, values = propagate.edges.derived(key, compute, lambda_max) if is_shared else compute()
-    return explicit(propagate.along(edges), values)
+    return propagate.along(edges, values)
 
 
 def _by_clenshaws_rule(
-    linears: Sequence[nn.Linear], x: Tensor, laplacian: Adjacency
+    linears: Sequence[nn.Linear], x: Tensor, laplacian: Propagation
 ) -> Tensor | None:
     out = last = linears[-1](x)
     before = None

@@ -1,4 +1,4 @@
-"""A weighted adjacency matrix as an operator, and GCN's normalisation on the caller's own edges.
+"""GCN's normalisation on the caller's own edges.
 
 PyG builds a new `edge_index` with self-loops on every call, which would need a new plan each time.
 Here the graph's own loops are left out, and each node's one loop is a term of its own.
@@ -11,74 +11,17 @@ import torch
 from torch import Tensor
 from torch_geometric.nn import MessagePassing
 
-from edgewise.dispatch.dtypes import accumulator_dtype, cast, promoted
+from edgewise.dispatch.dtypes import accumulator_dtype, cast
 from edgewise.dispatch.modes import is_eager_cpu
 from edgewise.graph.edges import Edges
 from edgewise.ops.reduce.groups import Groups
 from edgewise.ops.reduce.primitives import Gather, Reduce
 from edgewise.ops.spmm.degrees import CountIncoming
 from edgewise.pyg.propagation import (
-    NO_SCALES,
     Propagation,
     Scales,
-    learns,
     plan_propagation,
-    plus,
 )
-
-
-class Adjacency:
-    """`dtype` is that of the weights which PyG would have made, and which promote the features.
-
-    Unlike the scales, which are constants to the kernel, `loop_weight` can have a gradient.
-    """
-
-    def __init__(
-        self,
-        propagate: Propagation,
-        weight: Tensor | None,
-        dtype: torch.dtype | None,
-        scales: Scales = NO_SCALES,
-        loop_weight: Tensor | None = None,
-    ) -> None:
-        self.propagate, self.weight, self.dtype = propagate, weight, dtype
-        self.scales, self.loop_weight = scales, loop_weight
-        self._skips_loops = scales.own is not None or loop_weight is not None
-
-    def times(
-        self, x: Tensor, addend: Tensor | None = None, bias: Tensor | None = None, factor: float = 1
-    ) -> Tensor:
-        """factor * (A @ x) + addend + bias"""
-        if not self.propagate.is_linear:
-            # The product also parts the result from the one that the backward pass reads.
-            return plus(factor * self.propagate(x, self.weight), addend, bias)
-        if (addend is not None or bias is not None) and not self.propagate.takes(x, addend, bias):
-            return plus(self.times(x, factor=factor), addend, bias)
-        dtype = x.dtype if self.dtype is None else torch.promote_types(x.dtype, self.dtype)
-        dtype = promoted(dtype, (addend, bias))
-        x, scales = cast(x, dtype), self.scales
-        if factor != 1 or scales.source is not None:
-            scales = self._scales_for(x, factor)
-        if self.loop_weight is not None:
-            x = self.propagate.to_keep(x) if learns(self.loop_weight) else x
-            addend = plus((factor * self.loop_weight).unsqueeze(-1) * x, addend)
-        out = self.propagate(
-            x, self.weight, scales=scales, addend=addend, bias=bias, skips_loops=self._skips_loops
-        )
-        return cast(out, dtype)
-
-    def _scales_for(self, x: Tensor, factor: float) -> Scales:
-        dtype = accumulator_dtype(promoted(x.dtype, (self.weight,)))
-        source, target, own = (None if s is None else cast(s, dtype) for s in self.scales)
-        if factor == 1:
-            return Scales(source, target, own)
-        if target is None:
-            target = x.new_ones(self.propagate.edges.num_targets, dtype=dtype)
-        return Scales(source, factor * target, None if own is None else factor * own)
-
-
-def explicit(propagate: Propagation, weight: Tensor | None) -> Adjacency:
-    return Adjacency(propagate, weight, None if weight is None else weight.dtype)
 
 
 def _inverse_root(degrees: Tensor) -> Tensor:
@@ -96,7 +39,7 @@ def _unweighted_scales(edges: Edges, adds_loops: bool, dtype: torch.dtype) -> Sc
     return Scales(scale, scale, degrees.reciprocal())
 
 
-def _weighted(propagate: Propagation, given: Tensor, loop_fill: float | None) -> Adjacency:
+def _weighted(propagate: Propagation, given: Tensor, loop_fill: float | None) -> Propagation:
     edges, nodes = propagate.edges, propagate.edges.num_rows
     weight, loop_weight = cast(given, accumulator_dtype(given.dtype)), None
     if loop_fill is not None:
@@ -111,7 +54,8 @@ def _weighted(propagate: Propagation, given: Tensor, loop_fill: float | None) ->
     for end in range(2):
         weight = weight * Gather(scale, Groups(edges.edge_index[end]), edges.num_edges).run()
     loop_weight = None if loop_weight is None else loop_weight * scale * scale
-    return Adjacency(propagate, weight, given.dtype, loop_weight=loop_weight)
+    propagate.weight, propagate.loop_weight, propagate.dtype = weight, loop_weight, given.dtype
+    return propagate
 
 
 class Normalization(NamedTuple):
@@ -145,13 +89,13 @@ def adjacency_of(
     edge_index: Tensor,
     weight: Tensor | None,
     how: Normalization | None,
-) -> Adjacency:
+) -> Propagation:
     cache = layer._cached_edge_index if how is not None and how.has_cache else None
     if cache is not None and isinstance(edge_index, Tensor):
         (edge_index, weight), how = cache, None
     propagate = plan_propagation(layer, x, x, edge_index, weight)
     if how is None:
-        return explicit(propagate, weight)
+        return propagate
     loops, caches = bool(how.adds_loops), how.has_cache and layer.cached
     if caches or how.is_explicit or propagate.reduce != "sum":
 
@@ -164,7 +108,7 @@ def adjacency_of(
         if caches:
             # With no loops to add, PyG keeps the caller's own tensor, and so sees writes into it.
             layer._cached_edge_index = looped if loops else edge_index, normalized
-        return explicit(propagate.along(looped), normalized)
+        return propagate.along(looped, normalized)
     if weight is not None:
         return _weighted(propagate, weight, (2.0 if how.is_improved else 1.0) if loops else None)
     # Without weights, PyG ignores `improved`.
@@ -172,7 +116,8 @@ def adjacency_of(
         # Only the CPU kernel applies both scales before it adds, and so never overflows early.
         return _weighted(propagate, x.new_ones(propagate.edges.num_edges), 1.0 if loops else None)
     exact = accumulator_dtype(x.dtype)
-    scales = propagate.edges.derived(
+    propagate.scales = propagate.edges.derived(
         ("gcn", loops, exact), lambda: _unweighted_scales(propagate.edges, loops, exact)
     )
-    return Adjacency(propagate, None, x.dtype, scales)
+    propagate.dtype = x.dtype
+    return propagate
