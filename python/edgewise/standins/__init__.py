@@ -1,17 +1,18 @@
 """Stand-ins for torch_scatter, torch_sparse, torch_cluster and pyg_lib.
 
-Each is the module of that name in this folder. `switch_on` makes `import` find them.
+Each has a folder, in which the module of its name lists what it offers. What several of them share
+lies beside the folders. `switch_on` makes `import` find them.
 """
 
 import os
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import spec_from_file_location
 from pathlib import Path
-from typing import Any
+from types import ModuleType
 
 from edgewise import imports
 
@@ -20,17 +21,21 @@ _FOLDER = Path(__file__).parent
 
 
 def spec_for(name: str) -> ModuleSpec | None:
-    return spec_from_file_location(name, _FOLDER / f"{name}.py", submodule_search_locations=[])
+    file = _FOLDER / name.removeprefix("torch_") / f"{name}.py"
+    return spec_from_file_location(name, file, submodule_search_locations=[])
 
 
 class _Finder:
     @staticmethod
-    def find_spec(name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+    def find_spec(
+        name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
         return spec_for(name) if name in NAMES else None
 
 
-def _is_real(module: Any) -> bool:
-    return module is not None and Path(getattr(module, "__file__", None) or "").parent != _FOLDER
+def _is_real(module: ModuleType | None) -> bool:
+    file = Path(getattr(module, "__file__", None) or "")
+    return module is not None and not file.is_relative_to(_FOLDER)
 
 
 def _warn_if_late() -> None:

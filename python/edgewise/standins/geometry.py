@@ -8,7 +8,7 @@ from edgewise.dispatch.dtypes import cast
 from edgewise.ops.sparse.compressing import Expand
 from edgewise.ops.sparse.pattern import Pattern
 from edgewise.ops.spatial import downsampling, neighbors
-from edgewise.standins.publishing import operator
+from edgewise.standins.registering import operator
 
 
 def batch_of(op: str, ptr: Tensor | None, points: Tensor) -> Tensor | None:
@@ -28,7 +28,7 @@ def _clouds(
     return batch_x, batch_x if y is x and ptr_y is ptr_x else batch_of(op, ptr_y, y)
 
 
-@operator("torch_cluster::knn", "pyg::knn")
+@operator("edgewise::geometry_knn", "torch_cluster::knn", "pyg::knn")
 def knn(
     x: Tensor,
     y: Tensor,
@@ -55,7 +55,7 @@ def radius_by_batch(
     return neighbors.others_within(x, y, r, batch_x, batch_y, most)
 
 
-@operator("torch_cluster::radius", "pyg::radius")
+@operator("edgewise::geometry_radius", "torch_cluster::radius", "pyg::radius")
 def radius(
     x: Tensor,
     y: Tensor,
@@ -70,7 +70,7 @@ def radius(
     return radius_by_batch(x, y, r, *clouds, max_num_neighbors, ignore_same_index)
 
 
-@operator("torch_cluster::nearest", "pyg::nearest")
+@operator("edgewise::geometry_nearest", "torch_cluster::nearest", "pyg::nearest")
 def nearest(
     x: Tensor, y: Tensor, ptr_x: Tensor | None = None, ptr_y: Tensor | None = None
 ) -> Tensor:
@@ -81,17 +81,7 @@ def as_rows(points: Tensor) -> Tensor:
     return points.flatten(1) if points.ndim > 2 else points
 
 
-@operator("pyg::fps")
-def fps(src: Tensor, ptr: Tensor, ratio: float = 0.5, random_start: bool = True) -> Tensor:
-    return downsampling.fps(as_rows(src), batch_of("fps", ptr, src), ratio, random_start)
-
-
-@operator("torch_cluster::fps")
-def fps_by_ratios(src: Tensor, ptr: Tensor, ratio: Tensor, random_start: bool) -> Tensor:
-    return downsampling.fps(as_rows(src), batch_of("fps", ptr, src), ratio, random_start)
-
-
-@operator("torch_cluster::grid", "pyg::grid_cluster")
+@operator("edgewise::geometry_grid_cluster", "torch_cluster::grid", "pyg::grid_cluster")
 def grid_cluster(
     pos: Tensor, size: Tensor, start: Tensor | None = None, end: Tensor | None = None
 ) -> Tensor:

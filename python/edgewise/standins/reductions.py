@@ -1,16 +1,16 @@
-"""The functions of torch_scatter, most of which pyg_lib has too."""
-
-from math import inf
+"""The functions of torch_scatter that pyg_lib or torch_sparse needs too."""
 
 import torch
 from torch import Tensor
 
 from edgewise.dispatch.checks import as_index
-from edgewise.dispatch.modes import is_eager_cpu, skips_dispatch
+from edgewise.dispatch.modes import skips_dispatch
 from edgewise.ops.reduce import scatter as ops
 from edgewise.ops.reduce import softmax as softmaxes
-from edgewise.standins import grouped
-from edgewise.standins.publishing import operator
+from edgewise.ops.sorting.order import as_sorted_index
+from edgewise.standins import results
+from edgewise.standins.groupings import ByIndex, ByPtr, aligned, spread_by_ptr
+from edgewise.standins.registering import operator
 
 _LINEAR = ("sum", "mean")
 
@@ -19,7 +19,7 @@ def _both(name: str) -> tuple[str, str]:
     return f"torch_scatter::{name}", f"pyg::{name}"
 
 
-@operator()
+@operator("edgewise::reductions_scatter")
 def scatter(
     src: Tensor,
     index: Tensor,
@@ -32,11 +32,11 @@ def scatter(
     fits = skips_dispatch(src, index) and src.shape[dim : dim + 1 or None] == index.shape
     if out is None and reduce in _LINEAR and fits:
         return ops.scatter(src, index, dim % src.ndim, dim_size, reduce)
-    rows = grouped.by_index("scatter", src, index, dim, out, dim_size)
-    return grouped.reduced("scatter", rows, src, reduce, out, "floor")
+    rows = ByIndex("scatter", src, index, dim, out, dim_size)
+    return results.reduced("scatter", rows, src, reduce, out, "floor")
 
 
-@operator(*_both("scatter_sum"))
+@operator("edgewise::reductions_scatter_sum", *_both("scatter_sum"))
 def scatter_sum(
     src: Tensor,
     index: Tensor,
@@ -47,7 +47,7 @@ def scatter_sum(
     return scatter(src, index, dim, out, dim_size, "sum")
 
 
-@operator(*_both("scatter_mean"))
+@operator("edgewise::reductions_scatter_mean", *_both("scatter_mean"))
 def scatter_mean(
     src: Tensor,
     index: Tensor,
@@ -58,7 +58,7 @@ def scatter_mean(
     return scatter(src, index, dim, out, dim_size, "mean")
 
 
-@operator(*_both("scatter_mul"))
+@operator("edgewise::reductions_scatter_mul", *_both("scatter_mul"))
 def scatter_mul(
     src: Tensor,
     index: Tensor,
@@ -69,7 +69,7 @@ def scatter_mul(
     return scatter(src, index, dim, out, dim_size, "mul")
 
 
-@operator(*_both("scatter_min"))
+@operator("edgewise::reductions_scatter_min", *_both("scatter_min"))
 def scatter_min(
     src: Tensor,
     index: Tensor,
@@ -77,11 +77,11 @@ def scatter_min(
     out: Tensor | None = None,
     dim_size: int | None = None,
 ) -> tuple[Tensor, Tensor]:
-    rows = grouped.by_index("scatter_min", src, index, dim, out, dim_size)
-    return grouped.extreme("scatter_min", rows, src, "min", out, src.shape[dim])
+    rows = ByIndex("scatter_min", src, index, dim, out, dim_size)
+    return results.extreme("scatter_min", rows, src, "min", out, src.shape[dim])
 
 
-@operator(*_both("scatter_max"))
+@operator("edgewise::reductions_scatter_max", *_both("scatter_max"))
 def scatter_max(
     src: Tensor,
     index: Tensor,
@@ -89,11 +89,11 @@ def scatter_max(
     out: Tensor | None = None,
     dim_size: int | None = None,
 ) -> tuple[Tensor, Tensor]:
-    rows = grouped.by_index("scatter_max", src, index, dim, out, dim_size)
-    return grouped.extreme("scatter_max", rows, src, "max", out, src.shape[dim])
+    rows = ByIndex("scatter_max", src, index, dim, out, dim_size)
+    return results.extreme("scatter_max", rows, src, "max", out, src.shape[dim])
 
 
-@operator()
+@operator("edgewise::reductions_segment_coo")
 def segment_coo(
     src: Tensor,
     index: Tensor,
@@ -102,91 +102,73 @@ def segment_coo(
     reduce: str = "sum",
 ) -> Tensor:
     """`scatter` along the last dimension of a sorted `index`."""
-    rows = grouped.by_sorted_index("segment_coo", src, index, out, dim_size)
-    return grouped.reduced("segment_coo", rows, src, reduce, out)
+    index = as_sorted_index("segment_coo", index)
+    rows = ByIndex("segment_coo", src, index, index.ndim - 1, out, dim_size)
+    return results.reduced("segment_coo", rows, src, reduce, out)
 
 
-@operator(*_both("segment_sum_coo"))
+@operator("edgewise::reductions_segment_sum_coo", *_both("segment_sum_coo"))
 def segment_sum_coo(
     src: Tensor, index: Tensor, out: Tensor | None = None, dim_size: int | None = None
 ) -> Tensor:
     return segment_coo(src, index, out, dim_size, "sum")
 
 
-@operator(*_both("segment_mean_coo"))
+@operator("edgewise::reductions_segment_mean_coo", *_both("segment_mean_coo"))
 def segment_mean_coo(
     src: Tensor, index: Tensor, out: Tensor | None = None, dim_size: int | None = None
 ) -> Tensor:
     return segment_coo(src, index, out, dim_size, "mean")
 
 
-@operator(*_both("segment_min_coo"))
+@operator("edgewise::reductions_segment_min_coo", *_both("segment_min_coo"))
 def segment_min_coo(
     src: Tensor, index: Tensor, out: Tensor | None = None, dim_size: int | None = None
 ) -> tuple[Tensor, Tensor]:
-    rows = grouped.by_sorted_index("segment_coo", src, index, out, dim_size)
-    return grouped.extreme("segment_coo", rows, src, "min", out, src.shape[index.ndim - 1])
+    index = as_sorted_index("segment_coo", index)
+    rows = ByIndex("segment_coo", src, index, index.ndim - 1, out, dim_size)
+    return results.extreme("segment_coo", rows, src, "min", out, src.shape[index.ndim - 1])
 
 
-@operator(*_both("segment_max_coo"))
+@operator("edgewise::reductions_segment_max_coo", *_both("segment_max_coo"))
 def segment_max_coo(
     src: Tensor, index: Tensor, out: Tensor | None = None, dim_size: int | None = None
 ) -> tuple[Tensor, Tensor]:
-    rows = grouped.by_sorted_index("segment_coo", src, index, out, dim_size)
-    return grouped.extreme("segment_coo", rows, src, "max", out, src.shape[index.ndim - 1])
+    index = as_sorted_index("segment_coo", index)
+    rows = ByIndex("segment_coo", src, index, index.ndim - 1, out, dim_size)
+    return results.extreme("segment_coo", rows, src, "max", out, src.shape[index.ndim - 1])
 
 
-@operator(*_both("gather_coo"))
+@operator("edgewise::reductions_gather_coo", *_both("gather_coo"))
 def gather_coo(src: Tensor, index: Tensor, out: Tensor | None = None) -> Tensor:
     dim = as_index("gather_coo", "index", index).ndim - 1
-    return grouped.written("gather_coo", out, ops.gather(src, index, dim))
+    return results.written("gather_coo", out, ops.gather(src, index, dim))
 
 
-@operator()
+@operator("edgewise::reductions_segment_csr")
 def segment_csr(
     src: Tensor, indptr: Tensor, out: Tensor | None = None, reduce: str = "sum"
 ) -> Tensor:
     """Reduces the ranges that `indptr` describes along its last dimension. `out` is overwritten."""
-    rows = grouped.by_ptr("segment_csr", src, indptr)
-    return grouped.written(
-        "segment_csr", out, grouped.reduced("segment_csr", rows, src, reduce, None)
+    rows = ByPtr("segment_csr", src, indptr)
+    return results.written(
+        "segment_csr", out, results.reduced("segment_csr", rows, src, reduce, None)
     )
 
 
-@operator("torch_scatter::segment_sum_csr")
-def segment_sum_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor:
-    return segment_csr(src, indptr, out, "sum")
-
-
-@operator(*_both("segment_mean_csr"))
+@operator("edgewise::reductions_segment_mean_csr", *_both("segment_mean_csr"))
 def segment_mean_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor:
     return segment_csr(src, indptr, out, "mean")
 
 
-@operator("torch_scatter::segment_min_csr")
-def segment_min_csr(
-    src: Tensor, indptr: Tensor, out: Tensor | None = None
-) -> tuple[Tensor, Tensor]:
-    result, arg = grouped.by_ptr("segment_csr", src, indptr)(src, "min", return_arg=True)
-    return grouped.written("segment_csr", out, result), arg
-
-
-@operator("torch_scatter::segment_max_csr")
-def segment_max_csr(
-    src: Tensor, indptr: Tensor, out: Tensor | None = None
-) -> tuple[Tensor, Tensor]:
-    result, arg = grouped.by_ptr("segment_csr", src, indptr)(src, "max", return_arg=True)
-    return grouped.written("segment_csr", out, result), arg
-
-
-@operator(*_both("gather_csr"))
+@operator("edgewise::reductions_gather_csr", *_both("gather_csr"))
 def gather_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor:
     """Rows of `out` that lie in no range keep what they hold."""
     if out is None:
-        return grouped.spread_by_ptr("gather_csr", src, indptr, None)
+        return spread_by_ptr("gather_csr", src, indptr, None)
     length = out.size(indptr.ndim - 1)
-    spread = grouped.spread_by_ptr("gather_csr", src, indptr, length)
-    grouped.check_out("gather_csr", out, spread)
+    spread = spread_by_ptr("gather_csr", src, indptr, length)
+    results.check_out("gather_csr", out, spread)
     if indptr.numel() == 0:
         return out
     rows = torch.arange(length, device=indptr.device)
@@ -196,7 +178,7 @@ def gather_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor
     )
 
 
-@operator()
+@operator("edgewise::reductions_scatter_std")
 def scatter_std(
     src: Tensor,
     index: Tensor,
@@ -205,46 +187,22 @@ def scatter_std(
     dim_size: int | None = None,
     unbiased: bool = True,
 ) -> Tensor:
-    rows = grouped.by_index("scatter_std", src, index, dim, out, dim_size)
+    rows = ByIndex("scatter_std", src, index, dim, out, dim_size)
     floats = src.to(torch.result_type(src, 1.0))
-    return grouped.written("scatter_std", out, rows(floats, "std", correction=int(unbiased)))
+    return results.written("scatter_std", out, rows.reduce(floats, "std", correction=int(unbiased)))
 
 
-def logsumexp_or(src: Tensor, rows: grouped.Reducer, empty: Tensor | float) -> Tensor:
-    """Tells empty groups from those of only -inf, which takes counting only if there are either."""
-    result = rows(src, "logsumexp")
-    if is_eager_cpu(result) and not (result == -inf).any():
-        return result
-    return torch.where(grouped.counted(rows, src) == 0, empty, result)
-
-
-@operator()
-def scatter_logsumexp(
-    src: Tensor,
-    index: Tensor,
-    dim: int = -1,
-    out: Tensor | None = None,
-    dim_size: int | None = None,
-    eps: float = 1e-12,
-) -> Tensor:
-    """An empty group gives 0. What `out` holds is one more term of its group."""
-    rows = grouped.by_index("scatter_logsumexp", src, index, dim, out, dim_size)
-    if out is None:
-        return logsumexp_or(src, rows, 0.0)
-    return grouped.written("scatter_logsumexp", out, rows(src, "logsumexp").logaddexp(out.clone()))
-
-
-@operator()
+@operator("edgewise::reductions_scatter_softmax")
 def scatter_softmax(
     src: Tensor, index: Tensor, dim: int = -1, dim_size: int | None = None
 ) -> Tensor:
-    index, dim = grouped.aligned("scatter_softmax", src, index, dim)
+    index, dim = aligned("scatter_softmax", src, index, dim)
     return softmaxes.softmax(src, index, None, dim_size, dim)
 
 
-@operator()
+@operator("edgewise::reductions_scatter_log_softmax")
 def scatter_log_softmax(
     src: Tensor, index: Tensor, dim: int = -1, eps: float = 1e-12, dim_size: int | None = None
 ) -> Tensor:
-    index, dim = grouped.aligned("scatter_log_softmax", src, index, dim)
+    index, dim = aligned("scatter_log_softmax", src, index, dim)
     return softmaxes.log_softmax(src, index, None, dim_size, dim)

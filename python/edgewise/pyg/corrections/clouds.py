@@ -9,7 +9,7 @@ from torch_geometric.utils.repeat import repeat
 from edgewise.ops.spatial.downsampling import Numbers, voxel_grid
 from edgewise.pyg.corrections.placing import precede, pyg_function
 from edgewise.pyg.patching import preceded
-from edgewise.standins import clustering
+from edgewise.standins.cluster import clouds
 
 _FLOWS = ("source_to_target", "target_to_source")
 
@@ -45,7 +45,7 @@ def _exactly_k(
     if not isinstance(x, Tensor) or loop or flow not in _FLOWS:
         return None
     batch = None if batch is None else batch.to(x.device)
-    return clustering.knn_graph(x, k, batch, loop, flow, cosine, num_workers, batch_size)
+    return clouds.knn_graph(x, k, batch, loop, flow, cosine, num_workers, batch_size)
 
 
 def _clouds_apart(

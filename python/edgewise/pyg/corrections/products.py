@@ -5,7 +5,7 @@ from torch import Tensor
 from torch_geometric import EdgeIndex, edge_index
 
 from edgewise.pyg.corrections.placing import precede
-from edgewise.standins.sparse import indices
+from edgewise.standins.sparse import products
 
 
 def _product(
@@ -26,7 +26,7 @@ def _product(
         out: Tensor = edge_index._scatter_spmm(input, other, value, reduce, transpose)
         return out
     (ptr, columns), _ = input.get_csc() if transpose else input.get_csr()
-    return indices.spmm(ptr, columns, value, other, reduce)
+    return products.spmm(ptr, columns, value, other, reduce)
 
 
 def correct() -> None:

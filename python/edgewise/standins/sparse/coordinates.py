@@ -1,6 +1,6 @@
 """torch_sparse's functions on an index [2, entries] and its values."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
@@ -9,14 +9,18 @@ from edgewise.dispatch.checks import as_edge_index
 from edgewise.graph import plans
 from edgewise.ops.sorting import functions as sort
 from edgewise.ops.spmm import functions as message_passing
-from edgewise.standins.publishing import operator
-from edgewise.standins.sparse import algebra, indices
+from edgewise.standins.registering import operator
+from edgewise.standins.sparse import indices, multiplying
 from edgewise.standins.sparse.tensor import SparseTensor
+
+if TYPE_CHECKING:  # It is slow to import.
+    from scipy.sparse import spmatrix
+
 
 Entries = tuple[Tensor, Tensor | None]
 
 
-@operator()
+@operator("edgewise::coordinates_coalesce")
 def coalesce(index: Tensor, value: Tensor | None, m: int, n: int, op: str = "add") -> Entries:
     index = as_edge_index("coalesce", index)
     if m != n:
@@ -39,7 +43,7 @@ def eye(
     return torch.arange(m, device=device).repeat(2, 1), torch.ones(m, dtype=dtype, device=device)
 
 
-@operator()
+@operator("edgewise::coordinates_spmm")
 def spmm(index: Tensor, value: Tensor, m: int, n: int, matrix: Tensor) -> Tensor:
     rows = matrix.unsqueeze(1) if matrix.ndim == 1 else matrix.movedim(-2, 0)
     edges = plans.planned_copy(as_edge_index("spmm", index).flip(0), n, m)
@@ -60,7 +64,7 @@ def spspmm(
     """The entries may be in any order, whatever `coalesced` says."""
     a = SparseTensor(indexA[0], None, indexA[1], valueA, (m, k), False, False)
     b = SparseTensor(indexB[0], None, indexB[1], valueB, (k, n), False, False)
-    row, col, value = algebra.spspmm(a, b, "sum").coo()
+    row, col, value = multiplying.spspmm(a, b, "sum").coo()
     return torch.stack([row, col]), value
 
 
@@ -78,7 +82,7 @@ def from_torch_sparse(A: Tensor) -> tuple[Tensor, Tensor]:
     return A.indices().detach(), A.values()
 
 
-def to_scipy(index: Tensor, value: Tensor, m: int, n: int) -> Any:
+def to_scipy(index: Tensor, value: Tensor, m: int, n: int) -> "spmatrix":
     import scipy.sparse
 
     return scipy.sparse.coo_matrix(
@@ -86,7 +90,7 @@ def to_scipy(index: Tensor, value: Tensor, m: int, n: int) -> Any:
     )
 
 
-def from_scipy(A: Any) -> tuple[Tensor, Tensor]:
+def from_scipy(A: "spmatrix") -> tuple[Tensor, Tensor]:
     A = A.tocoo()
     row, col, value = (torch.tensor(part, device="cpu") for part in (A.row, A.col, A.data))
     return torch.stack([row, col]).long(), value

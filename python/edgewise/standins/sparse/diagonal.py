@@ -5,12 +5,13 @@ from torch import Tensor
 
 from edgewise.ops.sparse.entries import diagonal_length
 from edgewise.standins.sparse import indices
-from edgewise.standins.sparse.selection import _shared_caches, masked_select_nnz
+from edgewise.standins.sparse.joining import shared_caches
+from edgewise.standins.sparse.selection import masked_select_nnz
 from edgewise.standins.sparse.tensor import SparseTensor
 
 
 def _with_counts_of(src: SparseTensor, out: SparseTensor) -> SparseTensor:
-    out.storage._fill(_shared_caches([src], ["rowcount", "colcount"]))
+    out.storage._fill(shared_caches([src], ["rowcount", "colcount"]))
     return out
 
 

@@ -3,8 +3,9 @@
 import torch
 from torch import Tensor
 
-from edgewise.standins import samplers, traversal
-from edgewise.standins.sparse import indices
+from edgewise.ops.sampling.columns import draw_columns
+from edgewise.standins import traversal
+from edgewise.standins.sparse import indices, sampling
 from edgewise.standins.sparse.selection import permute
 from edgewise.standins.sparse.tensor import SparseTensor, from_csr
 
@@ -17,19 +18,14 @@ def sample(src: SparseTensor, num_neighbors: int, subset: Tensor | None = None) 
     """Columns of each row, drawn with replacement. An empty row gives its own number."""
     rowptr, col, _ = src.csr()
     rows = torch.arange(src.sparse_size(0), device=col.device) if subset is None else subset
-    starts, counts = rowptr[:-1][rows].unsqueeze(1), src.storage.rowcount()[rows].unsqueeze(1)
-    own = rows.unsqueeze(1).expand(-1, num_neighbors)
-    if col.numel() == 0:
-        return own.clone()
-    steps = torch.randint(1 << 62, own.shape, device=col.device) % counts.clamp(min=1)
-    return torch.where(counts > 0, col[(starts + steps).clamp(max=col.numel() - 1)], own)
+    return draw_columns(rowptr, col, src.storage.rowcount(), rows, num_neighbors)
 
 
 def sample_adj(
     src: SparseTensor, subset: Tensor, num_neighbors: int, replace: bool = False
 ) -> tuple[SparseTensor, Tensor]:
     rowptr, col, value = src.csr()
-    rowptr, col, nodes, positions = samplers.sample_adj(rowptr, col, subset, num_neighbors, replace)
+    rowptr, col, nodes, positions = sampling.sample_adj(rowptr, col, subset, num_neighbors, replace)
     return from_csr(rowptr, col, indices.values_at(value, positions), nodes.size(0)), nodes
 
 

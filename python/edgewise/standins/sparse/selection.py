@@ -1,6 +1,5 @@
-"""Parts of a SparseTensor, and joining several."""
+"""Parts of a SparseTensor, and its transpose."""
 
-import torch
 from torch import Tensor
 
 from edgewise.standins.sparse import indices
@@ -8,7 +7,7 @@ from edgewise.standins.sparse.storage import SparseStorage, get_layout
 from edgewise.standins.sparse.tensor import SparseTensor, from_csr
 
 
-def _dim(src: SparseTensor, dim: int) -> int:
+def as_dim(src: SparseTensor, dim: int) -> int:
     if not -src.dim() <= dim < src.dim():
         raise IndexError(f"dim is {dim}, but the SparseTensor has {src.dim()} dimensions")
     return dim % src.dim()
@@ -27,7 +26,7 @@ def _submatrix(src: SparseTensor, rows: Tensor | None, columns: Tensor | None) -
 
 
 def index_select(src: SparseTensor, dim: int, idx: Tensor) -> SparseTensor:
-    dim = _dim(src, dim)
+    dim = as_dim(src, dim)
     if dim < 2:
         return _submatrix(src, idx if dim == 0 else None, idx if dim == 1 else None)
     return src.set_value(src._values(None).index_select(dim - 1, idx), "coo")
@@ -42,7 +41,7 @@ def index_select_nnz(src: SparseTensor, idx: Tensor, layout: str | None = None) 
 
 
 def masked_select(src: SparseTensor, dim: int, mask: Tensor) -> SparseTensor:
-    if mask.dim() != 1 or mask.size(0) != src.size(_dim(src, dim)):
+    if mask.dim() != 1 or mask.size(0) != src.size(as_dim(src, dim)):
         raise ValueError(f"masked_select: the mask must have {src.size(dim)} entries")
     return index_select(src, dim, mask.nonzero().view(-1))
 
@@ -56,7 +55,7 @@ def masked_select_nnz(src: SparseTensor, mask: Tensor, layout: str | None = None
 
 
 def narrow(src: SparseTensor, dim: int, start: int, length: int) -> SparseTensor:
-    dim = _dim(src, dim)
+    dim = as_dim(src, dim)
     start = start + src.size(dim) if start < 0 else start
     if start < 0 or length < 0 or start + length > src.size(dim):
         raise IndexError(f"narrow: {length} from {start} do not fit a size of {src.size(dim)}")
@@ -77,8 +76,9 @@ def narrow(src: SparseTensor, dim: int, start: int, length: int) -> SparseTensor
 
 def narrow_diag(src: SparseTensor, start: tuple[int, int], length: tuple[int, int]) -> SparseTensor:
     """One block of a block-diagonal matrix."""
-    rowptr, col, value = narrow(src, 0, start[0], length[0]).csr()
-    return from_csr(rowptr, col - int(start[1]), value, int(length[1]))
+    top, left, height, width = start[0], start[1], length[0], length[1]
+    rowptr, col, value = narrow(src, 0, top, height).csr()
+    return from_csr(rowptr, col - int(left), value, int(width))
 
 
 def select(src: SparseTensor, dim: int, idx: int) -> SparseTensor:
@@ -101,7 +101,6 @@ def t(src: SparseTensor) -> SparseTensor:
     else:
         colptr, row = old.colptr(), indices.rows_of(old.row(), order)
     value = indices.values_at(old.value(), order)
-    caches = old._colcount, old._rowptr, old._rowcount, old._csc2csr
     return src.from_storage(
         SparseStorage(
             None,
@@ -109,104 +108,12 @@ def t(src: SparseTensor) -> SparseTensor:
             row,
             value,
             (width, height),
-            caches[0],
-            caches[1],
-            caches[2],
-            caches[3],
+            old._colcount,
+            old._rowptr,
+            old._rowcount,
+            old._csc2csr,
             order,
             True,
             True,
         )
     )
-
-
-def _shared_caches(tensors: list[SparseTensor], wanted: list[str]) -> list[str]:
-    for tensor in tensors:
-        shared: list[str] = []
-        for key in tensor.storage.cached_keys():
-            if key in wanted:
-                shared.append(key)
-        wanted = shared
-    return wanted
-
-
-def _end_to_end(parts: list[Tensor], shifts: list[int]) -> Tensor:
-    out, begin = torch.cat(parts), 0
-    for part, shift in zip(parts, shifts):  # noqa: B905  TorchScript has no `strict`.
-        if shift != 0:
-            out[begin : begin + part.size(0)].add_(shift)
-        begin += part.size(0)
-    return out
-
-
-def _joined_ptr(ptrs: list[Tensor], firsts: list[int]) -> Tensor:
-    return _end_to_end([ptrs[i][min(i, 1) :] for i in range(len(ptrs))], firsts)
-
-
-def _starts(sizes: list[int], stacks: bool) -> list[int]:
-    """Where each part begins, and then the size of the whole."""
-    starts = [0]
-    for size in sizes:
-        starts.append(starts[-1] + size if stacks else 0)
-    starts[-1] = starts[-1] if stacks else max(sizes)
-    return starts
-
-
-def _joined(tensors: list[SparseTensor], stacks_rows: bool, stacks_columns: bool) -> SparseTensor:
-    parts = [tensor.storage for tensor in tensors]
-    tops = _starts([part.sparse_size(0) for part in parts], stacks_rows)
-    lefts = _starts([part.sparse_size(1) for part in parts], stacks_columns)
-    firsts = _starts([part.col().size(0) for part in parts], True)[:-1]
-    row: Tensor | None = None
-    rowptr: Tensor | None = None
-    value: Tensor | None = None
-    if not stacks_rows or all([part.has_row() for part in parts]):  # noqa: C419
-        row = _end_to_end([part.row() for part in parts], tops[:-1])
-    if stacks_rows:
-        rowptr = _joined_ptr([part.rowptr() for part in parts], firsts)
-    if all([part.has_value() for part in parts]):  # noqa: C419
-        value = torch.cat([tensor._values(None) for tensor in tensors])
-    col = _end_to_end([part.col() for part in parts], lefts[:-1])
-    out = SparseTensor(row, rowptr, col, value, (tops[-1], lefts[-1]), stacks_rows, True)
-    shared = _shared_caches(tensors, ["rowcount", "colptr", "colcount", "csr2csc", "csc2csr"])
-    storage = out.storage
-    if stacks_rows and "rowcount" in shared:
-        storage._rowcount = torch.cat([part.rowcount() for part in parts])
-    if stacks_columns and "colcount" in shared:
-        storage._colcount = torch.cat([part.colcount() for part in parts])
-    if stacks_columns and "colptr" in shared:
-        storage._colptr = _joined_ptr([part.colptr() for part in parts], firsts)
-    if stacks_rows and stacks_columns and "csr2csc" in shared:
-        storage._csr2csc = _end_to_end([part.csr2csc() for part in parts], firsts)
-    if stacks_rows and stacks_columns and "csc2csr" in shared:
-        storage._csc2csr = _end_to_end([part.csc2csr() for part in parts], firsts)
-    return out
-
-
-def cat_first(tensors: list[SparseTensor]) -> SparseTensor:
-    return _joined(tensors, True, False)
-
-
-def cat_second(tensors: list[SparseTensor]) -> SparseTensor:
-    return _joined(tensors, False, True)
-
-
-def cat_diag(tensors: list[SparseTensor]) -> SparseTensor:
-    return _joined(tensors, True, True)
-
-
-def cat(tensors: list[SparseTensor], dim: int | tuple[int, int] | list[int]) -> SparseTensor:
-    """Joins along a dimension, or with `dim=(0, 1)` along the diagonal."""
-    if len(tensors) == 0:
-        raise ValueError("cat: there are no tensors")
-    if isinstance(dim, int):
-        along = _dim(tensors[0], dim)
-        if along < 2:
-            return _joined(tensors, along == 0, along == 1)
-        return tensors[0].set_value(
-            torch.cat([tensor._values(None) for tensor in tensors], along - 1), "coo"
-        )
-    both = dim if isinstance(dim, list) else [dim[0], dim[1]]
-    if sorted(both) != [0, 1]:
-        raise ValueError("cat: two dimensions must be 0 and 1")
-    return cat_diag(tensors)

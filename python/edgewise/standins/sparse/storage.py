@@ -1,13 +1,17 @@
 """The indices and values of a SparseTensor. Pickles of the real class name these fields."""
 
 import warnings
-from typing import Any
+from typing import TypeVar
 
 import torch
 from torch import Tensor
 
+from edgewise.ops.sorting.order import inverse_permutation
+from edgewise.ops.sparse.offsets import counts_to_ptr
 from edgewise.standins.publishing import script_class
 from edgewise.standins.sparse import indices
+
+Copied = TypeVar("Copied")
 
 layouts = ["coo", "csr", "csc"]
 
@@ -21,9 +25,7 @@ def get_layout(layout: str | None = None) -> str:
     return layout
 
 
-def _index(name: str, index: Tensor | None, length: int, col: Tensor) -> Tensor | None:
-    if index is None:
-        return None
+def _index(name: str, index: Tensor, length: int, col: Tensor) -> Tensor:
     if index.dtype != torch.int64 and index.dtype != torch.int32:
         raise TypeError(f"SparseTensor: {name} must be int64 or int32")
     if index.dim() != 1 or index.size(0) != length or index.device != col.device:
@@ -51,17 +53,13 @@ def _moved(
     return tensor.to(device, non_blocking=non_blocking)
 
 
-def _counts_to_ptr(counts: Tensor) -> Tensor:
-    return torch.cat([counts.new_zeros([1]), counts.cumsum(0)])
-
-
 def _resized(index: Tensor | None, length: int, fill: int) -> Tensor | None:
     if index is None:
         return None
     return torch.cat([index[:length], index.new_full([max(length - index.size(0), 0)], fill)])
 
 
-def shallow_copy(original: Any) -> Any:
+def shallow_copy(original: Copied) -> Copied:
     """Several times as quick as the constructor, or as `copy.copy`."""
     copy = object.__new__(type(original))
     vars(copy).update(vars(original))
@@ -100,7 +98,7 @@ class SparseStorage:
         given_height: int | None = None
         given_width: int | None = None
         if sparse_sizes is not None:
-            given_height, given_width = sparse_sizes[0], sparse_sizes[1]
+            given_height, given_width = sparse_sizes
         if given_height is None and rowptr is not None:
             given_height = rowptr.numel() - 1
         width = indices.extent("col", col, given_width, trust_data)
@@ -108,16 +106,16 @@ class SparseStorage:
         if row is not None:
             height = indices.extent("row", row, given_height, trust_data)
         count = col.size(0)
-        self._row = _index("row", row, count, col)
-        self._rowptr = _index("rowptr", rowptr, height + 1, col)
+        self._row = None if row is None else _index("row", row, count, col)
+        self._rowptr = None if rowptr is None else _index("rowptr", rowptr, height + 1, col)
         self._col = col.contiguous().long()
         self._value = _value(value, col)
         self._sparse_sizes = (height, width)
-        self._rowcount = _index("rowcount", rowcount, height, col)
-        self._colptr = _index("colptr", colptr, width + 1, col)
-        self._colcount = _index("colcount", colcount, width, col)
-        self._csr2csc = _index("csr2csc", csr2csc, count, col)
-        self._csc2csr = _index("csc2csr", csc2csr, count, col)
+        self._rowcount = None if rowcount is None else _index("rowcount", rowcount, height, col)
+        self._colptr = None if colptr is None else _index("colptr", colptr, width + 1, col)
+        self._colcount = None if colcount is None else _index("colcount", colcount, width, col)
+        self._csr2csc = None if csr2csc is None else _index("csr2csc", csr2csc, count, col)
+        self._csc2csr = None if csc2csr is None else _index("csc2csr", csc2csr, count, col)
         if not is_sorted:
             rows, columns, values = indices.sort(self.row(), self._col, self._value, height, width)
             if columns is not self._col:
@@ -132,13 +130,13 @@ class SparseStorage:
         )
 
     def _with(self, value: Tensor | None) -> "SparseStorage":
-        sizes = self._sparse_sizes
+        height, width = self._sparse_sizes
         return SparseStorage(
             self._row,
             self._rowptr,
             self._col,
             value,
-            (sizes[0], sizes[1]),
+            (height, width),
             self._rowcount,
             self._colptr,
             self._colcount,
@@ -149,30 +147,18 @@ class SparseStorage:
         )
 
     def _moved(self, how: str, device: torch.device, non_blocking: bool) -> "SparseStorage":
-        fields: list[Tensor | None] = [
-            self._row,
-            self._rowptr,
-            self._col,
-            self._value,
-            self._rowcount,
-            self._colptr,
-            self._colcount,
-            self._csr2csc,
-            self._csc2csr,
-        ]
-        new: list[Tensor | None] = [_moved(field, how, device, non_blocking) for field in fields]
-        sizes = self._sparse_sizes
+        height, width = self._sparse_sizes
         return SparseStorage(
-            new[0],
-            new[1],
-            new[2],
-            new[3],
-            (sizes[0], sizes[1]),
-            new[4],
-            new[5],
-            new[6],
-            new[7],
-            new[8],
+            _moved(self._row, how, device, non_blocking),
+            _moved(self._rowptr, how, device, non_blocking),
+            _moved(self._col, how, device, non_blocking),
+            _moved(self._value, how, device, non_blocking),
+            (height, width),
+            _moved(self._rowcount, how, device, non_blocking),
+            _moved(self._colptr, how, device, non_blocking),
+            _moved(self._colcount, how, device, non_blocking),
+            _moved(self._csr2csc, how, device, non_blocking),
+            _moved(self._csc2csr, how, device, non_blocking),
             True,
             True,
         )
@@ -227,7 +213,8 @@ class SparseStorage:
     def sparse_resize(self, sparse_sizes: tuple[int, int]) -> "SparseStorage":
         height, width = sparse_sizes
         count = self._col.size(0)
-        shrinks = height < self._sparse_sizes[0] or width < self._sparse_sizes[1]
+        old_height, old_width = self._sparse_sizes
+        shrinks = height < old_height or width < old_width
         return SparseStorage(
             self.row() if shrinks else self._row,
             _resized(self._rowptr, height + 1, count),
@@ -244,14 +231,15 @@ class SparseStorage:
         )
 
     def sparse_reshape(self, num_rows: int, num_cols: int) -> "SparseStorage":
-        total = self._sparse_sizes[0] * self._sparse_sizes[1]
+        old_height, old_width = self._sparse_sizes
+        total = old_height * old_width
         height = total // max(num_cols, 1) if num_rows == -1 else num_rows
         width = total // max(num_rows, 1) if num_cols == -1 else num_cols
         if height * width != total or min(height, width) < 0:
             raise ValueError(
                 f"sparse_reshape: {total} elements do not make {num_rows} x {num_cols}"
             )
-        flat = self.row() * self._sparse_sizes[1] + self._col
+        flat = self.row() * old_width + self._col
         row = flat.div(width, rounding_mode="floor")
         return SparseStorage(
             row,
@@ -284,7 +272,7 @@ class SparseStorage:
     def colptr(self) -> Tensor:
         colptr = self._colptr
         if colptr is None:
-            colptr = _counts_to_ptr(self.colcount())
+            colptr = counts_to_ptr(self.colcount())
             self._colptr = colptr
         return colptr
 
@@ -317,10 +305,7 @@ class SparseStorage:
     def csc2csr(self) -> Tensor:
         places = self._csc2csr
         if places is None:
-            order = self.csr2csc()
-            places = torch.empty_like(order).scatter_(
-                0, order, torch.arange(order.size(0), device=order.device)
-            )
+            places = inverse_permutation(self.csr2csc())
             self._csc2csr = places
         return places
 

@@ -65,8 +65,9 @@ class SparseTensor:
     @classmethod
     def from_dense(cls, mat: Tensor, has_value: bool = True) -> "SparseTensor":
         index = (mat if mat.dim() == 2 else (mat != 0).flatten(2).any(2)).nonzero().t()
-        value = mat[index[0], index[1]] if has_value else None
-        return SparseTensor(index[0], None, index[1], value, (mat.size(0), mat.size(1)), True, True)
+        row, col = index[0], index[1]
+        value = mat[row, col] if has_value else None
+        return SparseTensor(row, None, col, value, (mat.size(0), mat.size(1)), True, True)
 
     @classmethod
     def from_torch_sparse_coo_tensor(cls, mat: Tensor, has_value: bool = True) -> "SparseTensor":

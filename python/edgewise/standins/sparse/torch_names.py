@@ -3,8 +3,7 @@
 PyG's ToSparseTensor makes one of those where torch_sparse is missing, and programs are written so.
 """
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
 
 import torch
 from torch import Tensor
@@ -15,8 +14,12 @@ _PRODUCTS = (torch.mm, torch.spmm, torch.matmul, torch.sparse.mm)
 
 
 def _torch_function(
-    kind: type, function: Callable[..., Any], types: object, args: Any = (), kwargs: Any = None
-) -> Any:
+    kind: type,
+    function: Callable[..., object],
+    types: object,
+    args: Sequence[object] = (),
+    kwargs: Mapping[str, object] | None = None,
+) -> object:
     if function not in _PRODUCTS:  # A scripted module, for one, takes the matrix as it is.
         with torch._C.DisableTorchFunctionSubclass():
             return function(*args, **kwargs or {})

@@ -1,17 +1,14 @@
-"""The functions of torch_cluster."""
+"""torch_cluster's functions on point clouds."""
 
 import torch
 from torch import Tensor
 
-from edgewise.dispatch.checks import as_index, as_size, check_values, count_from
-from edgewise.ops.sparse.compressing import sorted_pattern
-from edgewise.ops.sparse.pattern import Pattern
 from edgewise.ops.spatial import downsampling, neighbors
-from edgewise.standins import geometry, traversal
-from edgewise.standins.publishing import operator
+from edgewise.standins import geometry
+from edgewise.standins.registering import operator
 
 
-@operator()
+@operator("edgewise::clustering_knn")
 def knn(
     x: Tensor,
     y: Tensor,
@@ -26,7 +23,7 @@ def knn(
     return neighbors.knn(x, y, k, batch_x, batch_y, cosine)
 
 
-@operator()
+@operator("edgewise::clustering_knn_graph")
 def knn_graph(
     x: Tensor,
     k: int,
@@ -40,7 +37,7 @@ def knn_graph(
     return neighbors.knn_graph(x, k, batch, loop, flow, cosine)
 
 
-@operator()
+@operator("edgewise::clustering_radius")
 def radius(
     x: Tensor,
     y: Tensor,
@@ -55,7 +52,7 @@ def radius(
     return geometry.radius_by_batch(x, y, r, batch_x, batch_y, max_num_neighbors, ignore_same_index)
 
 
-@operator()
+@operator("edgewise::clustering_radius_graph")
 def radius_graph(
     x: Tensor,
     r: float,
@@ -69,14 +66,14 @@ def radius_graph(
     return neighbors.radius_graph(x, r, batch, loop, max_num_neighbors, flow)
 
 
-@operator()
+@operator("edgewise::clustering_nearest")
 def nearest(
     x: Tensor, y: Tensor, batch_x: Tensor | None = None, batch_y: Tensor | None = None
 ) -> Tensor:
     return neighbors.nearest(x, y, batch_x, batch_y)
 
 
-@operator()
+@operator("edgewise::clustering__fps")
 def _fps(
     src: Tensor, batch: Tensor | None, ratio: Tensor, random_start: bool, ptr: Tensor | None
 ) -> Tensor:
@@ -105,68 +102,8 @@ def fps(
     return _fps(src, batch, ratios, random_start, torch.tensor(ptr, device=src.device))
 
 
-def _rows(
-    op: str, row: Tensor, col: Tensor, num_nodes: int | None, *others: Tensor
-) -> tuple[Pattern, Tensor]:
-    ends = [as_index(op, "an index", end, 1) for end in (row, col, *others)]
-    nodes = max(map(count_from, ends)) if num_nodes is None else as_size(op, "num_nodes", num_nodes)
-    return sorted_pattern(op, ends[0], ends[1], nodes, nodes)
-
-
-@operator()
-def graclus_cluster(
-    row: Tensor, col: Tensor, weight: Tensor | None = None, num_nodes: int | None = None
-) -> Tensor:
-    graph, ids = _rows("graclus", row, col, num_nodes)
-    if weight is not None:
-        check_values("graclus", "weight", weight)
-        if weight.shape != row.shape:
-            raise ValueError(
-                f"graclus: weight is {list(weight.shape)}, but there are {len(row)} edges"
-            )
-    return traversal.graclus_cluster(
-        graph.ptr, graph.columns, None if weight is None else weight[ids]
+@operator("edgewise::geometry_fps_by_ratios", "torch_cluster::fps")
+def fps_by_ratios(src: Tensor, ptr: Tensor, ratio: Tensor, random_start: bool) -> Tensor:
+    return downsampling.fps(
+        geometry.as_rows(src), geometry.batch_of("fps", ptr, src), ratio, random_start
     )
-
-
-@operator()
-def _walk(
-    row: Tensor,
-    col: Tensor,
-    start: Tensor,
-    length: int,
-    p: float,
-    q: float,
-    sorts: bool,
-    num_nodes: int | None,
-    with_edges: bool,
-) -> tuple[Tensor, Tensor]:
-    graph, ids = _rows("random_walk", row, col, num_nodes, start)
-    return traversal.walk_rows(graph, None if sorts else ids, start, length, p, q, with_edges)
-
-
-def random_walk(
-    row: Tensor,
-    col: Tensor,
-    start: Tensor,
-    walk_length: int,
-    p: float = 1.0,
-    q: float = 1.0,
-    coalesced: bool = True,
-    num_nodes: int | None = None,
-    return_edge_indices: bool = False,
-) -> Tensor | tuple[Tensor, Tensor]:
-    """node2vec walks. With `coalesced`, edge indices refer to the edges in sorted order."""
-    nodes, edges = _walk(
-        row, col, start, walk_length, p, q, coalesced, num_nodes, return_edge_indices
-    )
-    if return_edge_indices:
-        return nodes, edges
-    return nodes
-
-
-def neighbor_sampler(start: Tensor, rowptr: Tensor, size: float) -> Tensor:
-    """Edges of each start: `size` of them, or if it is at most 1, that share."""
-    if not size > 0:
-        raise ValueError(f"neighbor_sampler: size is {size}, but it must be positive")
-    return traversal.edge_sample(start, rowptr, int(size) if size > 1 else 0, float(size))

@@ -1,25 +1,7 @@
-"""What more than one of the packages offers."""
-
-from typing import Any
+"""What the packages' `testing` modules have in common."""
 
 import torch
 from torch import Tensor
-
-from edgewise.standins.publishing import operator
-
-
-@operator(
-    *(f"{name}::cuda_version" for name in ("torch_scatter", "torch_sparse", "torch_cluster", "pyg"))
-)
-def cuda_version() -> int:
-    return -1
-
-
-def broadcast(src: Tensor, other: Tensor, dim: int) -> Tensor:
-    """`src` in the shape of `other`: a vector lies along `dim`, and anything else leads."""
-    before = dim % other.dim() if src.dim() == 1 else 0
-    after = other.dim() - before - src.dim()
-    return src.view([1] * before + list(src.shape) + [1] * after).expand_as(other)
 
 
 def devices_to_test() -> list[torch.device]:
@@ -33,10 +15,10 @@ def _devices_on_demand(name: str) -> list[torch.device]:
     return devices_to_test()
 
 
-def testing_names(grad_dtypes: list[torch.dtype]) -> dict[str, Any]:
+def testing_names(grad_dtypes: list[torch.dtype]) -> dict[str, object]:
     """The contents of a `testing` module."""
 
-    def tensor(x: Any, dtype: torch.dtype, device: torch.device) -> Tensor | None:
+    def tensor(x: object, dtype: torch.dtype, device: torch.device) -> Tensor | None:
         return (
             None
             if x is None

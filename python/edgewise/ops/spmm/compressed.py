@@ -1,0 +1,19 @@
+"""A matrix in compressed rows, as the graph that SpMM takes."""
+
+import torch
+
+from edgewise.dispatch.modes import is_eager_cpu
+from edgewise.graph import plans
+from edgewise.graph.edges import Edges
+from edgewise.ops.sparse.pattern import Pattern
+
+
+def edges_into_rows(pattern: Pattern) -> Edges:
+    """From its columns into its rows, with their plan if they can have one."""
+    ptr, columns, width = pattern
+    if is_eager_cpu(columns) and is_eager_cpu(ptr):
+        edge_index = plans.planned_rows(ptr, columns, width)
+    else:
+        rows = torch.repeat_interleave(ptr.diff(), output_size=columns.shape[0])
+        edge_index = torch.stack([columns, rows])
+    return Edges(edge_index, width, ptr.shape[0] - 1)

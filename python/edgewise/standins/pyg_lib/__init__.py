@@ -1,0 +1,1 @@
+"""What only pyg_lib has, or has in a form of its own."""

@@ -1,0 +1,30 @@
+"""`torch.classes.pyg.CPUHashMap`."""
+
+import torch
+from torch import Tensor
+
+from edgewise.ops.sorting.lookup import SortedKeys
+
+
+class CPUHashMap:
+    """Each key's position, or -1."""
+
+    def __init__(self, key: Tensor, num_submaps: int = 0) -> None:
+        self._keys = key.clone()
+        self._sorted = SortedKeys("CPUHashMap", key)
+
+    def get(self, query: Tensor) -> Tensor:
+        return self._sorted.positions_of(query)
+
+    def keys(self) -> Tensor:
+        return self._keys.clone()
+
+    def size(self) -> int:
+        return self._keys.shape[0]
+
+    def dtype(self) -> int:
+        """TorchScript's number for it."""
+        return {torch.int16: 2, torch.int32: 3, torch.int64: 4}[self._keys.dtype]
+
+    def device(self) -> torch.device:
+        return self._keys.device
