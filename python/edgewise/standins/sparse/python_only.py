@@ -50,5 +50,5 @@ def describe(self: SparseTensor) -> str:
     return f"{name}({indented.lstrip()})"
 
 
-def is_scalar(other: Any) -> bool:
+def is_scalar(other: Any) -> bool:  # TorchScript has no `object`.
     return isinstance(other, (int, float))
