@@ -20,7 +20,7 @@ void check_attention(const Graph& graph, const Attention& given,
   check_full_precision(kOp, value.dtype);
   check_node_rows(kOp, "value", value, "source", graph.num_sources());
   check_node_rows(kOp, "key", key, "source", graph.num_sources());
-  check_node_rows(kOp, "query", query, "destination", graph.num_targets());
+  check_node_rows(kOp, "query", query, "target", graph.num_targets());
   require(given.heads > 0 && head_width_of(kOp, value.width, given.heads) > 0 &&
               head_width_of(kOp, key.width, given.heads) > 0,
           "attention: there must be at least one head, of at least one column");

@@ -38,7 +38,7 @@ struct Tile {
   cpu::ReduceKernel kernel;
 };
 
-struct Destination {
+struct Placement {
   void* data;
   std::int64_t stride;
   const std::int32_t* rows = nullptr;
@@ -177,7 +177,7 @@ class Reducer {
   }
 
   void call_kernel(const Tile& tile, std::int64_t batch, const std::int64_t* offsets,
-                   std::int64_t rows, const Destination& to, Workspace& workspace) const {
+                   std::int64_t rows, const Placement& to, Workspace& workspace) const {
     const Messages messages = source_.load(
         {batch, offsets[0], offsets[rows], tile.column, tile.width}, workspace.scratch);
     tile.kernel({offsets, rows, messages.sources, messages.weights, messages.x, messages.stride,
@@ -186,7 +186,7 @@ class Reducer {
   }
 
   /// The place in the output of the rows from `row` on.
-  Destination destination(std::int64_t batch, std::int64_t row, std::int64_t column) const {
+  Placement placement(std::int64_t batch, std::int64_t row, std::int64_t column) const {
     if (job_.out_rows)
       return {job_.out.at(0, column), job_.out.width, job_.out_rows + row, bypass_cache_};
     return {job_.out.at(batch * rows_ + row, column), job_.out.width, nullptr, bypass_cache_};
@@ -195,8 +195,7 @@ class Reducer {
   void reduce_block(std::int64_t batch, std::int64_t row, std::int64_t rows, const Tile& tile,
                     Workspace& workspace) const {
     if (writes_directly_) {
-      call_kernel(tile, batch, offsets_ + row, rows, destination(batch, row, tile.column),
-                  workspace);
+      call_kernel(tile, batch, offsets_ + row, rows, placement(batch, row, tile.column), workspace);
     } else {
       call_kernel(tile, batch, offsets_ + row, rows, {workspace.totals.data(), tile.width},
                   workspace);
@@ -255,7 +254,7 @@ class Reducer {
 
   void finish(std::int64_t batch, std::int64_t row, std::int64_t rows, std::int64_t column,
               int width, const Workspace& workspace) const {
-    const Destination to = destination(batch, row, column);
+    const Placement to = placement(batch, row, column);
     cpu::FinishArgs args = {.totals = workspace.totals.data(),
                             .totals_stride = width,
                             .rows = rows,

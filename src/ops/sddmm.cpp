@@ -114,7 +114,7 @@ void compute(const Graph& graph, const Input& a, const Input& b, EdgeOp op, cons
 void sddmm(const Graph& graph, Input a, Input b, EdgeOp op, Output out, const NodeScales& scales,
            Executor& executor) {
   check_node_rows("sddmm", "a", a, "source", graph.num_sources());
-  check_node_rows("sddmm", "b", b, "destination", graph.num_targets());
+  check_node_rows("sddmm", "b", b, "target", graph.num_targets());
   check_array("sddmm", "b", b, like(a, b.rows));
   check_array("sddmm", "out", out,
               {a.dtype, graph.num_edges(), op == EdgeOp::dot ? out.width : a.width});

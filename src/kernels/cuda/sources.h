@@ -54,7 +54,7 @@ __device__ inline float shifted_exp(float value, float peak) {
   return expf(value - (peak == -INFINITY ? 0 : peak));
 }
 
-/// Terms that also depend on the receiving row's `own` values.
+/// Terms that also depend on the target's `own` values.
 struct Paired : Weighted<float> {
   Term kind;
   const float* own;
