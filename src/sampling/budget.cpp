@@ -1,10 +1,9 @@
 #include <algorithm>
-#include <cmath>
 #include <vector>
 
 #include "edgewise/subgraphs.h"
 #include "sampling/growing_labels.h"
-#include "sampling/row_sampler.h"
+#include "sampling/picker.h"
 #include "sparse/pattern.h"
 
 namespace edgewise {
@@ -26,17 +25,13 @@ class Budgets {
     }
   }
 
-  /// The earliest of exponential times are a weighted sample without replacement.
   void draw(std::int64_t count, RandomStream random, std::vector<std::int64_t>& sampled) {
-    std::vector<std::pair<double, std::size_t>> times;
-    for (std::size_t i = 0; i < budgets_.size() && count > 0; ++i) {
-      if (budgets_[i] > 0)
-        times.emplace_back(-std::log(random.unit()) / (budgets_[i] * budgets_[i]), i);
-    }
-    const auto end = times.begin() + std::min(count, std::ssize(times));
-    std::nth_element(times.begin(), end, times.end());
-    std::sort(times.begin(), end);
-    for (const auto& [time, i] : std::span(times.begin(), end)) {
+    Picker picker;
+    const auto winners = picker.race_by_weight(std::ssize(budgets_), count, random, [&](auto i) {
+      return budgets_[i] > 0 ? budgets_[i] * budgets_[i] : 0;
+    });
+    std::ranges::sort(winners);
+    for (const auto& [time, i] : winners) {
       sampled.push_back(labels_.ids()[i]);
       budgets_[i] = kSampled;
     }
@@ -59,8 +54,8 @@ class BudgetSampler {
     std::vector<std::int64_t> sources;
     std::vector<double> shares;
     for (const std::int64_t target : targets) {
-      rows_.for_each(reader.row(target), row_limit_, false, new_stream(),
-                     [&](std::int64_t at) { sources.push_back(reader.column(at)); });
+      picker_.for_each(reader.row(target), row_limit_, false, new_stream(),
+                       [&](std::int64_t at) { sources.push_back(reader.column(at)); });
       shares.resize(sources.size(), 1 / static_cast<double>(sources.size() - shares.size()));
     }
     budgets.add(sources, shares);
@@ -73,7 +68,8 @@ class BudgetSampler {
     labels_.remember(sources.data(), 0, std::ssize(sources));
     TypedSample::Edges found;
     for (std::int64_t i = 0; i < std::ssize(targets); ++i) {
-      rows_.for_each(reader.row(targets[i]), row_limit_, false, new_stream(), [&](std::int64_t at) {
+      const RowSpan row = reader.row(targets[i]);
+      picker_.for_each(row, row_limit_, false, new_stream(), [&](std::int64_t at) {
         const std::int64_t label = labels_.find(reader.column(at));
         if (label < 0) return;
         found.sources.push_back(label);
@@ -87,7 +83,7 @@ class BudgetSampler {
  private:
   std::int64_t row_limit_;
   RandomStream random_;
-  RowSampler rows_;
+  Picker picker_;
   HashedLabels labels_;
 };
 

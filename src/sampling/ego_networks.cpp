@@ -4,7 +4,7 @@
 #include "edgewise/subgraphs.h"
 #include "graph/index_scan.h"
 #include "sampling/labels.h"
-#include "sampling/row_sampler.h"
+#include "sampling/picker.h"
 #include "sparse/pattern.h"
 
 namespace edgewise {
@@ -31,9 +31,11 @@ class Grower {
       const std::int64_t size = std::ssize(nodes);
       drawn_.clear();
       for (; done < size; ++done) {
-        sampler_.for_each(graph_.row(nodes[done]), options_.fanout, options_.replace,
-                          RandomStream(seed, done),
-                          [&](std::int64_t at) { drawn_.push_back(graph_.column(at)); });
+        const RowSpan row = graph_.row(nodes[done]);
+        // A short row is taken whole, even with replacement.
+        picker_.for_each(row, options_.fanout, options_.replace && row.size > options_.fanout,
+                         RandomStream(seed, done),
+                         [&](std::int64_t at) { drawn_.push_back(graph_.column(at)); });
       }
       nodes.resize(size + drawn_.size() + 1);
       labels_.forget(std::ssize(nodes));
@@ -65,7 +67,7 @@ class Grower {
  private:
   PatternReader graph_;
   const EgoOptions& options_;
-  RowSampler sampler_;
+  Picker picker_;
   HashedLabels labels_;
   std::vector<std::int64_t> drawn_;
 };

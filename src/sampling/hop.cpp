@@ -70,7 +70,7 @@ void draw_range(const Hop& hop, const Arcs<Id> arcs, const RowSpan* spans,
 /// Calls `draw` with the way to pick that the hop asks for.
 template <typename Draw>
 void with_method(const Hop& hop, const RowSpan* spans, std::int64_t end, const Draw& draw) {
-  Picker picker(hop.rows);
+  Picker picker(hop.rows.weights.data(), hop.rows.weight_sums.data());
   const std::uint64_t seed = hop.seed;
   const bool replace = hop.options.replace;
   const auto later = [&](std::int64_t node) { return spans[std::min(node + kRowsAhead, end - 1)]; };

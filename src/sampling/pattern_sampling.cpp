@@ -5,7 +5,7 @@
 
 #include "ops/checks.h"
 #include "sampling/growing_labels.h"
-#include "sampling/row_sampler.h"
+#include "sampling/picker.h"
 #include "sparse/pattern.h"
 
 namespace edgewise {
@@ -29,7 +29,8 @@ class RowChooser {
   void choose(RowSpan row, std::int64_t count, const Deadline* deadline, RandomStream random,
               std::vector<std::int64_t>& out) {
     if (!times_ && !relation_.weights) {
-      return draw(row, count, random, [&](std::int64_t at) { out.push_back(at); });
+      return picker_.for_each(row, count, options_.replace, random,
+                              [&](std::int64_t at) { out.push_back(at); });
     }
     open_.clear();
     for (std::int64_t at = row.start; at < row.end(); ++at) {
@@ -40,10 +41,12 @@ class RowChooser {
       if (!std::ranges::is_sorted(open_, {}, time)) std::ranges::sort(open_, {}, time);
       open_.erase(open_.begin(), open_.end() - count);
     }
-    const bool has_choice =
-        count >= 0 && !open_.empty() && (options_.replace || count < std::ssize(open_));
-    if (relation_.weights && has_choice) return draw_by_weight(count, random, out);
-    draw({0, std::ssize(open_)}, count, random, [&](std::int64_t i) { out.push_back(open_[i]); });
+    const RowSpan open = {0, std::ssize(open_)};
+    if (relation_.weights && Picker::has_choice(open, count, options_.replace)) {
+      return draw_by_weight(count, random, out);
+    }
+    picker_.for_each(open, count, options_.replace, random,
+                     [&](std::int64_t i) { out.push_back(open_[i]); });
   }
 
   bool is_in_time(std::int64_t at, const Deadline* deadline) const {
@@ -55,13 +58,6 @@ class RowChooser {
   const PatternReader reader;
 
  private:
-  template <typename Body>
-  void draw(RowSpan row, std::int64_t count, RandomStream& random, const Body& body) {
-    if (!options_.replace || count < 0) return uniform_.for_each(row, count, false, random, body);
-    for (std::int64_t i = 0; i < count && row.size > 0; ++i)
-      body(row.start + random.below(row.size));
-  }
-
   void draw_by_weight(std::int64_t count, RandomStream& random, std::vector<std::int64_t>& out) {
     const std::int64_t size = std::ssize(open_);
     weights_.resize(2 * size);
@@ -71,12 +67,10 @@ class RowChooser {
       for (; count > 0; --count) out.push_back(open_[draw_by_sums(&weights_[size], size, random)]);
       return;
     }
-    arrivals_.clear();
-    for (std::int64_t i = 0; i < size; ++i) {
-      arrivals_.emplace_back(std::log(random.unit()) * -0x1p-8 / weights_[i], open_[i]);
+    const auto weight_of = [&](std::int64_t i) { return weights_[i]; };
+    for (const auto& [time, i] : picker_.race_by_weight(size, count, random, weight_of)) {
+      out.push_back(open_[i]);
     }
-    std::ranges::nth_element(arrivals_, arrivals_.begin() + count);
-    for (std::int64_t i = 0; i < count; ++i) out.push_back(arrivals_[i].second);
   }
 
   std::int64_t time_of(std::int64_t at) const {
@@ -101,10 +95,9 @@ class RowChooser {
   const SampledRelation& relation_;
   const PatternSampling& options_;
   std::optional<Input> times_;
-  RowSampler uniform_;
+  Picker picker_;
   std::vector<std::int64_t> open_;
   std::vector<double> weights_;
-  std::vector<std::pair<double, std::int64_t>> arrivals_;
 };
 
 class PatternSampler {
@@ -263,14 +256,14 @@ void sample_entries(std::span<const std::int64_t> offsets, Indices rows, std::in
   const Indices unread(static_cast<const std::int64_t*>(nullptr),
                        offsets.empty() ? 0 : offsets.back());
   const PatternReader reader(kOp, {offsets, unread, 0});
-  RowSampler sampler;
+  Picker picker;
   std::vector<std::int64_t> found;
   for (std::int64_t i = 0; i < rows.size(); ++i) {
     const RowSpan row = reader.row(rows[i]);
     const double share = std::ceil(std::min(factor, 1.0) * static_cast<double>(row.size));
     if (row.size > kMostLabels) require_memory(kOp, 8 * static_cast<double>(row.size));
-    sampler.for_each(row, count > 0 ? count : static_cast<std::int64_t>(share), false,
-                     RandomStream(seed, i), [&](std::int64_t at) { found.push_back(at); });
+    picker.for_each(row, count > 0 ? count : static_cast<std::int64_t>(share), false,
+                    RandomStream(seed, i), [&](std::int64_t at) { found.push_back(at); });
   }
   std::ranges::copy(found, positions.allocate(std::ssize(found)));
 }

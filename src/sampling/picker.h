@@ -7,12 +7,11 @@
 #include <cmath>
 #include <cstdint>
 #include <limits>
-#include <numeric>
+#include <span>
 #include <utility>
 #include <vector>
 
 #include "runtime/random.h"
-#include "sampling/rows.h"
 #include "sampling/weights.h"
 #include "sparse/row_span.h"
 
@@ -21,7 +20,32 @@ namespace edgewise {
 /// Holds scratch memory, which grows to the largest row and is then used again.
 class Picker {
  public:
-  explicit Picker(const Rows& rows) : rows_(rows) {}
+  /// A key, and the place that has it.
+  using Runner = std::pair<double, std::int64_t>;
+
+  Picker() = default;
+  /// Both are as `accumulate_weights` leaves them for each row, or null.
+  Picker(const double* weights, const double* sums) : weights_(weights), sums_(sums) {}
+
+  /// False if the row is taken whole, which a negative `count` always asks for.
+  static bool has_choice(RowSpan row, std::int64_t count, bool replace) {
+    return count >= 0 && row.size > (replace ? 0 : count);
+  }
+
+  /// Calls body(place) for uniform picks, or for the whole row if there is no choice.
+  template <typename Body>
+  void for_each(RowSpan row, std::int64_t count, bool replace, RandomStream random,
+                const Body& body) {
+    if (!has_choice(row, count, replace)) {
+      for (std::int64_t place = row.start; place < row.end(); ++place) body(place);
+    } else if (replace) {
+      for (; count > 0; --count) body(row.start + random.below(row.size));
+    } else {
+      if (std::ssize(picks_) < count) picks_.resize(count);
+      uniform(row, count, random, picks_.data());
+      for (const std::int64_t place : std::span(picks_).first(count)) body(place);
+    }
+  }
 
   static void uniform_with_repeats(RowSpan row, std::int64_t count, RandomStream random,
                                    std::int64_t* picks) {
@@ -46,9 +70,10 @@ class Picker {
     unmark(row, picks, count);
   }
 
-  void weighted_with_repeats(RowSpan row, std::int64_t count, RandomStream random,
-                             std::int64_t* picks) const {
-    const double* sums = rows_.weight_sums.data() + row.start;
+  /// Inlined into a hop, its search runs short of registers.
+  [[gnu::noinline]] void weighted_with_repeats(RowSpan row, std::int64_t count, RandomStream random,
+                                               std::int64_t* picks) const {
+    const double* sums = sums_ + row.start;
     for (std::int64_t i = 0; i < count; ++i) {
       picks[i] = row.start + draw_by_sums(sums, row.size, random);
     }
@@ -57,7 +82,7 @@ class Picker {
   /// Each pick is drawn in proportion to its weight among the edges left. Rejecting repeats does
   /// that without reading the row; if a few edges hold nearly all the weight, a race finishes it.
   void weighted(RowSpan row, std::int64_t count, RandomStream random, std::int64_t* picks) {
-    const double* sums = rows_.weight_sums.data() + row.start;
+    const double* sums = sums_ + row.start;
     make_marks(row);
     std::int64_t picked = 0;
     for (std::int64_t tries = 3 * count + 4; picked < count && tries > 0; --tries) {
@@ -68,10 +93,25 @@ class Picker {
     }
     if (picked < count) {
       race(row, count - picked, picks + picked, [&](std::int64_t place) {
-        return is_marked(place - row.start) ? HUGE_VAL : arrival(place, random.bits());
+        return is_marked(place - row.start) ? HUGE_VAL : arrival(random.bits(), weights_[place]);
       });
     }
     unmark(row, picks, picked);
+  }
+
+  /// The same distribution, for weights that have no sums: a race of the positive ones among
+  /// weight_of(0) to weight_of(size - 1). Returns up to `count` winners, in no order.
+  template <typename WeightOf>
+  std::span<Runner> race_by_weight(std::int64_t size, std::int64_t count, RandomStream random,
+                                   const WeightOf& weight_of) {
+    leaders_.clear();
+    for (std::int64_t place = 0; place < size && count > 0; ++place) {
+      const double weight = weight_of(place);
+      if (weight > 0) leaders_.emplace_back(arrival(random.bits(), weight), place);
+    }
+    const auto end = leaders_.begin() + std::min(count, std::ssize(leaders_));
+    std::ranges::nth_element(leaders_, end);
+    return {leaders_.begin(), end};
   }
 
   /// A race in which every row gives the same random number to the same lot: LABOR-0 (Balin and
@@ -80,7 +120,7 @@ class Picker {
                std::int64_t* picks) {
     race(row, count, picks, [&](std::int64_t place) {
       const std::uint64_t bits = random_bits(seed, lots[place]);
-      return rows_.has_weights ? arrival(place, bits) : unit_interval(bits);
+      return weights_ != nullptr ? arrival(bits, weights_[place]) : unit_interval(bits);
     });
   }
 
@@ -120,8 +160,8 @@ class Picker {
 
   /// An exponential time at the edge's rate. The earliest are a weighted sample (Efraimidis and
   /// Spirakis, 2006). It is scaled so that it stays finite at the least weight.
-  double arrival(std::int64_t place, std::uint64_t bits) const {
-    return std::log(unit_interval(bits)) * -0x1p-8 / rows_.weights[place];
+  static double arrival(std::uint64_t bits, double weight) {
+    return std::log(unit_interval(bits)) * -0x1p-8 / weight;
   }
 
   /// Picks the `count` places with the least keys.
@@ -151,9 +191,11 @@ class Picker {
     for (std::int64_t i = 0; i < count; ++i) marks_[(picks[i] - row.start) >> 6] = 0;
   }
 
-  const Rows& rows_;
+  const double* weights_ = nullptr;
+  const double* sums_ = nullptr;
+  std::vector<std::int64_t> picks_;
   std::vector<std::uint64_t> marks_;
-  std::vector<std::pair<double, std::int64_t>> leaders_;
+  std::vector<Runner> leaders_;
 };
 
 }  // namespace edgewise
