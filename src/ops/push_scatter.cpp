@@ -8,6 +8,7 @@
 #include <bit>
 
 #include "ops/accumulators.h"
+#include "ops/row_reduction.h"
 
 namespace edgewise {
 namespace {
@@ -24,26 +25,14 @@ std::int64_t count_copies(const Input& src, std::int64_t groups) {
 }
 
 template <typename A>
-void merge(cpu::Combine combine, A* __restrict into, const A* __restrict from, std::int64_t count) {
-  const auto apply = [&](auto pick) {
-    for (std::int64_t i = 0; i < count; ++i) into[i] = pick(into[i], from[i]);
-  };
-  if (combine == cpu::Combine::sum) {
-    apply([](A total, A value) { return total + value; });
-  } else if (combine == cpu::Combine::min) {
-    apply([](A total, A value) { return ((value < total) | (value != value)) ? value : total; });
-  } else {
-    apply([](A total, A value) { return ((value > total) | (value != value)) ? value : total; });
-  }
-}
-
-template <typename A>
 class PushScatter {
  public:
   PushScatter(const Input& src, const Output& out, cpu::Combine combine, bool is_mean)
       : src_(src),
         out_(out),
         combine_(combine),
+        identity_(cpu::with_combine(
+            combine, []<cpu::Combine C>() { return cpu::Rule<C>::template identity<A>(); })),
         copies_(count_copies(src, out.rows)),
         // Padded, so that small copies share no cache line.
         copy_size_(ceil_div(out.rows * out.width, kCacheLine) * kCacheLine),
@@ -60,7 +49,7 @@ class PushScatter {
         const std::int64_t begin = src_.rows * copy / copies_;
         const std::int64_t end = src_.rows * (copy + 1) / copies_;
         A* totals = &totals_[task * copy_size_];
-        std::fill_n(totals, copy_size_, cpu::identity_of<A>(combine_));
+        std::fill_n(totals, copy_size_, identity_);
         std::int64_t* counts =
             count_size_ > 0 && batch == 0 ? &counts_[copy * count_size_] : nullptr;
         if (counts) std::fill_n(counts, count_size_, 0);
@@ -90,16 +79,17 @@ class PushScatter {
   void write_block(std::int64_t batch, std::int64_t row, std::int64_t rows) const {
     const std::int64_t width = out_.width;
     A* totals = &totals_[batch * copies_ * copy_size_ + row * width];
-    for (std::int64_t copy = 1; copy < copies_; ++copy) {
-      merge(combine_, totals, totals + copy * copy_size_, rows * width);
-    }
-    if (combine_ != cpu::Combine::sum) {
-      // The kernel has made sure that only an empty group starts with the identity.
-      const A identity = cpu::identity_of<A>(combine_);
-      for (A* total = totals; total < totals + rows * width; total += width) {
-        if (*total == identity) std::fill_n(total, width, A{0});
+    A* const end = totals + rows * width;
+    cpu::with_combine(combine_, [&]<cpu::Combine C>() {
+      constexpr cpu::Rule<C> kRule;
+      for (std::int64_t copy = 1; copy < copies_; ++copy) {
+        std::transform(totals, end, totals + copy * copy_size_, totals, kRule);
       }
-    }
+      // The kernel has made sure that only an empty group starts with the identity.
+      for (A* total = totals; kRule.kExtreme && total < end; total += width) {
+        if (*total == kRule.template identity<A>()) std::fill_n(total, width, A{kRule.kEmpty});
+      }
+    });
     void* out = out_.at(batch * out_.rows + row);
     if (count_size_ == 0) {
       round_into(out_.dtype, totals, rows * width, out);
@@ -118,6 +108,7 @@ class PushScatter {
   Input src_;
   Output out_;
   cpu::Combine combine_;
+  A identity_;
   std::int64_t copies_;
   std::int64_t copy_size_;
   std::int64_t count_size_;
@@ -138,10 +129,8 @@ bool push_pays(const Input& src, std::int64_t groups) {
 
 bool try_push_scatter(const Input& src, Indices index, Reduce reduce, const Output& out,
                       Executor& executor) {
-  if (reduce == Reduce::mul || src.width > 64) return false;
-  cpu::Combine combine = cpu::Combine::sum;
-  if (reduce == Reduce::min) combine = cpu::Combine::min;
-  if (reduce == Reduce::max) combine = cpu::Combine::max;
+  if (src.width > 64) return false;
+  const cpu::Combine combine = choose_combine(reduce);
   const cpu::PushKernel kernel =
       cpu::kernels_for(src.dtype).push(combine, static_cast<int>(src.width));
   return kernel && with_accumulator(src.dtype, [&]<typename A>(A) {

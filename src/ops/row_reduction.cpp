@@ -18,20 +18,6 @@ constexpr std::int64_t kBlockBytes = 16 << 10;
 constexpr std::int64_t kMaxRepeats = 4;
 constexpr std::int64_t kConsecutiveBlockBytes = 16 << 10;
 
-cpu::Combine choose_combine(Reduce reduce, bool weighted, bool tracks_winners) {
-  using cpu::Combine;
-  if (reduce == Reduce::mul) return Combine::mul;
-  if (reduce == Reduce::min) {
-    if (tracks_winners) return Combine::argmin;
-    return weighted ? Combine::weighted_min : Combine::min;
-  }
-  if (reduce == Reduce::max) {
-    if (tracks_winners) return Combine::argmax;
-    return weighted ? Combine::weighted_max : Combine::max;
-  }
-  return weighted ? Combine::weighted_sum : Combine::sum;
-}
-
 struct Tile {
   std::int64_t column;
   int width;
@@ -301,6 +287,20 @@ class Reducer {
 };
 
 }  // namespace
+
+cpu::Combine choose_combine(Reduce reduce, bool weighted, bool tracks_winners) {
+  using cpu::Combine;
+  if (reduce == Reduce::mul) return Combine::mul;
+  if (reduce == Reduce::min) {
+    if (tracks_winners) return Combine::argmin;
+    return weighted ? Combine::weighted_min : Combine::min;
+  }
+  if (reduce == Reduce::max) {
+    if (tracks_winners) return Combine::argmax;
+    return weighted ? Combine::weighted_max : Combine::max;
+  }
+  return weighted ? Combine::weighted_sum : Combine::sum;
+}
 
 void reduce_rows(const RowReduction& job, const MessageSource& source, Executor& executor) {
   if (job.out.size() > 0) Reducer(job, source).run(executor);

@@ -35,6 +35,8 @@ struct RowReduction {
   const std::int32_t* out_rows = nullptr;
 };
 
+cpu::Combine choose_combine(Reduce reduce, bool weighted = false, bool tracks_winners = false);
+
 void reduce_rows(const RowReduction& job, const MessageSource& source, Executor& executor);
 
 }  // namespace edgewise

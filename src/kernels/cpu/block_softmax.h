@@ -5,8 +5,8 @@
 #include <limits>
 
 #include "kernels/cpu/block_kernels.h"
-#include "kernels/cpu/combine.h"
 #include "kernels/cpu/exp.h"
+#include "kernels/cpu/rules.h"
 
 namespace edgewise::cpu::EDGEWISE_BUILD {
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "kernels/cpu/block_rows.h"
-#include "kernels/cpu/combine.h"
+#include "kernels/cpu/rules.h"
 
 namespace edgewise::cpu::EDGEWISE_BUILD {
 

@@ -4,42 +4,14 @@
 #pragma once
 
 #include <cstdint>
-#include <limits>
 
 #include "edgewise/array.h"
+#include "kernels/cpu/rules.h"
 
 namespace edgewise::cpu {
 
 /// How far past its last edge a kernel may read a list of sources, in order to prefetch.
 constexpr int kMaxLookahead = 64;
-
-enum class Combine : std::uint8_t {
-  sum,
-  min,
-  max,
-  mul,
-  weighted_sum,
-  weighted_min,
-  weighted_max,
-  argmin,
-  argmax,
-};
-
-constexpr bool is_min(Combine combine) {
-  return combine == Combine::min || combine == Combine::weighted_min || combine == Combine::argmin;
-}
-
-constexpr bool is_max(Combine combine) {
-  return combine == Combine::max || combine == Combine::weighted_max || combine == Combine::argmax;
-}
-
-template <typename A>
-constexpr A identity_of(Combine combine) {
-  using Limits = std::numeric_limits<A>;
-  if (is_min(combine)) return Limits::has_infinity ? Limits::infinity() : Limits::max();
-  if (is_max(combine)) return Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
-  return combine == Combine::mul ? 1 : 0;
-}
 
 /// out[r] = combination of x[sources[e]] over the edges e of row r.
 struct ReduceArgs {

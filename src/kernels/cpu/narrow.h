@@ -2,8 +2,8 @@
 // latency of an addition, so several edges are in flight at once.
 #pragma once
 
-#include "kernels/cpu/combine.h"
 #include "kernels/cpu/convert.h"
+#include "kernels/cpu/tile.h"
 
 namespace edgewise::cpu::EDGEWISE_BUILD {
 
@@ -54,7 +54,7 @@ void reduce_consecutive(const ReduceArgs& args) {
       for (int i = 0; i < half; ++i) totals[i] = kRule(totals[i], totals[i + half]);
     }
     const auto total = fold<Width, A, kN>(totals[0], kRule);
-    store<Width>(out, kRule.kExtreme && left == 0 ? Vector<A, Width>{} : total);
+    store<Width>(out, kRule.kExtreme && left == 0 ? splat<Width>(A{kRule.kEmpty}) : total);
   }
 }
 
@@ -82,7 +82,7 @@ void reduce_interleaved(const ReduceArgs& args) {
   for (std::int64_t row = 0; row < rows; ++row) {
     const std::int64_t end = offsets[row + 1] - first;
     A* const result = out + (out_rows ? out_rows[row] : row) * width;
-    const A start = kRule.kExtreme && edge == end ? A{0} : kRule.template identity<A>();
+    const A start = edge == end ? A{kRule.kEmpty} : kRule.template identity<A>();
     V totals[kWays][Count];
     EDGEWISE_UNROLL
     for (int i = 0; i < kWays * Count; ++i) totals[i / Count][i % Count] = splat<kHeld>(start);

@@ -1,8 +1,9 @@
 // Kernels over the two ends of each edge. They have no loop over rows to mispredict.
 #pragma once
 
-#include "kernels/cpu/combine.h"
 #include "kernels/cpu/convert.h"
+#include "kernels/cpu/kernels.h"
+#include "kernels/cpu/rules.h"
 
 namespace edgewise::cpu::EDGEWISE_BUILD {
 

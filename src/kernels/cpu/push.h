@@ -1,8 +1,8 @@
 // The push kernel, for narrow unsorted rows: one pass with no sort and no unpredictable branch.
 #pragma once
 
-#include "kernels/cpu/combine.h"
 #include "kernels/cpu/convert.h"
+#include "kernels/cpu/tile.h"
 #include "runtime/batched_loop.h"
 
 namespace edgewise::cpu::EDGEWISE_BUILD {

@@ -2,8 +2,8 @@
 // rows are prefetched across row ends, so that a mispredicted end leaves memory busy.
 #pragma once
 
-#include "kernels/cpu/combine.h"
 #include "kernels/cpu/convert.h"
+#include "kernels/cpu/tile.h"
 
 namespace edgewise::cpu::EDGEWISE_BUILD {
 
@@ -43,7 +43,7 @@ void reduce_tile(const ReduceArgs& given) {
     const std::int64_t begin = offsets[row] - first;
     const std::int64_t end = offsets[row + 1] - first;
     A* const out = static_cast<A*>(args.out) + (out_rows ? out_rows[row] : row) * args.out_stride;
-    const A start = kRule.kExtreme && begin == end ? A{0} : kRule.template identity<A>();
+    const A start = begin == end ? A{kRule.kEmpty} : kRule.template identity<A>();
     for (std::int64_t tile = 0; tile <= last_column; tile += std::int64_t{N} * Count) {
       const char* x = static_cast<const char*>(args.x) + tile * sizeof(T);
       V totals[Count];
