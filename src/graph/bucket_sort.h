@@ -70,7 +70,6 @@ bool bucketed_sort(const Key* keys, ItemAt item_at, std::int64_t count, std::int
   const std::int64_t buckets = ((num_keys - 1) >> shift) + 1;
   const std::int64_t blocks =
       std::min<std::int64_t>(count / kBucketItems, std::int64_t{4} * executor.concurrency());
-  const auto block_begin = [=](std::int64_t block) { return count * block / blocks; };
 
   // cursors[block][bucket]; the spare column counts bad keys, and the rest keeps blocks apart.
   const std::int64_t stride = buckets + 1 + kCacheLine / 8;
@@ -80,7 +79,8 @@ bool bucketed_sort(const Key* keys, ItemAt item_at, std::int64_t count, std::int
       const std::int64_t key = keys[i];
       return has_sign_bit(outside_bit(key, num_keys)) ? buckets : key >> shift;
     };
-    read_then_write(block_begin(block), block_begin(block + 1), bucket_at,
+    const auto [begin, end] = nth_share(block, blocks, count);
+    read_then_write(begin, end, bucket_at,
                     [sizes = all + block * stride](std::int64_t bucket) { ++sizes[bucket]; });
   });
   std::vector<std::int64_t> bucket_begins(buckets + 1);
@@ -100,9 +100,9 @@ bool bucketed_sort(const Key* keys, ItemAt item_at, std::int64_t count, std::int
   const Buffer<Entry> buffer(count + kCacheLine);
   const std::int64_t low_mask = (std::int64_t{1} << shift) - 1;
   parallel_each(executor, blocks, [=, all = cursors.data(), entries = buffer.data()](auto block) {
+    const auto [begin, end] = nth_share(block, blocks, count);
     place_items(
-        block_begin(block), block_begin(block + 1),
-        [=](std::int64_t i) { return std::int64_t{keys[i]} >> shift; },
+        begin, end, [=](std::int64_t i) { return std::int64_t{keys[i]} >> shift; },
         [=](std::int64_t i) {
           return Entry{static_cast<std::uint32_t>(keys[i] & low_mask), item_at(i)};
         },

@@ -113,13 +113,11 @@ Indices Graph::sorted_edge_ids(Executor& executor) const {
 
 void Graph::count_incoming(std::int64_t* degrees, std::int64_t* loops, Executor& executor) const {
   const auto starts = offsets(executor);
-  const std::int64_t grain = grain_for(1 + num_edges() / (num_targets() + 1));
+  const std::int64_t grain = grain_for_rows(num_targets(), num_edges(), 1);
   sorted_sources(executor).visit([&](const auto* from) {
-    parallel_for(executor, num_targets(), grain, [&](std::int64_t begin, std::int64_t end) {
-      for (std::int64_t node = begin; node < end; ++node) {
-        degrees[node] = starts[node + 1] - starts[node];
-        loops[node] = std::count(from + starts[node], from + starts[node + 1], node);
-      }
+    parallel_each(executor, num_targets(), grain, [&](std::int64_t node) {
+      degrees[node] = starts[node + 1] - starts[node];
+      loops[node] = std::count(from + starts[node], from + starts[node + 1], node);
     });
   });
 }

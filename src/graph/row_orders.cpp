@@ -65,10 +65,9 @@ RowList propagate_labels(std::span<const std::int64_t> offsets, const std::int32
 RowList order_by_degree(std::span<const std::int64_t> offsets, Executor& executor) {
   RowList rows = all_rows(offsets);
   parallel_each(executor, ceil_div(std::ssize(rows), kDegreeWindow), [&](std::int64_t window) {
-    const std::int64_t begin = window * kDegreeWindow;
+    const auto [begin, end] = nth_piece(window, kDegreeWindow, std::ssize(rows));
     std::stable_sort(
-        rows.begin() + begin, rows.begin() + std::min(std::ssize(rows), begin + kDegreeWindow),
-        [&](std::int32_t left, std::int32_t right) {
+        rows.begin() + begin, rows.begin() + end, [&](std::int32_t left, std::int32_t right) {
           return offsets[left + 1] - offsets[left] < offsets[right + 1] - offsets[right];
         });
   });
@@ -102,15 +101,13 @@ Grouping reorder_rows(const RowList& rows, std::span<const std::int64_t> offsets
   }
   const auto* from = static_cast<const std::int32_t*>(items.data());
   moved.items.visit([&](auto* to) {
-    parallel_for(executor, count, grain_for(32), [&](std::int64_t begin, std::int64_t end) {
-      for (std::int64_t i = begin; i < end; ++i) {
-        const std::int64_t first = offsets[rows[i]];
-        if (items.size() > 0) {
-          std::copy(from + first, from + offsets[rows[i] + 1], to + moved.offsets[i]);
-        } else {
-          std::iota(to + moved.offsets[i], to + moved.offsets[i + 1],
-                    static_cast<std::int32_t>(first));
-        }
+    parallel_each(executor, count, grain_for(32), [&](std::int64_t i) {
+      const std::int64_t first = offsets[rows[i]];
+      if (items.size() > 0) {
+        std::copy(from + first, from + offsets[rows[i] + 1], to + moved.offsets[i]);
+      } else {
+        std::iota(to + moved.offsets[i], to + moved.offsets[i + 1],
+                  static_cast<std::int32_t>(first));
       }
     });
   });

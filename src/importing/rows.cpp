@@ -167,7 +167,8 @@ std::int64_t collect(const EdgeList& edges, const RowWindow& window, Merge merge
   const std::int64_t buckets = collector.buckets();
   const std::int64_t shares = std::min<std::int64_t>({executor.concurrency(), buckets, 8});
   parallel_each(executor, shares, [&](std::int64_t share) {
-    collector.deal(buckets * share / shares, buckets * (share + 1) / shares);
+    const auto [begin, end] = nth_share(share, shares, buckets);
+    collector.deal(begin, end);
   });
   std::ranges::fill(window.sizes, 0);
   std::vector<std::int64_t> counts(buckets);

@@ -81,11 +81,9 @@ void report_weights(const Graph& graph, const Attention& given,
                     const AttentionResult<Output>& result, Executor& executor) {
   const std::int64_t width = 2 * given.heads;
   const Buffer<T> statistics(graph.num_targets() * width);
-  parallel_for(executor, graph.num_targets(), grain_for(4 * width), [&](auto row, auto end) {
-    for (; row < end; ++row) {
-      invert_normalizers(static_cast<const T*>(result.normalizers.at(row)), given.heads,
-                         &statistics[row * width]);
-    }
+  parallel_each(executor, graph.num_targets(), grain_for(4 * width), [&](std::int64_t row) {
+    invert_normalizers(static_cast<const T*>(result.normalizers.at(row)), given.heads,
+                       &statistics[row * width]);
   });
   const Input table(statistics.data(), graph.num_targets(), width);
   for_each_row_block(graph,

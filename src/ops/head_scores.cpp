@@ -31,8 +31,8 @@ void forward(const Input& x, const Input& vectors, cpu::Heads heads, const Outpu
   parallel_each(executor, ceil_div(x.rows, kTaskRows), [&](std::int64_t task) {
     AlignedVector<T> scores((kBlockRows + cpu::kMaxLanes) * heads.count);
     AlignedVector<T> partials(cpu::kMaxLanes * cpu::kMaxLanes * heads.count);
-    const std::int64_t end = std::min(x.rows, (task + 1) * kTaskRows);
-    for (std::int64_t first = task * kTaskRows; first < end; first += kBlockRows) {
+    const auto [begin, end] = nth_piece(task, kTaskRows, x.rows);
+    for (std::int64_t first = begin; first < end; first += kBlockRows) {
       const std::int64_t count = std::min(kBlockRows, end - first);
       for (std::int64_t which = 0; which < vectors.rows; ++which) {
         const cpu::Rows<T> vector = block_rows(static_cast<const T*>(vectors.at(which)), 0);
@@ -62,8 +62,8 @@ void backward(const Input& grad, const Input& x, const Input& vectors, cpu::Head
   parallel_each(executor, tasks, [&](std::int64_t task) {
     AlignedVector<T> weights(kBlockRows * count * heads.count);
     AlignedVector<T> terms(vectors.size());
-    const std::int64_t end = std::min(x.rows, (task + 1) * kTaskRows);
-    for (std::int64_t first = task * kTaskRows; first < end; first += kBlockRows) {
+    const auto [begin, end] = nth_piece(task, kTaskRows, x.rows);
+    for (std::int64_t first = begin; first < end; first += kBlockRows) {
       const std::array<std::int64_t, 2> rows = {0, std::min(kBlockRows, end - first)};
       for (std::int64_t which = 0; which < count; ++which) {
         const auto* given = static_cast<const T*>(grad.at(which * x.rows + first));

@@ -46,8 +46,7 @@ class PushScatter {
       for (std::int64_t task = first; task < last && done; ++task) {
         const std::int64_t batch = task / copies_;
         const std::int64_t copy = task % copies_;
-        const std::int64_t begin = src_.rows * copy / copies_;
-        const std::int64_t end = src_.rows * (copy + 1) / copies_;
+        const auto [begin, end] = nth_share(copy, copies_, src_.rows);
         A* totals = &totals_[task * copy_size_];
         std::fill_n(totals, copy_size_, identity_);
         std::int64_t* counts =
@@ -67,11 +66,9 @@ class PushScatter {
   void write(Executor& executor) const {
     const std::int64_t blocks = ceil_div(out_.rows, kMergeRows);
     const std::int64_t cost = std::min(out_.rows, kMergeRows) * out_.width * copies_ / 2;
-    parallel_for(executor, out_.batch * blocks, grain_for(cost), [&](auto begin, auto end) {
-      for (std::int64_t task = begin; task < end; ++task) {
-        const std::int64_t row = task % blocks * kMergeRows;
-        write_block(task / blocks, row, std::min(kMergeRows, out_.rows - row));
-      }
+    parallel_each(executor, out_.batch * blocks, grain_for(cost), [&](std::int64_t task) {
+      const Range rows = nth_piece(task % blocks, kMergeRows, out_.rows);
+      write_block(task / blocks, rows.begin, rows.size());
     });
   }
 

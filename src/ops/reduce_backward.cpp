@@ -43,7 +43,7 @@ void product_backward(const Input& grad, const Input& src, const Grouping& group
   const Indices order = grouping.items.view();
   const auto offsets = grouping.offset_span();
   const std::int64_t width = src.width;
-  const std::int64_t grain = grain_for((1 + src.rows / (grad.rows + 1)) * (4 + width));
+  const std::int64_t grain = grain_for_rows(grad.rows, src.rows, 4 + width);
   parallel_for(executor, grad.batch * grad.rows, grain, [&](std::int64_t begin, std::int64_t end) {
     std::vector<double> before;
     std::array<double, kProductColumns> running;

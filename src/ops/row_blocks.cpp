@@ -5,19 +5,14 @@
 
 #include "ops/messages.h"
 #include "runtime/memory.h"
-#include "runtime/parallel.h"
+#include "runtime/row_tasks.h"
 
 namespace edgewise {
 namespace {
 
-/// A task has the rows that start in this many steps along the line of rows and edges. A longer row
-/// is a hub, and is cut into tasks of its own.
+/// A hub is cut into tasks of its own, of the same length.
 constexpr std::int64_t kTaskLength = 2048;
 constexpr std::int64_t kListLength = kMaxRowBlockEdges + cpu::kMaxLookahead;
-
-std::int64_t count_row_tasks(const Graph& graph) {
-  return ceil_div(graph.num_edges() + graph.num_targets(), kTaskLength);
-}
 
 /// Rows in the shapes of a job's results.
 class SpareRows {
@@ -187,14 +182,8 @@ std::int64_t block_edges(std::int64_t row_bytes) {
 }
 
 std::int64_t count_tasks(const Graph& graph) {
-  return count_row_tasks(graph) + 2 * (graph.num_edges() / kTaskLength);
-}
-
-std::int64_t first_row_from(std::span<const std::int64_t> offsets, std::int64_t position) {
-  const auto is_earlier = [&](const std::int64_t& offset) {
-    return offset + (&offset - offsets.data()) < position;
-  };
-  return std::partition_point(offsets.begin(), offsets.end() - 1, is_earlier) - offsets.begin();
+  const std::int64_t most_hub_pieces = 2 * (graph.num_edges() / kTaskLength);
+  return ceil_div(graph.num_edges() + graph.num_targets(), kTaskLength) + most_hub_pieces;
 }
 
 const std::int64_t* block_positions() {
@@ -209,22 +198,17 @@ const std::int64_t* block_positions() {
 void for_each_row_block(const Graph& graph, const RowJob& job, Executor& executor) {
   const SortedGraph sorted = {graph.offsets(executor), graph.sorted_sources(executor),
                               job.needs_ids ? graph.sorted_edge_ids(executor) : Indices()};
-  const std::int64_t tasks = count_row_tasks(graph);
-  std::vector<std::int64_t> hubs(tasks, -1);
-  parallel_for(executor, tasks, 1, [&](std::int64_t begin, std::int64_t end) {
+  const RowTasks tasks(sorted.offsets, kTaskLength);
+  std::vector<std::int64_t> hubs(tasks.count(), -1);
+  parallel_for(executor, tasks.count(), 1, [&](std::int64_t begin, std::int64_t end) {
     Walker walker(sorted, job);
-    std::int64_t row = first_row_from(sorted.offsets, begin * kTaskLength);
-    for (std::int64_t task = begin; task < end; ++task) {
-      const std::int64_t next = first_row_from(sorted.offsets, (task + 1) * kTaskLength);
-      const bool ends_in_hub =
-          next > row && sorted.offsets[next] - sorted.offsets[next - 1] > kTaskLength;
-      if (ends_in_hub) hubs[task] = next - 1;
-      walker.run_rows(task, row, ends_in_hub ? next - 1 : next);
-      row = next;
-    }
+    tasks.for_each(begin, end, [&](std::int64_t task, Range rows) {
+      if (tasks.ends_in_hub(rows)) hubs[task] = --rows.end;
+      walker.run_rows(task, rows.begin, rows.end);
+    });
   });
   std::erase(hubs, -1);
-  run_hubs(sorted, job, hubs, tasks, executor);
+  run_hubs(sorted, job, hubs, tasks.count(), executor);
 }
 
 }  // namespace edgewise

@@ -84,9 +84,6 @@ std::int64_t block_edges(std::int64_t row_bytes);
 
 std::int64_t count_tasks(const Graph& graph);
 
-/// With each row and each edge one step along a line, the first row at or after `position`.
-std::int64_t first_row_from(std::span<const std::int64_t> offsets, std::int64_t position);
-
 void for_each_row_block(const Graph& graph, const RowJob& job, Executor& executor);
 
 /// 0, 1, 2, ...: the index of a block's own rows, or the offsets of runs of one edge.

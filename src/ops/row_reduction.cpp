@@ -1,7 +1,5 @@
-// Rows and edges are laid along one line, as in merge-based SpMV, and cut into tasks of equal
-// length, so that neither hubs nor empty rows unbalance the threads. A task reduces the short rows
-// that start in it. A longer row leaves a partial result in each task that it crosses, and those
-// are combined afterwards, in order. The cuts depend on the graph alone, and so the results do too.
+// A task reduces the short rows that start in it. A hub leaves a partial result in each task that
+// it crosses, and those are combined afterwards, in order.
 #include "ops/row_reduction.h"
 
 #include <algorithm>
@@ -9,7 +7,7 @@
 #include <cstring>
 #include <vector>
 
-#include "runtime/parallel.h"
+#include "runtime/row_tasks.h"
 
 namespace edgewise {
 namespace {
@@ -47,7 +45,7 @@ class Reducer {
         rows_(job.out.rows),
         width_(job.columns.end - job.columns.begin),
         total_size_(size_of(accumulator_of(job.out.dtype))),
-        tasks_(ceil_div(position_of(rows_), kPieceEdges)) {
+        tasks_(job.offsets, kPieceEdges) {
     const MessageSource::Traits traits = source.traits();
     cut_tiles(traits);
     block_rows_ = kBlockBytes / (tiles_.front().width * total_size_);
@@ -63,23 +61,20 @@ class Reducer {
                       return on_line(tile.width * size_of(out.dtype));
                     });
     writes_directly_ = !is_half(out.dtype) && job.reduce != Reduce::mean && job.epilogue.is_empty();
-    if (tasks_ > 1) {
-      hubs_.assign(tasks_ * out.batch, -1);
-      partials_ = Storage(2 * tasks_ * out.batch * width_, total_size_);
-      if (job.winners.data)
-        partial_winners_ = Buffer<std::int64_t>(2 * tasks_ * out.batch * width_);
+    if (tasks_.count() > 1) {
+      hubs_.assign(tasks_.count() * out.batch, -1);
+      partials_ = Storage(2 * std::ssize(hubs_) * width_, total_size_);
+      if (job.winners.data) partial_winners_ = Buffer<std::int64_t>(2 * std::ssize(hubs_) * width_);
     }
   }
 
   void run(Executor& executor) {
-    const std::int64_t task_cost = std::min(kPieceEdges, position_of(rows_)) * (4 + width_ / 2);
-    parallel_for(executor, tasks_ * job_.out.batch, grain_for(task_cost / 2),
+    const std::int64_t steps = std::min(kPieceEdges, tasks_.position_of(rows_));
+    parallel_for(executor, tasks_.count() * job_.out.batch, grain_for(steps * (4 + width_ / 2) / 2),
                  [&](std::int64_t begin, std::int64_t end) {
                    Workspace workspace;
-                   std::int64_t row = first_row_from(begin % tasks_ * kPieceEdges, 0, rows_);
-                   for (std::int64_t task = begin; task < end; ++task) {
-                     row = run_task(task, task % tasks_ == 0 ? 0 : row, workspace);
-                   }
+                   tasks_.for_each(begin, end,
+                                   [&](auto task, Range rows) { run_task(task, rows, workspace); });
                    if (bypass_cache_) cpu::finish_bypassing();
                  });
     std::vector<std::int64_t> hub_tasks;
@@ -120,32 +115,19 @@ class Reducer {
                                                 }));
   }
 
-  std::int64_t position_of(std::int64_t row) const { return offsets_[row] - offsets_[0] + row; }
   std::int64_t length_of(std::int64_t row) const { return offsets_[row + 1] - offsets_[row]; }
 
-  /// The first row in [low, high) that starts at `position` or later, or else `high`.
-  std::int64_t first_row_from(std::int64_t position, std::int64_t low, std::int64_t high) const {
-    for (std::int64_t count = high - low; count > 0; count /= 2) {
-      const std::int64_t middle = low + count / 2;
-      low = position_of(middle) < position ? low + (count + 1) / 2 : low;
-    }
-    return low;
-  }
-
-  /// Takes the task's first row, and returns the next task's.
-  std::int64_t run_task(std::int64_t task, std::int64_t row, Workspace& workspace) {
-    const std::int64_t batch = task / tasks_;
-    const std::int64_t step = task % tasks_;
-    const std::int64_t end_row =
-        first_row_from((step + 1) * kPieceEdges, row, std::min(rows_, row + kPieceEdges));
+  void run_task(std::int64_t task, Range rows, Workspace& workspace) {
+    const std::int64_t batch = task / tasks_.count();
+    std::int64_t row = rows.begin;
     if (row > 0) {
-      const std::int64_t piece = step - position_of(row - 1) / kPieceEdges;
+      const std::int64_t piece = task % tasks_.count() - tasks_.position_of(row - 1) / kPieceEdges;
       if (piece * kPieceEdges < length_of(row - 1)) {
         reduce_piece(batch, row - 1, piece, 2 * task, workspace);
       }
     }
-    std::int64_t short_end = end_row;
-    if (end_row > row && length_of(end_row - 1) > kPieceEdges) {
+    std::int64_t short_end = rows.end;
+    if (tasks_.ends_in_hub(rows)) {
       hubs_[task] = --short_end;
       reduce_piece(batch, short_end, 0, 2 * task + 1, workspace);
     }
@@ -159,7 +141,6 @@ class Reducer {
       for (const Tile& tile : tiles_) reduce_block(batch, row, block_end - row, tile, workspace);
       row = block_end;
     }
-    return end_row;
   }
 
   void call_kernel(const Tile& tile, std::int64_t batch, const std::int64_t* offsets,
@@ -214,7 +195,7 @@ class Reducer {
 
   /// A hub's first piece is in the odd slot of its task, and the rest in the next tasks' even ones.
   void join_pieces(std::int64_t task, Workspace& workspace) const {
-    const std::int64_t batch = task / tasks_;
+    const std::int64_t batch = task / tasks_.count();
     const std::int64_t row = hubs_[task];
     const std::array<std::int64_t, 2> offsets = {0, ceil_div(length_of(row), kPieceEdges)};
     std::vector<std::int32_t> slots(offsets[1] + cpu::kMaxLookahead, 1);
@@ -275,7 +256,7 @@ class Reducer {
   std::int64_t rows_;
   std::int64_t width_;
   std::int64_t total_size_;
-  std::int64_t tasks_;  // for each matrix of the batch
+  RowTasks tasks_;  // for each matrix of the batch
   std::vector<Tile> tiles_;
   std::int64_t block_rows_ = 0;
   std::int64_t block_edges_ = kMaxBlockEdges;

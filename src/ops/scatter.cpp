@@ -64,11 +64,9 @@ void flatten_index(Indices index, std::int64_t columns, std::int64_t size, std::
           " columns do not divide ", index.size(), " entries");
   require_memory("scatter", static_cast<double>(size) * static_cast<double>(columns));
   index.visit([&](const auto* values) {
-    parallel_for(executor, index.size() / columns, grain_for(columns), [=](auto begin, auto end) {
-      for (std::int64_t row = begin; row < end; ++row) {
-        for (std::int64_t column = 0; column < columns; ++column) {
-          out[row * columns + column] = values[row * columns + column] * columns + column;
-        }
+    parallel_each(executor, index.size() / columns, grain_for(columns), [=](std::int64_t row) {
+      for (std::int64_t column = 0; column < columns; ++column) {
+        out[row * columns + column] = values[row * columns + column] * columns + column;
       }
     });
   });

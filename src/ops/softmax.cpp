@@ -8,6 +8,7 @@
 
 #include "ops/row_blocks.h"
 #include "ops/row_groups.h"
+#include "runtime/row_tasks.h"
 
 namespace edgewise {
 namespace {
@@ -112,27 +113,25 @@ bool try_sorted_forward(const Input& src, std::span<const std::int64_t> offsets,
   constexpr std::int64_t kMaxGroupValues = 1 << 20;
   const std::int64_t width = src.width;
   const std::int64_t length = std::max<std::int64_t>(1, kBlockValues / width);
-  const std::int64_t blocks = ceil_div(src.rows + std::ssize(offsets) - 1, length);
+  const RowTasks tasks(offsets, length);
   const std::vector<std::int64_t> same_row(length, 0);
   std::atomic<bool> failed = false;
-  parallel_for(executor, src.batch * blocks, 2, [&](std::int64_t begin, std::int64_t end) {
+  parallel_for(executor, src.batch * tasks.count(), 2, [&](std::int64_t begin, std::int64_t end) {
     AlignedVector<T> scratch;
     AlignedVector<T> normalizers(2 * width);
-    for (std::int64_t block = begin; block < end && !failed; ++block) {
-      const std::int64_t first = first_row_from(offsets, block % blocks * length);
-      const std::int64_t last = first_row_from(offsets, (block % blocks + 1) * length);
-      const std::int64_t size = (offsets[last] - offsets[first]) * width;
+    tasks.for_each(begin, end, [&](std::int64_t task, Range groups) {
+      const std::int64_t size = (offsets[groups.end] - offsets[groups.begin]) * width;
       if (size > kMaxGroupValues) failed = true;
-      if (size == 0 || failed) continue;
+      if (size == 0 || failed) return;
       scratch.resize(std::max(std::ssize(scratch), size + cpu::kSoftmaxPadding));
-      const std::int64_t row = block / blocks * src.rows + offsets[first];
+      const std::int64_t row = task / tasks.count() * src.rows + offsets[groups.begin];
       cpu::block_kernels<T>().softmax({width,
-                                       {last - first, &offsets[first], same_row.data()},
+                                       {groups.size(), &offsets[groups.begin], same_row.data()},
                                        static_cast<const T*>(src.at(row)),
                                        static_cast<T*>(out.at(row)),
                                        scratch.data(),
                                        normalizers.data()});
-    }
+    });
   });
   return !failed;
 }

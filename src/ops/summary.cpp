@@ -76,11 +76,9 @@ class SumGradients final : public RowPass {
 template <typename T, typename Divisor>
 Buffer<T> divided(const Input& array, const Divisor& divisor, Executor& executor) {
   Buffer<T> out(array.size());
-  parallel_for(executor, array.rows, grain_for(array.width), [&](auto row, auto end) {
-    for (; row < end; ++row) {
-      for (std::int64_t at = row * array.width; at < (row + 1) * array.width; ++at) {
-        out[at] = data_of<T>(array)[at] / std::max<T>(divisor(row, at), 1);
-      }
+  parallel_each(executor, array.rows, grain_for(array.width), [&](std::int64_t row) {
+    for (std::int64_t at = row * array.width; at < (row + 1) * array.width; ++at) {
+      out[at] = data_of<T>(array)[at] / std::max<T>(divisor(row, at), 1);
     }
   });
   return out;

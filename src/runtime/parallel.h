@@ -20,6 +20,28 @@ constexpr std::int64_t grain_for(std::int64_t cost) {
   return std::max<std::int64_t>(1, kGrain / std::max<std::int64_t>(1, cost));
 }
 
+/// The same for `rows` rows that share `edges` edges, at `cost` steps for each row and edge.
+constexpr std::int64_t grain_for_rows(std::int64_t rows, std::int64_t edges, std::int64_t cost) {
+  return grain_for(cost * (1 + edges / (rows + 1)));
+}
+
+struct Range {
+  std::int64_t begin;
+  std::int64_t end;
+
+  constexpr std::int64_t size() const { return end - begin; }
+};
+
+/// One of `shares` nearly equal parts of [0, size).
+constexpr Range nth_share(std::int64_t share, std::int64_t shares, std::int64_t size) {
+  return {size * share / shares, size * (share + 1) / shares};
+}
+
+/// One of the ceil_div(size, length) parts of [0, size) that, but for the last, have that length.
+constexpr Range nth_piece(std::int64_t piece, std::int64_t length, std::int64_t size) {
+  return {piece * length, std::min(size, (piece + 1) * length)};
+}
+
 /// True in the child of a fork, where the parent's threads no longer exist.
 bool in_forked_child();
 
@@ -39,12 +61,18 @@ void parallel_for(Executor& executor, std::int64_t count, std::int64_t grain, co
       &body);
 }
 
-/// Calls body(i) for each i in [0, count), where each call is worth a thread.
+/// Calls body(i) for each i in [0, count).
 template <typename Body>
-void parallel_each(Executor& executor, std::int64_t count, const Body& body) {
-  parallel_for(executor, count, 1, [&](std::int64_t begin, std::int64_t end) {
+void parallel_each(Executor& executor, std::int64_t count, std::int64_t grain, const Body& body) {
+  parallel_for(executor, count, grain, [&](std::int64_t begin, std::int64_t end) {
     for (std::int64_t i = begin; i < end; ++i) body(i);
   });
+}
+
+/// The same, where each call is worth a thread.
+template <typename Body>
+void parallel_each(Executor& executor, std::int64_t count, const Body& body) {
+  parallel_each(executor, count, 1, body);
 }
 
 }  // namespace edgewise

@@ -99,19 +99,15 @@ void ego_networks(const Pattern& graph, Indices seeds, const EgoOptions& options
   std::int64_t* columns = out.columns.allocate(before.back());
   std::int64_t* positions = out.positions.allocate(before.back());
   offsets[0] = 0;
-  parallel_for(executor, count, 64, [&](std::int64_t begin, std::int64_t end) {
-    for (std::int64_t i = begin; i < end; ++i) {
-      const Network& network = networks[i];
-      const auto plus = [](std::int64_t shift) {
-        return [=](auto value) { return value + shift; };
-      };
-      roots[i] =
-          firsts[i] + (std::ranges::lower_bound(network.nodes, seeds[i]) - network.nodes.begin());
-      std::ranges::copy(network.nodes, nodes + firsts[i]);
-      std::ranges::transform(network.row_ends, offsets + firsts[i] + 1, plus(before[i]));
-      std::ranges::transform(network.columns, columns + before[i], plus(firsts[i]));
-      std::ranges::copy(network.positions, positions + before[i]);
-    }
+  parallel_each(executor, count, 64, [&](std::int64_t i) {
+    const Network& network = networks[i];
+    const auto plus = [](std::int64_t shift) { return [=](auto value) { return value + shift; }; };
+    roots[i] =
+        firsts[i] + (std::ranges::lower_bound(network.nodes, seeds[i]) - network.nodes.begin());
+    std::ranges::copy(network.nodes, nodes + firsts[i]);
+    std::ranges::transform(network.row_ends, offsets + firsts[i] + 1, plus(before[i]));
+    std::ranges::transform(network.columns, columns + before[i], plus(firsts[i]));
+    std::ranges::copy(network.positions, positions + before[i]);
   });
 }
 

@@ -13,9 +13,7 @@
 namespace edgewise {
 namespace {
 
-std::int64_t row_grain(std::int64_t rows, std::int64_t edges) {
-  return grain_for(4 + 4 * edges / (rows + 1));
-}
+constexpr std::int64_t kEdgeCost = 4;
 
 /// Lays out one relation's edges, or only those whose weight is, or is not, zero.
 class RowBuilder {
@@ -62,7 +60,8 @@ class RowBuilder {
 
   template <typename Body>
   void for_rows(const Body& body) const {
-    parallel_for(executor_, targets_, row_grain(targets_, relation_.sources.size()), body);
+    parallel_for(executor_, targets_, grain_for_rows(targets_, relation_.sources.size(), kEdgeCost),
+                 body);
   }
 
   template <typename Body>
@@ -160,7 +159,8 @@ void store_relation(const Relation& relation, std::span<const NodeType> types, b
 Buffer<std::uint64_t> number_lots(const Rows& rows, std::int64_t num_sources, Executor& executor) {
   const std::int64_t nodes = rows.offsets.size() - 1;
   Buffer<std::uint64_t> lots(rows.offsets[nodes]);
-  parallel_for(executor, nodes, row_grain(nodes, lots.size()), [&](auto begin, auto end) {
+  const std::int64_t grain = grain_for_rows(nodes, lots.size(), kEdgeCost);
+  parallel_for(executor, nodes, grain, [&](auto begin, auto end) {
     std::vector<std::pair<std::int64_t, std::int64_t>> by_source;
     for (std::int64_t node = begin; node < end; ++node) {
       by_source.clear();
@@ -277,12 +277,10 @@ void SamplingGraph::list_edges_into(int relation, Indices targets, EdgePart part
   const StoredRelation& stored = state_->relations.at(relation);
   const std::vector<std::int64_t> starts = starts_of(stored, targets, executor);
   std::int64_t* list = out.allocate(starts.back());
-  const std::int64_t grain = row_grain(targets.size(), starts.back());
-  parallel_for(executor, targets.size(), grain, [&](std::int64_t begin, std::int64_t end) {
-    for (std::int64_t i = begin; i < end; ++i) {
-      std::int64_t* next = list_row(stored.drawable, targets[i], part, list + starts[i]);
-      if (stored.weightless) list_row(*stored.weightless, targets[i], part, next);
-    }
+  const std::int64_t grain = grain_for_rows(targets.size(), starts.back(), kEdgeCost);
+  parallel_each(executor, targets.size(), grain, [&](std::int64_t i) {
+    std::int64_t* next = list_row(stored.drawable, targets[i], part, list + starts[i]);
+    if (stored.weightless) list_row(*stored.weightless, targets[i], part, next);
   });
 }
 

@@ -34,8 +34,8 @@ void regroup_directly(const Key* keys, std::int64_t count, std::int64_t num_keys
   parallel_each(executor, blocks, [&](std::int64_t block) {
     std::uint32_t* sizes = all_cursors.data() + block * num_keys;
     std::fill_n(sizes, num_keys, 0);
-    read_then_write(count * block / blocks, count * (block + 1) / blocks, key_at,
-                    [=](Key key) { ++sizes[key]; });
+    const auto [begin, end] = nth_share(block, blocks, count);
+    read_then_write(begin, end, key_at, [=](Key key) { ++sizes[key]; });
   });
   std::uint32_t total = 0;
   for (std::int64_t key = 0; key < num_keys; ++key) {
@@ -49,9 +49,9 @@ void regroup_directly(const Key* keys, std::int64_t count, std::int64_t num_keys
   const Buffer<Item<Index>> buffer(count);
   Item<Index>* items = buffer.data();
   parallel_each(executor, blocks, [&](std::int64_t block) {
+    const auto [begin, end] = nth_share(block, blocks, count);
     buckets::place_items(
-        count * block / blocks, count * (block + 1) / blocks, key_at,
-        [=](std::int64_t i) { return Item<Index>{others[i], payload_at(i)}; },
+        begin, end, key_at, [=](std::int64_t i) { return Item<Index>{others[i], payload_at(i)}; },
         all_cursors.data() + block * num_keys,
         [=](std::int64_t place, Item<Index> item) { items[place] = item; },
         [=](std::int64_t place) { __builtin_prefetch(items + place, 1); });
@@ -180,9 +180,9 @@ void merge_runs(std::span<std::int64_t> offsets, Index* columns, const Result& m
   const std::int64_t blocks = ceil_div(count, kGrain);
   std::vector<std::int64_t> before(blocks + 1);
   parallel_each(executor, blocks, [&](std::int64_t block) {
-    const std::int64_t end = std::min(count, (block + 1) * kGrain);
+    const auto [begin, end] = nth_piece(block, kGrain, count);
     std::int32_t found = block == 0 ? 1 : 0;
-    for (std::int64_t i = block * kGrain + found; i < end; ++i)
+    for (std::int64_t i = begin + found; i < end; ++i)
       found += columns[i] != unmarked(i - 1) ? 1 : 0;
     before[block + 1] = found;
   });

@@ -68,18 +68,16 @@ void accumulate_row_weights(const Pattern& edges, std::span<const double> weight
   check_offsets("random_walk", edges, executor);
   require(std::ssize(weights) == edges.size(), "random_walk: there are ", weights.size(),
           " weights, but ", edges.size(), " edges");
-  parallel_for(executor, edges.num_rows(), row_grain(edges), [&](auto begin, auto end) {
-    for (std::int64_t row = begin; row < end; ++row) {
-      double largest = std::numeric_limits<double>::denorm_min();
-      for (std::int64_t at = edges.offsets[row]; at < edges.offsets[row + 1]; ++at) {
-        require(weights[at] >= 0 && std::isfinite(weights[at]), "random_walk: a weight is ",
-                weights[at], ", but it must be finite and not negative");
-        largest = std::max(largest, weights[at]);
-      }
-      double sum = 0;
-      for (std::int64_t at = edges.offsets[row]; at < edges.offsets[row + 1]; ++at) {
-        sums[at] = sum += weights[at] / largest;
-      }
+  parallel_each(executor, edges.num_rows(), row_grain(edges), [&](std::int64_t row) {
+    double largest = std::numeric_limits<double>::denorm_min();
+    for (std::int64_t at = edges.offsets[row]; at < edges.offsets[row + 1]; ++at) {
+      require(weights[at] >= 0 && std::isfinite(weights[at]), "random_walk: a weight is ",
+              weights[at], ", but it must be finite and not negative");
+      largest = std::max(largest, weights[at]);
+    }
+    double sum = 0;
+    for (std::int64_t at = edges.offsets[row]; at < edges.offsets[row + 1]; ++at) {
+      sums[at] = sum += weights[at] / largest;
     }
   });
 }
