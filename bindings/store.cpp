@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "graph/streaming_parts.h"
-#include "importing/importing.h"
+#include "ingest/ingest.h"
 #include "torch_executor.h"
 #include "views.h"
 

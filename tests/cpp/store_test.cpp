@@ -2,7 +2,7 @@
 #include <numeric>
 
 #include "graph/streaming_parts.h"
-#include "importing/importing.h"
+#include "ingest/ingest.h"
 #include "sampling_support.h"
 
 namespace edgewise::testing {

@@ -7,7 +7,7 @@
 #include <numeric>
 #include <type_traits>
 
-#include "importing/importing.h"
+#include "ingest/ingest.h"
 #include "runtime/memory.h"
 #include "runtime/message.h"
 #include "runtime/parallel.h"

@@ -6,7 +6,7 @@
 #include <limits>
 #include <utility>
 
-#include "importing/importing.h"
+#include "ingest/ingest.h"
 #include "runtime/memory.h"
 #include "runtime/message.h"
 
