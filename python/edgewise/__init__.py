@@ -10,6 +10,7 @@ from importlib import import_module as _import
 
 from edgewise import compat as _compat
 from edgewise import imports as _imports
+from edgewise import migration as _migration
 from edgewise.pyg import accelerate, install, report
 
 if _typing.TYPE_CHECKING:
@@ -122,7 +123,10 @@ def _load(name: str) -> object:
         return _import("edgewise.geot")
     for module, names in _NAMES_BY_MODULE.items():
         if name in names:
-            return globals().setdefault(name, getattr(_import(f"edgewise.{module}"), name))
+            found = getattr(_import(f"edgewise.{module}"), name)
+            if not isinstance(found, type):
+                found.__module__ = __name__  # Pickles then hold the public name.
+            return globals().setdefault(name, found)
     raise AttributeError(f"module 'edgewise' has no attribute {name!r}")
 
 
@@ -141,6 +145,7 @@ def _register_operators() -> None:
     register_all()
 
 
+_migration.open_old_pickles()
 if _compat.PYG not in _sys.modules:  # Any later import of it works, also after one that failed.
     _compat.forget_failed_pyg_import()
     _imports.surround(_compat.PYG, _compat.importing_pyg)

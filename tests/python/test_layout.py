@@ -25,6 +25,7 @@ LAYERS = [
     ["ops"],
     ["graph"],
     ["dispatch"],
+    ["migration"],
     ["compat", "errors", "imports", "_native", "_cuda"],
 ]
 RANKS = {layer: rank for rank, peers in enumerate(LAYERS) for layer in peers}

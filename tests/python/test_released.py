@@ -37,6 +37,21 @@ def test_an_accelerated_model():
 
 
 @pytest.mark.lengthy
+def test_every_public_function_and_class_that_a_pickle_can_name():
+    done = run_python(f"""
+        import pickle
+        for line in open({str(RELEASED / "names.txt")!r}):
+            module, name = line.split()
+            print(module, pickle.loads(f"c{{module}}\\n{{name}}\\n.".encode()).__qualname__)
+    """)
+    assert done.stdout == (RELEASED / "names.txt").read_text(), done.stderr
+
+
+def test_a_new_pickle_of_a_function_holds_its_public_name():
+    assert pickle.dumps(ew.scatter, 0).startswith(b"cedgewise\nscatter\n")
+
+
+@pytest.mark.lengthy
 @pytest.mark.skipif(torch.__version__ < "2.16", reason="a newer torch exported it")
 def test_an_exported_program_needs_only_the_import():
     done = run_python(f"""

@@ -21,6 +21,8 @@ Result = TypeVar("Result")
 _BACKENDS = {"cuda": "nccl", "xpu": "xccl", "hpu": "hccl"}
 # gloo raises a plain RuntimeError.
 _LOST_CONTACT = re.compile(r"gloo|by peer|timed out|timeout", re.IGNORECASE)
+# Kept to the end: freeing one, torch 2.4 holds the GIL and waits for a thread that may need it.
+_groups: list[object] = []
 
 
 def is_launched() -> bool:
@@ -49,6 +51,7 @@ class Ranks:
     def new_group(self, backend: str = "gloo") -> "distributed.ProcessGroup":
         group = distributed.new_group(backend=backend, timeout=self._timeout)
         assert isinstance(group, distributed.ProcessGroup)  # Every rank is a member.
+        _groups.append(group)
         return group
 
     def gather(self, value: Result) -> list[Result]:
@@ -103,6 +106,7 @@ def joined(timeout_seconds: float) -> Iterator[Ranks]:
     timeout = timedelta(seconds=timeout_seconds)
     try:
         distributed.init_process_group("gloo", timeout=timeout)
+        _groups.append(distributed.group.WORLD)
         yield Ranks(timeout)
     except RuntimeError as error:
         if not (isinstance(error, distributed.DistError) or _LOST_CONTACT.search(str(error))):
