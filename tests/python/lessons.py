@@ -14,6 +14,7 @@ import torch
 
 device, output, *scripts = sys.argv[1:]
 if device == "restricted":
+    sys.path.append(str(Path(__file__).parent / "support"))
     import restricted  # noqa: F401
 
     torch.set_num_threads(1)  # Its ops are too small to pay for waking a thread.

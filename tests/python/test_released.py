@@ -80,3 +80,9 @@ def test_a_link(tmp_path):
         cwd=tmp_path,
     )
     assert done.stdout == "1 True\n", done.stderr
+
+
+def test_a_hash_map():
+    stored = pickle.loads((RELEASED / "hash_map.pkl").read_bytes())
+    for hash_map in (stored, pickle.loads(pickle.dumps(stored))):
+        assert hash_map.get(torch.tensor([5, 4, 3])).tolist() == [1, -1, 0]

@@ -52,7 +52,8 @@ class Network(nn.Module):
         """The seeds' rows come first."""
         x = full_precision(batch.x) if self.table is None else self.table(batch.n_id)
         if self.shape.is_standardised:
-            means, deviations = self.statistics
+            # Unpacking it would fail on the lazy device.
+            means, deviations = self.statistics[0], self.statistics[1]
             x = (x - means).div_(deviations)
         return self.encoder(x, blocks_of(batch))
 

@@ -234,7 +234,9 @@ class SparseMatrix:
         rest = self.without_diagonal(offset)
         line = entries.diagonal_pattern(*self.shape, offset, self.columns)
         shape = line.columns.shape[0], *self._values.shape[1:]
-        new = torch.as_tensor(values, dtype=self._values.dtype, device=self._values.device)
+        if not isinstance(values, Tensor):
+            values = torch.as_tensor(values, dtype=self._values.dtype, device="cpu")
+        new = values.to(self._values)
         if new.ndim > 0 and new.shape != shape:
             raise ValueError(
                 f"with_diagonal: values is {list(new.shape)}, but must be {list(shape)}"

@@ -13,6 +13,13 @@ class CPUHashMap:
         self._keys = key.clone()
         self._sorted = SortedKeys("CPUHashMap", key)
 
+    def __getstate__(self) -> dict[str, Tensor]:
+        return {"_keys": self._keys}
+
+    def __setstate__(self, state: dict[str, Tensor]) -> None:
+        self._keys = state["_keys"]
+        self._sorted = SortedKeys("CPUHashMap", self._keys)
+
     def get(self, query: Tensor) -> Tensor:
         return self._sorted.positions_of(query)
 
