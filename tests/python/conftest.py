@@ -1,6 +1,7 @@
 import gc
 import os
 import shutil
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,9 @@ from edgewise import _native
 from edgewise.compat import import_pyg
 from edgewise.dispatch import modes
 
+# PyG 2.5.0 writes its generated code there, and processes that share the folder read half of it.
+PYG_HOME = tempfile.TemporaryDirectory()
+os.environ["PYG_HOME"] = PYG_HOME.name
 import_pyg()
 
 settings.register_profile(
@@ -37,6 +41,7 @@ def pytest_sessionfinish():
 @pytest.fixture(autouse=True)
 def _seeded():
     torch.manual_seed(0)
+    torch.set_flush_denormal(False)  # Loading what an older Inductor built turns it on.
 
 
 @pytest.fixture(params=["native", "portable"])

@@ -6,12 +6,15 @@ import sys
 from pathlib import Path
 
 import pytest
+from versions import needs_restricted_device
 
 HERE = Path(__file__).parent
 
 
 @pytest.mark.lengthy
-@pytest.mark.parametrize("device", ["cpu", "restricted"])
+@pytest.mark.parametrize(
+    "device", ["cpu", pytest.param("restricted", marks=needs_restricted_device)]
+)
 def test_every_lesson_learns(device, tmp_path):
     scripts, bounds = [], {}
     for folder in ("tutorials", "examples"):

@@ -81,12 +81,14 @@ class HostOp(Op[Result]):
 
     @classmethod
     def _register(cls, schema: str) -> None:
-        definition = torch.library.custom_op(
-            f"edgewise::{cls.name}", cls._on_copies, mutates_args=(), schema=schema
-        )
-        definition.register_fake(
-            lambda *values: moved(cls.operands.restored(cls, values).allocate(), _device_of(values))
-        )
+        def fake(*values: object) -> object:
+            return moved(cls.operands.restored(cls, values).allocate(), _device_of(values))
+
+        # Not `custom_op`, whose autograd wrapper fails under `torch.func` in torch 2.4.
+        name = f"edgewise::{cls.name}"
+        torch.library.define(name, schema, tags=[torch.Tag.pt2_compliant_tag])
+        torch.library.impl(name, "default", cls._on_copies)
+        torch.library.register_fake(name, fake)
 
 
 def on_cpu(function: Callable[..., Found], *arguments: object) -> Found:

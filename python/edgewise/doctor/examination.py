@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.nn import functional
 from torch.utils._pytree import tree_leaves
 
+from edgewise import standins
 from edgewise.compat import import_pyg
 from edgewise.dispatch import routes
 from edgewise.dispatch.checking import TOLERANCE, Choice, departure, errors_of
@@ -147,6 +148,7 @@ def main(device: str, first: str, last: str, *imports: str) -> None:
     warnings.simplefilter("ignore")
     answers = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)  # Whatever a driver prints stays out of the answers.
+    standins.switch_on(quietly=True)  # A broken package can keep PyG from importing.
     try:
         for module in imports:
             importlib.import_module(module)

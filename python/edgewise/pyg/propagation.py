@@ -29,6 +29,9 @@ class Scales(NamedTuple):
     own: Tensor | None = None
 
 
+_NO_SCALES = Scales()
+
+
 def learns(*tensors: Tensor | None) -> bool:
     if torch.is_grad_enabled():
         for tensor in tensors:
@@ -51,10 +54,6 @@ class Propagation:
     then. `borrowed` holds such tensors, and they are copied if a kernel is to keep them.
     """
 
-    # These need a sum. With `scales.own` or `loop_weight`, the graph's own loops are left out.
-    scales = Scales()
-    loop_weight: Tensor | None = None
-
     def __init__(
         self,
         layer: MessagePassing,
@@ -65,6 +64,9 @@ class Propagation:
         self.layer, self.edges, self.weight, self.borrowed = layer, edges, weight, borrowed
         # That of the weights which PyG would use, and which promote the features.
         self.dtype = None if weight is None else weight.dtype
+        # These need a sum. With `scales.own` or `loop_weight`, the graph's own loops are left out.
+        self.scales = _NO_SCALES
+        self.loop_weight: Tensor | None = None
         self.aggregation = layer.aggr_module
         self.reduce = reduction_of(self.aggregation) or "several"
         self.is_linear = self.reduce in ("sum", "mean")

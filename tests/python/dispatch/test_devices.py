@@ -14,6 +14,7 @@ from graphs import one_type
 from torch._subclasses import FakeTensorMode
 from torch_geometric import nn
 from torch_geometric.data import HeteroData
+from versions import needs_restricted_device
 
 import edgewise as ew
 from edgewise.cli.main import main
@@ -46,7 +47,9 @@ def op_tests(*forms):
 
 
 @pytest.mark.lengthy
-@pytest.mark.parametrize("device", ["lazy", "restricted"])
+@pytest.mark.parametrize(
+    "device", ["lazy", pytest.param("restricted", marks=needs_restricted_device)]
+)
 def test_the_op_suite(device, tmp_path):
     assert passed_on(device, tmp_path, "on_device.py") > op_tests(
         "chosen", "chunked", "basic", "host"
@@ -55,6 +58,7 @@ def test_the_op_suite(device, tmp_path):
 
 @pytest.mark.lengthy
 @pytest.mark.skipif("EDGEWISE_EMULATOR" not in os.environ, reason="`make test-python` builds it")
+@needs_restricted_device
 def test_the_op_suite_on_the_emulated_cuda_kernels(tmp_path):
     passed = passed_on("emulated", tmp_path, "on_device.py", "on_cuda.py")
     assert passed > {"test_every_op_takes_the_native_route", *op_tests("chosen", "chunked")}
@@ -100,6 +104,7 @@ def test_self_loops_need_no_data(kind):
 
 
 @pytest.mark.lengthy
+@needs_restricted_device
 def test_doctor_catches_wrong_gradients_and_outlives_a_crash():
     faults = {"leaky_relu_backward": "wrong", "embedding_dense_backward": "wrong", "relu": "crash"}
     options = "--device", "restricted", "--import", "restricted", "--json", "--eager-only"

@@ -25,7 +25,9 @@ pytestmark = pytest.mark.lengthy
 
 
 def _rank(folder, environment, words, fault):
-    os.environ.update(environment, MASTER_ADDR="127.0.0.1", GLOO_SOCKET_IFNAME="lo")
+    os.environ.update(
+        environment, MASTER_ADDR="127.0.0.1", GLOO_SOCKET_IFNAME="lo", PYG_HOME=str(folder)
+    )
     os.chdir(folder)
     sys.stderr = (folder / "errors").open("w")
     history.draw_curves, around, seen = lambda *_: None, Batches.around, []

@@ -5,6 +5,7 @@ import torch
 from torch._subclasses import FakeTensorMode
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.utils._pytree import tree_leaves
+from versions import has_old_compiler
 
 import edgewise as ew
 from edgewise.dispatch.samples import UTILITIES
@@ -41,6 +42,8 @@ def test_threads_strides_and_index_width_change_nothing(name, inputs):
 @pytest.mark.lengthy
 @pytest.mark.parametrize("name", COMPILING)
 def test_compiles_whole(name, inputs):
+    if has_old_compiler and UTILITIES[name].run.__module__ == "edgewise.ops.sparse.samples":
+        pytest.skip("this torch breaks the graph where a SparseMatrix is made")
     torch._dynamo.reset()
     with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
         compiled = torch.compile(UTILITIES[name].run, fullgraph=True, backend="aot_eager")

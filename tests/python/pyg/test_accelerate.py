@@ -20,6 +20,7 @@ from reference import random_edges, run_python
 from torch_geometric import EdgeIndex
 from torch_geometric.explain.algorithm.utils import clear_masks, set_masks
 from torch_geometric.nn import GCN, Aggregation, GCNConv, GINConv, GraphConv, SAGEConv, to_hetero
+from versions import PYG, has_old_compiler, needs_subclassing
 
 import edgewise as ew
 
@@ -159,6 +160,7 @@ def test_edge_masks_apply_and_then_fusion_resumes(stock_calls, make):
 
 
 @pytest.mark.lengthy
+@pytest.mark.skipif(PYG == (2, 5, 0), reason="this PyG cannot explain an unpickled layer")
 def test_a_pickle_works_in_a_new_process(tmp_path):
     stock, fused = twins(GCNConv(5, 3))
     inputs, mask = (torch.randn(10, 5), awkward_edges()), torch.randn(35)
@@ -199,6 +201,7 @@ def test_hooks_and_overrides_still_take_effect(tamper):
     assert_same(stock, fused, torch.randn(10, 5), awkward_edges())
 
 
+@needs_subclassing
 def test_what_cannot_be_fused_runs_as_stock():
     class Custom(GCNConv):
         def message(self, x_j, edge_weight):
@@ -235,16 +238,24 @@ def test_autocast_and_half_precision(make, outputs):
 
 @each_layer
 @pytest.mark.lengthy
-def test_compile_export_and_func(make):
+def test_compile_and_func(make):
     torch.compiler.reset()
     stock, fused = twins(make(5, 3))
     args = torch.randn(10, 5, requires_grad=True), awkward_edges()
     assert_same(stock, torch.compile(fused, fullgraph=True, backend="aot_eager"), *args)
+    torch.testing.assert_close(torch.func.jacrev(fused)(*args), torch.func.jacrev(stock)(*args))
+    assert torch.autograd.gradgradcheck(lambda x: fused.double()(x, args[1]), args[0].double())
+
+
+@each_layer
+@pytest.mark.lengthy
+@pytest.mark.skipif(has_old_compiler, reason="its export hides the types of a layer's modules")
+def test_export(make):
+    stock, fused = twins(make(5, 3))
+    args = torch.randn(10, 5, requires_grad=True), awkward_edges()
     program = torch.export.export(fused, args, strict=False)
     assert "edgewise.spmm" in program.graph_module.code
     torch.testing.assert_close(program.module()(*args), stock(*args))
-    torch.testing.assert_close(torch.func.jacrev(fused)(*args), torch.func.jacrev(stock)(*args))
-    assert torch.autograd.gradgradcheck(lambda x: fused.double()(x, args[1]), args[0].double())
 
 
 @each_layer

@@ -11,6 +11,7 @@ import torch
 from pyg_branches import CASES
 from pyg_promises import PROMISES
 from torch_geometric.utils import to_undirected
+from versions import needs_subclassing
 
 from edgewise.pyg.corrections import placing
 
@@ -55,7 +56,9 @@ def result_of(tmp_path_factory):
 
 
 @pytest.mark.lengthy
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=needs_subclassing if "-subclass-" in n else ()) for n in CASES]
+)
 def test_a_stand_in_changes_no_answer(name, result_of):
     ours, alone = result_of("installed", name), result_of("alone", name)
     torch.testing.assert_close(ours, alone, rtol=1e-4, atol=1e-5, equal_nan=True)

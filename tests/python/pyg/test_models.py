@@ -12,6 +12,7 @@ from torch.utils.checkpoint import checkpoint
 from torch_geometric import nn
 from torch_geometric.nn import global_max_pool
 from torch_geometric.utils import softmax as normalise
+from versions import needs_subclassing
 
 import edgewise as ew
 
@@ -142,6 +143,7 @@ def test_heterogeneous_models(form):
     assert_fused(fused)
 
 
+@needs_subclassing
 def test_a_subclass_is_fused_unless_it_changes_a_step():
     class Renamed(nn.GATConv):
         pass

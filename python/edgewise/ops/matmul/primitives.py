@@ -6,13 +6,14 @@ from itertools import accumulate, pairwise
 import torch
 from torch import Tensor
 
+from edgewise.dispatch.modes import is_transformed
 from edgewise.dispatch.primitive import Gradients, Primitive, Wanted
 from edgewise.dispatch.runtime import new_output
 from edgewise.dispatch.samples import PTR, sample_of
 
 
 def _sizes(ptr: Tensor, rows: int) -> list[int]:
-    bounds = ptr.tolist()
+    bounds = list(map(int, ptr)) if is_transformed() else ptr.tolist()  # That fails in torch 2.4.
     sizes = [end - begin for begin, end in pairwise(bounds)]
     if bounds[0] != 0 or bounds[-1] != rows or min(sizes, default=0) < 0:
         raise ValueError(f"segment_matmul: ptr must ascend from 0 to {rows}, but it is {ptr}")

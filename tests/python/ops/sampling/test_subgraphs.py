@@ -7,6 +7,7 @@ from graphs import RATES, two_types
 from hypothesis import given
 from hypothesis import strategies as st
 from torch_geometric import utils
+from versions import PYG
 
 import edgewise as ew
 
@@ -31,7 +32,7 @@ def test_subgraph_equals_pyg(count, relabel, as_mask):
     hops=st.integers(0, 4),
     relabel=st.booleans(),
     flow=st.sampled_from(["source_to_target", "target_to_source"]),
-    directed=st.booleans(),
+    directed=st.booleans() if PYG >= (2, 7) else st.just(False),  # It kept only the last hop.
 )
 def test_k_hop_subgraph_equals_pyg(seeds, hops, relabel, flow, directed):
     edges = torch.randint(40, (2, 70))
