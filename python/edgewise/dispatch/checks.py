@@ -27,12 +27,18 @@ def _dense(op: str, name: str, value: object) -> Tensor:
 
 
 def check_values(op: str, name: str, value: Tensor, *, floating: bool = False) -> None:
-    _dense(op, name, value)
-    if value.dtype not in (FLOAT_DTYPES if floating else VALUE_DTYPES):
+    if _dense(op, name, value).dtype not in (FLOAT_DTYPES if floating else VALUE_DTYPES):
         wanted = "a float of 16, 32 or 64 bits" + ("" if floating else ", or an integer")
         raise TypeError(f"{op}: {name} is {value.dtype}, but it must be {wanted}")
     if value.ndim == 0:
         raise ValueError(f"{op}: {name} is a scalar, but it needs at least one dimension")
+
+
+def _has_shape(given: Sequence[int], shape: Sequence[int | None]) -> bool:
+    for axis, size in enumerate(shape):  # noqa: SIM110 - a generator costs a microsecond
+        if size is not None and size != given[axis]:
+            return False
+    return True
 
 
 def check_operand(
@@ -40,14 +46,12 @@ def check_operand(
 ) -> None:
     """Checks for floats of that shape, where None is any size, on the device of `beside`."""
     check_values(op, name, value, floating=True)
-    check_device(op, name, value, "another argument", beside)
-    if value.ndim != len(shape) or any(
-        size is not None and size != given for size, given in zip(shape, value.shape, strict=True)
-    ):
+    if value is not beside:
+        check_device(op, name, value, "another argument", beside)
+    given = value.shape
+    if len(given) != len(shape) or not _has_shape(given, shape):
         wanted = ", ".join("*" if size is None else str(size) for size in shape)
-        raise ValueError(
-            f"{op}: {name} has the shape {list(value.shape)}, but it must be [{wanted}]"
-        )
+        raise ValueError(f"{op}: {name} has the shape {list(given)}, but it must be [{wanted}]")
 
 
 def as_index(op: str, name: str, value: Tensor, ndim: int | None = None) -> Tensor:
@@ -103,7 +107,7 @@ def as_integer(op: str, name: str, value: SupportsIndex) -> int:
 
 
 def as_size(op: str, name: str, value: SupportsIndex) -> int:
-    size = as_integer(op, name, value)
+    size = value if type(value) is int else as_integer(op, name, value)
     if size < 0:
         raise ValueError(f"{op}: {name} is {size}, but it must not be negative")
     if size > 1 << 62:
@@ -118,7 +122,7 @@ def as_number(op: str, name: str, value: object) -> float:
 
 
 def as_dim(op: str, value: int, ndim: int) -> int:
-    dim = as_integer(op, "dim", value)
+    dim = value if type(value) is int else as_integer(op, "dim", value)
     if not -ndim <= dim < ndim:
         raise ValueError(f"{op}: dim is {dim}, but src has {ndim} dimensions")
     return dim % ndim

@@ -22,43 +22,51 @@ class Fused(Primitive[Result]):
     backward: ClassVar[type["Backward"]]
 
     def kept(self, output: Tensor | tuple[Tensor, ...]) -> Sequence[Tensor]:
-        named = dict(zip(self.outputs, parts_of(output), strict=True))
-        return [named[name] for name in self.backward.outputs_read]
+        parts = parts_of(output)
+        return [parts[place] for place in self.backward.outputs_read]
 
-    def _save(self, ctx: Any, output: object) -> None:
-        parts = zip(parts_of(output), self.backward.grad_fields, strict=True)
-        ctx.mark_non_differentiable(*(part for part, field in parts if field is None))
-        ctx.set_materialize_grads(not self.backward.optional_grads)
-        super()._save(ctx, output)
+    def _save(self, ctx: Any, tensors: Sequence[Tensor | None], output: object) -> None:
+        backward = self.backward
+        if backward.constant_outputs:
+            ctx.mark_non_differentiable(
+                *map(parts_of(output).__getitem__, backward.constant_outputs)
+            )
+        ctx.set_materialize_grads(backward.materializes)
+        super()._save(ctx, tensors, output)
 
     def gradients(self, grad: object, wanted: Wanted, kept: Sequence[Tensor]) -> Gradients:
-        backward = self.backward
-        outputs = dict(zip(backward.outputs_read, kept, strict=True))
-        given: dict[str, object] = {f"for_{name}": name in wanted for name in backward.on_request}
-        for output, field, part in zip(
-            self.outputs, backward.grad_fields, parts_of(grad), strict=True
-        ):
-            if field is not None:
-                is_needed = part is None and field not in backward.optional_grads
-                given[field] = torch.zeros_like(outputs[output]) if is_needed else part
-        found = parts_of(backward(self, **outputs, **given).run())  # type: ignore[call-arg]
+        backward, grads = self.backward, parts_of(grad)
+        arguments: list[object] = [*kept]
+        for place in backward.grads.values():
+            if grads[place] is None and place in backward.zero_filled:
+                arguments.append(torch.zeros_like(kept[backward.outputs_read.index(place)]))
+            else:
+                arguments.append(grads[place])
+        for name in backward.flags:
+            arguments.append(name in wanted)
+        found = backward(self, *arguments).run()
         return {
-            name: part for name, part in zip(self.learned, found, strict=True) if name in wanted
+            name: part
+            for name, part in zip(self.learned, parts_of(found), strict=True)
+            if name in wanted
         }
 
 
 class Backward(Primitive[Tensor | tuple[Tensor, ...]]):
     """The gradient of each operand that a `Fused` op learns. A subclass gives only `fill`.
 
-    Its fields say by their names what the kernel reads: `forward`, the call; any outputs; `grad`
+    Its fields say what the kernel reads, in this order: `forward`, the call; any outputs; `grad`
     for the first output, or `grad_<output>`; and `for_<operand>`, if that gradient can be left
     out. Higher derivatives come from the portable form of the call.
     """
 
-    outputs_read: ClassVar[list[str]]
-    grad_fields: ClassVar[list[str | None]]  # for each output
-    optional_grads: ClassVar[set[str]]
-    on_request: ClassVar[list[str]]
+    # Outputs go by their places.
+    outputs_read: ClassVar[list[int]]
+    grads: ClassVar[dict[str, int]]
+    flags: ClassVar[dict[str, str]]
+    zero_filled: ClassVar[set[int]]
+    materializes: ClassVar[bool]
+    constant_outputs: ClassVar[list[int]]
     forward: Fused[Tensor | tuple[Tensor, ...]]
 
     def fill(self, gradients: Mapping[str, Tensor]) -> None:
@@ -69,38 +77,40 @@ class Backward(Primitive[Tensor | tuple[Tensor, ...]]):
         hints = get_type_hints(cls)
         op = hints["forward"]
         op.backward = cls
-        cls.outputs_read = [output for output in op.outputs if output in hints]
-        cls.grad_fields = [
-            f"grad_{each}" if f"grad_{each}" in hints else None for each in op.outputs
-        ]
-        cls.grad_fields[0] = cls.grad_fields[0] or "grad"
-        cls.optional_grads = {
-            each for each in cls.grad_fields if each and hints[each] is not Tensor
-        }
-        cls.on_request = [operand for operand in op.learned if f"for_{operand}" in hints]
+        places = {output: place for place, output in enumerate(op.outputs)}
+        grads = {"grad": 0} | {f"grad_{output}": place for output, place in places.items()}
+        cls.outputs_read = [place for field, place in places.items() if field in hints]
+        cls.grads = {field: place for field, place in grads.items() if field in hints}
+        cls.flags = {each: f"for_{each}" for each in op.learned if f"for_{each}" in hints}
+        cls.zero_filled = {place for field, place in cls.grads.items() if hints[field] is Tensor}
+        cls.materializes = len(cls.zero_filled) == len(cls.grads)
+        cls.constant_outputs = sorted(set(places.values()) - set(cls.grads.values()))
         super().__init_subclass__(name, op.owner)
+        read = [op.outputs[place] for place in cls.outputs_read]
+        order = ["forward", *read, *cls.grads, *cls.flags.values()]
+        if [field.name for field in fields(cls)] != order:
+            raise TypeError(f"{name}: its fields must be {', '.join(order)}")
 
     @classmethod
     def _result_schema(cls) -> str:
         count = len(get_type_hints(cls)["forward"].learned)
         return schema_type(Tensor if count == 1 else tuple[(Tensor,) * count])  # type: ignore[misc]
 
-    def _learned(self) -> dict[str, Tensor | None]:
-        return {name: getattr(self.forward, name) for name in self.forward.learned}
-
     def _new_gradients(self) -> dict[str, Tensor]:
-        return {
-            name: operand.new_empty(operand.shape)
-            for name, operand in self._learned().items()
-            if operand is not None and getattr(self, f"for_{name}", True)
-        }
+        gradients = {}
+        for name in self.forward.learned:
+            operand = getattr(self.forward, name)
+            if operand is not None and (name not in self.flags or getattr(self, self.flags[name])):
+                gradients[name] = operand.new_empty(operand.shape)
+        return gradients
 
     def _in_order(self, gradients: Mapping[str, Tensor]) -> Tensor | tuple[Tensor, ...]:
-        like = next(iter(gradients.values()))
-        parts = [
-            gradients[n] if n in gradients else like.new_empty(0) for n in self.forward.learned
-        ]
-        return parts[0] if len(parts) == 1 else tuple(parts)
+        first, *others = names = self.forward.learned
+        if not others:
+            return gradients[first]
+        return tuple(
+            [gradients[n] if n in gradients else gradients[first].new_empty(0) for n in names]
+        )
 
     def allocate(self) -> Tensor | tuple[Tensor, ...]:
         return self._in_order(self._new_gradients())
@@ -111,12 +121,13 @@ class Backward(Primitive[Tensor | tuple[Tensor, ...]]):
         return self._in_order(gradients)
 
     def portable(self) -> Tensor | tuple[Tensor, ...]:
-        learned = self._learned()
+        learned = {name: getattr(self.forward, name) for name in self.forward.learned}
 
         def forward(*operands: Tensor | None) -> Tensor | tuple[Tensor, ...]:
             return replace(self.forward, **dict(zip(learned, operands, strict=True))).portable()
 
-        grads = [None if field is None else getattr(self, field) for field in self.grad_fields]
+        given = {place: getattr(self, field) for field, place in self.grads.items()}
+        grads = [given.get(place) for place in range(len(self.forward.outputs))]
         found = pull_back(forward, list(learned.values()), grads)
         return self._in_order(dict(zip(learned, found, strict=True)))
 

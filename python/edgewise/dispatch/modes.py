@@ -51,7 +51,13 @@ if torch.__version__ < "2.7":
 
 
 def is_intercepted() -> bool:
-    return bool(is_transformed() or _len_torch_dispatch_stack() or _is_tracing())
+    """For eager code. It spells `is_transformed` out, since every call of an op asks."""
+    return (
+        _are_functorch_transforms_active()
+        or forward_ad._current_level >= 0
+        or _len_torch_dispatch_stack() > 0
+        or _is_tracing()
+    )
 
 
 def is_eager_cpu(tensor: Tensor) -> bool:

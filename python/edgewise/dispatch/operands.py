@@ -2,14 +2,12 @@
 
 import types
 import typing
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import fields, is_dataclass
 from operator import attrgetter
-from typing import Annotated, NamedTuple, TypeVar
+from typing import Annotated, Any
 
 from torch import Tensor
-
-Record = TypeVar("Record")
 
 # A field's note is its entry in the schema, with {} for its name. An empty note leaves it out.
 Count = Annotated[int, "SymInt {}"]
@@ -48,18 +46,10 @@ def _record_type(hint: object) -> type | None:
     )
 
 
-class _Bundle(NamedTuple):
-    """A record that is built from a run of the arguments."""
-
-    start: int
-    stop: int
-    kind: Callable[..., object]
-
-
-def _getter(paths: Sequence[str]) -> Callable[[object], tuple[typing.Any, ...]]:
+def _getter(paths: Sequence[str]) -> Callable[[object], tuple[Any, ...]]:
     if len(paths) > 1:
         return attrgetter(*paths)
-    return lambda record: tuple(attrgetter(path)(record) for path in paths)
+    return eval(f"lambda call: ({''.join(f'call.{path},' for path in paths)})")
 
 
 class Operands:
@@ -71,44 +61,44 @@ class Operands:
     def __init__(self, kind: type) -> None:
         self.paths: list[str] = []  # such as "x" and "edges.reverse"
         self.schema: list[str] = []
-        self._bundles: list[_Bundle] = []
-        self._add_fields(kind, "", "")
-        self._bundles.reverse()  # The last and innermost first, so that places stay valid.
-        self.tensor_places = [
-            (place, path)
-            for place, (path, entry) in enumerate(zip(self.paths, self.schema, strict=True))
-            if entry.startswith(("Tensor ", "Tensor? "))
-        ]
-        self.tensor_paths = [path for _, path in self.tensor_places]
-        self.flat = _getter(self.paths)
-        self.tensors: Callable[[object], tuple[Tensor | None, ...]] = _getter(self.tensor_paths)
+        self.tensor_places: dict[str, int] = {}
+        self._kinds: dict[str, type] = {}
+        # Like a dataclass's methods, these are compiled, since small calls would feel a loop.
+        call = self._add_fields(kind, "", "")
+        others = [path for path in self.paths if path not in self.tensor_places]
+        self.flat, self.others = _getter(self.paths), _getter(others)
+        self.tensors: Callable[[object], tuple[Tensor | None, ...]] = _getter([*self.tensor_places])
+        names = [f"argument_{i}" for i in range(len(self.paths))]
+        defaults = ["".join(entry.partition("=")[1:]) for entry in self.schema]
+        self.restored: Callable[..., Any] = eval(
+            f"lambda {', '.join(map(str.__add__, names, defaults))}: {call.format(*names)}",
+            self._kinds.copy(),
+        )
+        places = {path: f"tensors[{i}]" for path, i in self.tensor_places.items()}
+        places |= {path: f"others[{i}]" for i, path in enumerate(others)}
+        joined = call.format(*map(places.get, self.paths))
+        self.joined: Callable[[Sequence[Tensor], Sequence[object]], Any] = eval(
+            f"lambda tensors, others: {joined}", self._kinds.copy()
+        )
 
-    def _add_fields(self, kind: type, path: str, prefix: str) -> int:
-        """Returns how many it has added."""
-        count, kinds = 0, set()
+    def _add_fields(self, kind: type, path: str, prefix: str) -> str:
+        """Returns the source that builds it, with {} for each argument."""
+        parts, records = [], set()
         for name, hint in _hints(kind).items():
             if record := _record_type(hint):
-                start, at = len(self.paths), len(self._bundles)
-                size = self._add_fields(
-                    record, f"{path}{name}.", f"{name}_" if hint in kinds else ""
-                )
-                self._bundles.insert(at, _Bundle(start, start + size, record))
-                kinds.add(hint)
-            else:
-                is_noted = typing.get_origin(hint) is Annotated
-                entry = typing.get_args(hint)[1] if is_noted else schema_type(hint) + " {}"
-                if not entry:
-                    continue
+                inner = f"{name}_" if record in records else ""
+                parts.append(self._add_fields(record, f"{path}{name}.", inner))
+                records.add(record)
+                continue
+            is_noted = typing.get_origin(hint) is Annotated
+            if entry := typing.get_args(hint)[1] if is_noted else schema_type(hint) + " {}":
+                parts.append("{}")
                 self.paths.append(path + name)
                 self.schema.append(entry.format(prefix + name))
-            count += 1
-        return count
-
-    def restored(self, kind: type[Record], arguments: Iterable[object]) -> Record:
-        values = list(arguments)
-        for start, stop, bundle in self._bundles:
-            values[start:stop] = (bundle(*values[start:stop]),)
-        return kind(*values)
+                if entry.startswith(("Tensor ", "Tensor? ")):
+                    self.tensor_places[path + name] = len(self.tensor_places)
+        self._kinds[kind.__name__] = kind
+        return f"{kind.__name__}({', '.join(parts)})"
 
 
 def traced_values(record: object, paths: tuple[tuple[str, ...], ...]) -> list[object]:

@@ -1,6 +1,6 @@
 """Ops with a derivative and several forms, and the choice of one for each call."""
 
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, TypeVar, cast
 
 import torch
@@ -43,7 +43,7 @@ class Primitive(Op[Result]):
     def cuda(self) -> Result:
         raise NotImplementedError
 
-    def unread(self) -> Container[str]:
+    def unread(self) -> Sequence[str]:
         """The operands that `gradients` does not read. It finds None there."""
         return ()
 
@@ -115,29 +115,19 @@ class Primitive(Op[Result]):
 
     def _on_cpu(self) -> Self:
         values = traced_values(self, self.paths)
-        return self.operands.restored(
-            type(self), [x.cpu() if isinstance(x, Tensor) else x for x in values]
-        )
+        return self.operands.restored(*[x.cpu() if isinstance(x, Tensor) else x for x in values])
 
-    def _save(self, ctx: Any, output: object) -> None:
+    def _save(self, ctx: Any, tensors: Sequence[Tensor | None], output: object) -> None:
         """No tensor stays in `ctx` itself, where it would outlive the backward pass."""
-        operands, unread = self.operands, self.unread()
-        values, saved, wanted = list(operands.flat(self)), [], {}
-        for place, name in operands.tensor_places:
-            tensor, values[place] = values[place], None
+        operands, saved, wanted = self.operands, [*tensors, *self.kept(output)], {}
+        for name, place in operands.tensor_places.items():
+            tensor = tensors[place]
             if tensor is not None and tensor.requires_grad:
                 wanted[name] = tensor.shape
-            saved.append(None if name in unread else tensor)
-        ctx.values, ctx.wanted = values, wanted
-        ctx.save_for_backward(*saved, *self.kept(output))
-
-    @classmethod
-    def _gradients(cls, ctx: Any, grads: tuple[Tensor, ...]) -> Gradients:
-        values, saved, places = ctx.values.copy(), ctx.saved_tensors, cls.operands.tensor_places
-        for (place, _), tensor in zip(places, saved, strict=False):
-            values[place] = tensor
-        call, grad = cls.operands.restored(cls, values), grads[0] if len(grads) == 1 else grads
-        return call.gradients(grad, ctx.wanted, saved[len(places) :])
+        for name in self.unread():
+            saved[operands.tensor_places[name]] = None
+        ctx.call = operands.others(self), wanted
+        ctx.save_for_backward(*saved)
 
     def __init_subclass__(cls, name: str | None = None, serves: str | None = None) -> None:
         cls.has_derivative = cls.gradients is not Primitive.gradients
@@ -148,18 +138,31 @@ class Primitive(Op[Result]):
         cls._apply = cls._function().apply
 
     @classmethod
+    def _backward(cls, inputs: Sequence[str]) -> Callable[..., tuple[Tensor | None, ...]]:
+        """For a function that takes these operands. Any other name gets no gradient."""
+        joined, count = cls.operands.joined, len(cls.operands.tensor_places)
+
+        def backward(ctx: Any, grad: Tensor, *more: Tensor) -> tuple[Tensor | None, ...]:
+            saved, (others, wanted) = ctx.saved_tensors, ctx.call
+            found = joined(saved, others).gradients(
+                (grad, *more) if more else grad, wanted, saved[count:]
+            )
+            return tuple(map(found.get, inputs))
+
+        return backward
+
+    @classmethod
     def _function(cls) -> type[torch.autograd.Function]:
         """Eager calls use a plain Function, which costs a fraction of a registered op."""
-        names = cls.operands.tensor_paths
 
-        def forward(ctx: Any, call: Self, form: Callable[[], object], *_: Tensor | None) -> object:
+        def forward(
+            ctx: Any, call: Self, form: Callable[[], object], *tensors: Tensor | None
+        ) -> object:
             output = form()
-            call._save(ctx, output)
+            call._save(ctx, tensors, output)
             return output
 
-        def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
-            return None, None, *map(cls._gradients(ctx, grads).get, names)
-
+        backward = cls._backward(["", "", *cls.operands.tensor_places])
         methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
         return cast(
             type[torch.autograd.Function], type(cls.__name__, (torch.autograd.Function,), methods)
@@ -167,18 +170,15 @@ class Primitive(Op[Result]):
 
     @classmethod
     def _register(cls, schema: str) -> None:
-        def called(*arguments: object) -> Primitive[object]:
-            return cls.operands.restored(cls, arguments)
+        called = cls.operands.restored
 
         def on_cuda(*arguments: object) -> object:
             call = called(*arguments)
             return call.cuda() if call.fits_cuda() else call.portable()
 
         def save(ctx: Any, inputs: Sequence[object], output: object) -> None:
-            called(*inputs)._save(ctx, output)
-
-        def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
-            return tuple(map(cls._gradients(ctx, grads).get, cls.operands.paths))
+            call = called(*inputs)
+            call._save(ctx, cls.operands.tensors(call), output)
 
         definition = torch.library.custom_op(
             f"edgewise::{cls.name}",
@@ -189,6 +189,6 @@ class Primitive(Op[Result]):
         )
         definition.register_fake(lambda *arguments: called(*arguments).allocate())
         if cls.has_derivative:
-            definition.register_autograd(backward, setup_context=save)
+            definition.register_autograd(cls._backward(cls.operands.paths), setup_context=save)
         if cls.cuda is not Primitive.cuda:
             definition.register_kernel("cuda", on_cuda)

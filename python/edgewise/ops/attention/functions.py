@@ -19,11 +19,12 @@ _HEADS = (None, None, None)
 
 def attend(call: Attention) -> tuple[Tensor, Tensor]:
     """The output and the weights. It first gives the call one dtype, and dropout's seed."""
-    operands = {name: getattr(call, name) for name in Attention.learned}
-    dtype = promoted(call.query.dtype, operands.values())
-    for name, operand in operands.items():
-        if operand is not None:
-            setattr(call, name, cast(operand, accumulator_dtype(dtype)))
+    operands = call.query, call.key, call.value, call.edge, call.projection, call.vector
+    dtype = promoted(call.query.dtype, operands)
+    exact = accumulator_dtype(dtype)
+    for name, operand in zip(call.learned, operands, strict=True):
+        if operand is not None and operand.dtype != exact:
+            setattr(call, name, operand.to(exact))
     if call.dropout > 0:
         call.seed = torch.randint(1 << 62, (), device=call.edges.edge_index.device)
     out, _, weights = call.run()

@@ -1,5 +1,6 @@
 """How a tensor's rows fall into groups: by a 1-D index, a broadcast index, or a ptr."""
 
+from collections.abc import Sequence
 from math import prod
 
 import torch
@@ -112,7 +113,7 @@ class ElementGrouping(Grouping):
         return rows
 
 
-def _group_rows(op: str, shape: list[int], index: Tensor, dim: int, size: int) -> Grouping:
+def _group_rows(op: str, shape: Sequence[int], index: Tensor, dim: int, size: int) -> Grouping:
     """Groups rows of the given shape by an index that broadcasts to it from the first dimension."""
     length = shape[dim]
     if index.ndim == 1:
@@ -126,7 +127,7 @@ def _group_rows(op: str, shape: list[int], index: Tensor, dim: int, size: int) -
     ):
         raise ValueError(
             f"{op}: index has the shape {list(index.shape)}, but it must be 1-D, or reach dim "
-            f"{dim} and broadcast to the first dimensions of {shape}"
+            f"{dim} and broadcast to the first dimensions of {list(shape)}"
         )
     index = index.expand(shape[: index.ndim])
     varying = [
@@ -152,7 +153,7 @@ def rows_by_index(
     check_device(op, "index", index, "src", src)
     dim = as_dim(op, dim, src.ndim)
     size = count_from(index) if size is None else as_size(op, size_name, size)
-    return _group_rows(op, list(src.shape), index, dim, size)
+    return _group_rows(op, src.shape, index, dim, size)
 
 
 def groups_by_index(op: str, src: Tensor, index: Tensor, dim: int) -> Grouping:

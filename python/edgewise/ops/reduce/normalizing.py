@@ -1,6 +1,6 @@
 """The op under softmax, in float32 or float64."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 
 from torch import Tensor
 
@@ -35,7 +35,7 @@ class Softmax(Primitive[Tensor], name="softmax"):
     def cuda(self) -> Tensor:
         return cuda.for_each_row("softmax", self.groups, self.size, self.src, self.src)
 
-    def unread(self) -> Container[str]:
+    def unread(self) -> Sequence[str]:
         return ("src",)
 
     def kept(self, output: Tensor) -> Sequence[Tensor]:

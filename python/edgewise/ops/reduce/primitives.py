@@ -1,6 +1,6 @@
 """Reducing rows by group and gathering them, each of which is the other's derivative."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -55,7 +55,7 @@ class Reduce(Primitive[Tensor], name="reduce"):
     def cuda(self) -> Tensor:
         return cuda.reduce(self.src, self.groups, self.size, self.how)
 
-    def unread(self) -> Container[str]:
+    def unread(self) -> Sequence[str]:
         return ("src",) if self.how in LINEAR else ()
 
     def kept(self, output: Tensor) -> Sequence[Tensor]:
@@ -147,7 +147,7 @@ class ReduceArg(Primitive[tuple[Tensor, Tensor]], name="reduce_arg"):
     def cuda(self) -> tuple[Tensor, Tensor]:
         return cuda.reduce_arg(self.src, self.groups, self.size, self.how)
 
-    def unread(self) -> Container[str]:
+    def unread(self) -> Sequence[str]:
         return "src", "groups.tensor"
 
     def kept(self, output: tuple[Tensor, Tensor]) -> Sequence[Tensor]:
@@ -188,7 +188,7 @@ class Gather(Primitive[Tensor], name="gather"):
     def cuda(self) -> Tensor:
         return cuda.gather(self.src, self.groups, self.length)
 
-    def unread(self) -> Container[str]:
+    def unread(self) -> Sequence[str]:
         return ("src",)
 
     def gradients(self, grad: Tensor, wanted: Wanted, kept: Sequence[Tensor]) -> Gradients:

@@ -16,7 +16,7 @@ def along(vector: Tensor, dim: int, ndim: int) -> Tensor:
 
 
 def with_size(tensor: Tensor, dim: int, size: int) -> list[int]:
-    shape = list(tensor.shape)
+    shape = [*tensor.shape]
     shape[dim] = size
     return shape
 

@@ -4,7 +4,7 @@ Scales are constants, one for each node, in the accumulator's dtype.
 """
 
 import operator
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from math import inf
 
 import torch
@@ -82,7 +82,7 @@ class Product(Primitive[Tensor]):
                 out = out + term
         return cast(out, x.dtype)
 
-    def unread(self) -> Container[str]:
+    def unread(self) -> Sequence[str]:
         reads_x = self.reduce in EXTREMES or (self.weight is not None and self.weight.requires_grad)
         return ("addend", "bias") if reads_x else ("x", "addend", "bias")
 
@@ -225,7 +225,7 @@ class Sddmm(Primitive[Tensor], name="sddmm"):
         call("sddmm", a.device, shape, PAIRINGS[self.op], *operands, out)
         return out
 
-    def unread(self) -> Container[str]:
+    def unread(self) -> Sequence[str]:
         return ("a", "b") if self.op in ("add", "sub") else ()
 
     def gradients(self, grad: Tensor, wanted: Wanted, kept: Sequence[Tensor]) -> Gradients:

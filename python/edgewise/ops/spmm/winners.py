@@ -1,6 +1,6 @@
 """The min or max of each row's messages, and the entry that wins."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -42,7 +42,7 @@ class SpmmArg(Primitive[tuple[Tensor, Tensor]], name="spmm_arg", serves="reduce_
         sent = sent if self.weight is None else sent * along(self.weight, 0, sent.ndim)
         return ReduceArg(sent, Groups(ptr, by_ptr=True), ptr.shape[0] - 1, self.reduce).run()
 
-    def unread(self) -> Container[str]:
+    def unread(self) -> Sequence[str]:
         return () if self.weight is not None and self.weight.requires_grad else ("x",)
 
     def kept(self, output: tuple[Tensor, Tensor]) -> Sequence[Tensor]:
