@@ -16,7 +16,7 @@ import workloads
 from processes import Team, environments_of
 from saved import Results, digest_of_install
 from sizes import SIZES
-from suites import SUITES
+from suites import BASELINE, OURS, SUITES
 
 ROOT = Path("build/benchmarks")
 # With --against, a case that seems this much slower gets further passes, to tell noise from change.
@@ -82,6 +82,8 @@ class Run:
         )
         saved = self.results.add_pass(suite, allocator, self.team.setting, case, measured)
         print(f"{suite} {allocator} {report.one_line(saved)}", flush=True)
+        if options.against and not {BASELINE, OURS} <= set(saved["results"]):
+            sys.exit("One of the two installs cannot run this case; its error is above.")
 
     def complete(self):
         options = self.options

@@ -32,7 +32,7 @@ def _tolokers(path, scratch):
 
 
 def _through_pyg(family, path, scratch):
-    from edgewise.compat import import_pyg
+    from stock_pyg import import_pyg
 
     import_pyg()
     from torch_geometric import datasets

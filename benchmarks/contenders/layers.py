@@ -2,8 +2,7 @@
 
 import torch
 from case import random_values
-
-from edgewise.compat import import_pyg
+from stock_pyg import import_pyg
 
 import_pyg()
 

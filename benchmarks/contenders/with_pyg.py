@@ -1,10 +1,10 @@
 """PyG on its own, in Edgewise's environment."""
 
 import torch
+from stock_pyg import import_pyg
 from training import HEADS, Network, attention_vectors, training_run
 
 from contenders.layers import one_pass
-from edgewise.compat import import_pyg
 
 import_pyg()
 
