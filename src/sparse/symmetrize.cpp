@@ -1,5 +1,7 @@
 // Both directions of every entry are listed, each with what it carries, and sorted once. The sort
 // is stable, so the order of that list decides the order within a run.
+#include <algorithm>
+#include <numeric>
 #include <vector>
 
 #include "graph/index_array.h"
@@ -7,6 +9,18 @@
 #include "sparse/pattern.h"
 
 namespace edgewise {
+namespace {
+
+template <typename Index>
+void copy_twice(Indices from, Index* first, Index* second) {
+  from.visit([&](const auto* values) {
+    std::transform(values, values + from.size(), first,
+                   [](auto value) { return static_cast<Index>(value); });
+  });
+  std::copy_n(first, from.size(), second);
+}
+
+}  // namespace
 
 void symmetrize(const Entries& entries, Mirroring mirroring, std::span<const bool> mask,
                 std::optional<Indices> payload, const NewPattern& out, const Result& moved,
@@ -23,6 +37,7 @@ void symmetrize(const Entries& entries, Mirroring mirroring, std::span<const boo
   check_bounds(kOp, "the column index", entries.columns, entries.num_columns, executor);
 
   const bool is_graph = mirroring == Mirroring::graph;
+  const bool takes_all = mask.empty() && !is_graph;
   const auto for_each_taken = [&](std::int64_t block, const auto& body) {
     const std::int64_t end = std::min(count, (block + 1) * kGrain);
     for (std::int64_t i = block * kGrain; i < end; ++i) {
@@ -33,6 +48,7 @@ void symmetrize(const Entries& entries, Mirroring mirroring, std::span<const boo
   const std::int64_t blocks = ceil_div(count, kGrain);
   std::vector<std::int64_t> taken_before;
   count_rows(taken_before, blocks, 1, executor, [&](std::int64_t block) {
+    if (takes_all) return std::min(kGrain, count - block * kGrain);
     std::int64_t found = 0;
     for_each_taken(block, [&](std::int64_t) { ++found; });
     return found;
@@ -49,6 +65,18 @@ void symmetrize(const Entries& entries, Mirroring mirroring, std::span<const boo
     const std::int64_t to_image = is_graph ? 1 : taken;
     parallel_each(executor, blocks, [&](std::int64_t block) {
       std::int64_t place = taken_before[block] * step;
+      if (takes_all) {
+        const std::int64_t end = taken_before[block + 1];
+        copy_twice(entries.rows.slice(place, end), &rows[place], &columns[place + taken]);
+        copy_twice(entries.columns.slice(place, end), &columns[place], &rows[place + taken]);
+        if (payload) {
+          copy_twice(payload->slice(place, end), &carried[place], &carried[place + taken]);
+        } else {
+          std::iota(&carried[place], carried.data() + end, static_cast<Index>(place));
+          std::copy(&carried[place], carried.data() + end, &carried[place + taken]);
+        }
+        return;
+      }
       for_each_taken(block, [&](std::int64_t i) {
         rows[place] = columns[place + to_image] = static_cast<Index>(entries.rows[i]);
         columns[place] = rows[place + to_image] = static_cast<Index>(entries.columns[i]);
