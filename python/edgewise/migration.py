@@ -1,6 +1,7 @@
 """Opening pickles of the first release, which name a function or class by its module of that time.
 
-A model that holds `ew.scatter` or `torch_cluster.knn` as an attribute is such a pickle.
+A model that holds `ew.scatter` or `torch_cluster.knn` as an attribute is such a pickle. The
+entry point of the compile backend named its module too.
 """
 
 import sys
@@ -17,8 +18,10 @@ from edgewise import imports
 if TYPE_CHECKING:  # It is slow to import.
     from importlib.abc import Loader
 
-# For each module of that release: where its public names are now.
+# For each module of that release: where its names are now.
 _MOVED: dict[str, dict[str, str]] = {
+    "compiler": {"fusion.backend": "backend"},
+    "compiler.rewrite": {"fusion.rewrite": "fuse_message_passing"},
     "devices": {},
     "devices.comparing": {"doctor.comparing": "Departure compare"},
     "devices.routes": {"dispatch.routes": "set_route"},

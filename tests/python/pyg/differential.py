@@ -124,6 +124,9 @@ def check(seed):
     is_wrong = trial.order == 2 or layer.flow == "target_to_source"
     if type(layer) is nn.GraphConv and trial.call.form == "by col" and is_wrong:
         trial.call.form = "EdgeIndex"
+    # torch.sparse gives an infinite minimum no gradient; test_sparse_operators.py has it.
+    if trial.call.form == "SparseTensor" and layer.aggr == "min" and did.endswith("= inf"):
+        trial.compares_gradients = False
     precision = torch.float64 if trial.needs_float64 else dice.pick(PRECISIONS)
     names = [*trial.call.floats, *dict(trial.layer.named_parameters())]
     frozen = {name for name in names if dice.chance(0.3)} if dice.chance() else set()

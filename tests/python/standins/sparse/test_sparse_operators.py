@@ -64,3 +64,10 @@ def test_relabelling():
 def test_non_diag_mask():
     mask = torch.ops.torch_sparse.non_diag_mask(torch.tensor([0, 2]), torch.tensor([1, 0]), 3, 3, 0)
     assert mask.tolist() == [0, 1, 0, 1, 0]
+
+
+def test_an_infinite_minimum_has_a_gradient():
+    x = torch.tensor([[torch.inf, 1.0]], requires_grad=True)
+    out = SparseTensor.eye(1).matmul(x, "min")
+    assert out.tolist() == x.tolist()
+    assert torch.autograd.grad(out, x, torch.ones(1, 2))[0].tolist() == [[1, 1]]
