@@ -4,14 +4,13 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from packages import random_pair
+from packages import SparseTensor, random_pair
 
 from edgewise.graph import plans
 
 
 @pytest.mark.parametrize("width", [3, 3000])
 def test_spmm_max_names_its_winners(width):
-    """The wider one is done in blocks."""
     a, _ = random_pair(60, 50)
     a, x = (
         a.sparse_resize((61, 50)).requires_grad_(),
