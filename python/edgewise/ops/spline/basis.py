@@ -49,12 +49,12 @@ class Basis(Fused[tuple[Tensor, Tensor]], name="spline_basis"):
         pieces = torch.stack(_pieces((scaled - whole).to(pseudo.dtype), degree), -1)
         steps = torch.arange(degree + 1, device=pseudo.device)
         points = (whole.long().unsqueeze(-1) + steps) % sizes.unsqueeze(-1)
-        points = points * (sizes.cumprod(0) // sizes).unsqueeze(-1)
         values = pseudo.new_ones(pseudo.shape[0], 1)
-        index = torch.zeros_like(values, dtype=torch.int64)
+        index, stride = torch.zeros_like(values, dtype=torch.int64), sizes.new_ones(())
         for dim in range(pseudo.shape[1]):
             values = (pieces[:, dim, :, None] * values.unsqueeze(1)).flatten(1)
-            index = (points[:, dim, :, None] + index.unsqueeze(1)).flatten(1)
+            index = (points[:, dim, :, None] * stride + index.unsqueeze(1)).flatten(1)
+            stride = stride * sizes[dim]  # XLA would run a cumprod on the CPU.
         return values, index
 
 
