@@ -76,13 +76,13 @@ class HostOp(Op[Result]):
 
     @classmethod
     def _on_copies(cls, *values: object) -> Result:
-        call = cls.operands.restored(*mapped(Tensor.cpu, values))
+        call = cls.restored(*mapped(Tensor.cpu, values))
         return moved(call._checked(), _device_of(values))
 
     @classmethod
     def _register(cls, schema: str) -> None:
         def fake(*values: object) -> object:
-            return moved(cls.operands.restored(*values).allocate(), _device_of(values))
+            return moved(cls.restored(*values).allocate(), _device_of(values))
 
         # Not `custom_op`, whose autograd wrapper fails under `torch.func` in torch 2.4.
         name = f"edgewise::{cls.name}"

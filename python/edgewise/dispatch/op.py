@@ -1,8 +1,8 @@
 """The registry of ops. An op is a class, whose fields are its operands; an instance is one call."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Generic, TypeVar, get_type_hints
+from typing import Any, ClassVar, Generic, TypeVar, get_type_hints
 
 import torch
 from typing_extensions import dataclass_transform
@@ -23,7 +23,9 @@ class Op(Generic[Result]):
 
     name: ClassVar[str]
     operands: ClassVar[Operands]
+    # Two parts of `operands`, where the compiler of torch 2.4 can reach them.
     paths: ClassVar[tuple[tuple[str, ...], ...]]
+    restored: ClassVar[Callable[..., Any]]
     # The routes that it can take off the CPU, best first.
     routes: ClassVar[tuple[str, ...]] = ("host",)
     # The op whose route it follows, such as the one that it is the gradient of.
@@ -35,6 +37,7 @@ class Op(Generic[Result]):
         dataclass(eq=False, repr=False, match_args=False)(cls)
         cls.operands = Operands(cls)
         cls.paths = tuple(tuple(path.split(".")) for path in cls.operands.paths)
+        cls.restored = staticmethod(cls.operands.restored)
         if name is not None:
             cls.name, cls.owner = name, serves or name
             cls._register(f"({', '.join(cls.operands.schema)}) -> {cls._result_schema()}")

@@ -96,7 +96,8 @@ class Primitive(Op[Result]):
         device = found[0].device
         route = routes.route_for(self.owner, str(device)) if modes.has_data(found[0]) else ""
         if route == "host":
-            return modes.moved(self._on_cpu().run(), device)
+            copies = modes.mapped(Tensor.cpu, traced_values(self, self.paths))
+            return modes.moved(self.restored(*copies).run(), device)
         if route == "native" and self._takes_cuda():
             if is_compiling() or modes.is_intercepted():
                 return self._call_registered(traced_values(self, self.paths))
@@ -112,10 +113,6 @@ class Primitive(Op[Result]):
             and (self.has_derivative or not self._needs_grad())
             and not (modes.is_transformed() or torch.jit.is_tracing())
         )
-
-    def _on_cpu(self) -> Self:
-        values = traced_values(self, self.paths)
-        return self.operands.restored(*[x.cpu() if isinstance(x, Tensor) else x for x in values])
 
     def _save(self, ctx: Any, tensors: Sequence[Tensor | None], output: object) -> None:
         """No tensor stays in `ctx` itself, where it would outlive the backward pass."""
@@ -170,7 +167,7 @@ class Primitive(Op[Result]):
 
     @classmethod
     def _register(cls, schema: str) -> None:
-        called = cls.operands.restored
+        called = cls.restored
 
         def on_cuda(*arguments: object) -> object:
             call = called(*arguments)

@@ -86,6 +86,24 @@ def test_an_exported_cuda_program_calls_the_kernels(monkeypatch):
     assert "edgewise.spmm" in str(torch.export.export(Model(), inputs).graph)
 
 
+@pytest.mark.lengthy
+def test_the_host_route_is_traced_whole(monkeypatch):
+    class Model(torch.nn.Module):
+        def forward(self, x, edges):
+            return ew.spmm(edges, x, None, "max")
+
+    monkeypatch.setattr(routes, "choices", {("cuda", "spmm"): Choice("host")})
+    with FakeTensorMode():
+        x, edges = (
+            torch.empty(5, 3, device="cuda"),
+            torch.empty(2, 9, dtype=torch.int64, device="cuda"),
+        )
+    graph = torch.export.export(Model(), (x, edges), strict=True).graph
+    (call,) = (node for node in graph.nodes if "edgewise.spmm" in str(node.target))
+    assert call.meta["val"].is_cpu
+    assert [*graph.nodes][-1].args[0][0].meta["val"].is_cuda
+
+
 @pytest.mark.parametrize("name", op_cases.CASES_SIZED_BY_SHAPES)
 def test_shapes_need_no_data(name):
     function, inputs = op_cases.make(name, torch.float32)
