@@ -39,8 +39,8 @@ void symmetrize(const Entries& entries, Mirroring mirroring, std::span<const boo
   const bool is_graph = mirroring == Mirroring::graph;
   const bool takes_all = mask.empty() && !is_graph;
   const auto for_each_taken = [&](std::int64_t block, const auto& body) {
-    const std::int64_t end = std::min(count, (block + 1) * kGrain);
-    for (std::int64_t i = block * kGrain; i < end; ++i) {
+    const auto [begin, end] = nth_piece(block, kGrain, count);
+    for (std::int64_t i = begin; i < end; ++i) {
       if ((mask.empty() || mask[i]) && (!is_graph || entries.rows[i] != entries.columns[i]))
         body(i);
     }
@@ -48,7 +48,7 @@ void symmetrize(const Entries& entries, Mirroring mirroring, std::span<const boo
   const std::int64_t blocks = ceil_div(count, kGrain);
   std::vector<std::int64_t> taken_before;
   count_rows(taken_before, blocks, 1, executor, [&](std::int64_t block) {
-    if (takes_all) return std::min(kGrain, count - block * kGrain);
+    if (takes_all) return nth_piece(block, kGrain, count).size();
     std::int64_t found = 0;
     for_each_taken(block, [&](std::int64_t) { ++found; });
     return found;

@@ -126,8 +126,8 @@ class Backward(Primitive[Tensor | tuple[Tensor, ...]]):
         def forward(*operands: Tensor | None) -> Tensor | tuple[Tensor, ...]:
             return replace(self.forward, **dict(zip(learned, operands, strict=True))).portable()
 
-        given = {place: getattr(self, field) for field, place in self.grads.items()}
-        grads = [given.get(place) for place in range(len(self.forward.outputs))]
+        by_place = {place: getattr(self, field) for field, place in self.grads.items()}
+        grads = [by_place.get(place) for place in range(len(self.forward.outputs))]
         found = pull_back(forward, list(learned.values()), grads)
         return self._in_order(dict(zip(learned, found, strict=True)))
 

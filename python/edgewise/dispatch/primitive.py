@@ -19,6 +19,14 @@ Wanted = Mapping[str, torch.Size]
 Gradients = Mapping[str, Tensor | None]
 
 
+def _tensors_among(values: Sequence[object]) -> list[Tensor]:
+    return [value for value in values if isinstance(value, Tensor)]
+
+
+def _needs_grad(tensors: Sequence[Tensor]) -> bool:
+    return torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
+
+
 class Primitive(Op[Result]):
     """A subclass gives `allocate`, `native` and `portable`, and any others that it can better.
 
@@ -62,7 +70,7 @@ class Primitive(Op[Result]):
         for tensor in tensors:
             if tensor is not None:
                 if not modes.has_plain_memory(tensor):
-                    return self._run_elsewhere(is_eager=True)
+                    return self._run_elsewhere(self.operands.flat(self), is_eager=True)
                 needs_grad = needs_grad or tensor.requires_grad
         if not (needs_grad and torch.is_grad_enabled()):
             return self.native()
@@ -75,42 +83,36 @@ class Primitive(Op[Result]):
         """The results of a form that records no gradients, with those of `gradients`."""
         return self._apply(self, form, *self.operands.tensors(self))
 
-    def _given_tensors(self) -> list[Tensor]:
-        return [value for value in traced_values(self, self.paths) if isinstance(value, Tensor)]
-
-    def _needs_grad(self) -> bool:
-        return torch.is_grad_enabled() and any(x.requires_grad for x in self._given_tensors())
-
     def _run_intercepted(self) -> Result:
+        values = traced_values(self, self.paths)
+        tensors = _tensors_among(values)
         is_rewritten = modes.is_transformed() or torch.jit.is_tracing()
-        if not all(tensor.device.type == "cpu" for tensor in self._given_tensors()):
-            return self._run_elsewhere(is_eager=not (is_compiling() or is_rewritten))
-        if is_rewritten or (self._needs_grad() and not self.has_derivative):
+        if not all(tensor.device.type == "cpu" for tensor in tensors):
+            return self._run_elsewhere(values, is_eager=not (is_compiling() or is_rewritten))
+        if is_rewritten or (_needs_grad(tensors) and not self.has_derivative):
             return self.portable()
-        return self._call_registered(traced_values(self, self.paths))
+        return self._call_registered(values)
 
-    def _run_elsewhere(self, is_eager: bool) -> Result:
-        found = [tensor for tensor in self._given_tensors() if not tensor.is_cpu]
+    def _run_elsewhere(self, values: Sequence[object], is_eager: bool) -> Result:
+        tensors = _tensors_among(values)
+        found = [tensor for tensor in tensors if not tensor.is_cpu]
         if not found:
             return self.portable()
-        device = found[0].device
+        device, needs_grad = found[0].device, _needs_grad(tensors)
         route = routes.route_for(self.owner, str(device)) if modes.has_data(found[0]) else ""
         if route == "host":
-            copies = modes.mapped(Tensor.cpu, traced_values(self, self.paths))
-            return modes.moved(self.restored(*copies).run(), device)
-        if route == "native" and self._takes_cuda():
+            return modes.moved(self.restored(*modes.mapped(Tensor.cpu, values)).run(), device)
+        if route == "native" and self._takes_cuda(needs_grad):
             if is_compiling() or modes.is_intercepted():
-                return self._call_registered(traced_values(self, self.paths))
-            if all(
-                modes.has_device_memory(x) and x.device == device for x in self._given_tensors()
-            ):
-                return self.recorded(self.cuda) if self._needs_grad() else self.cuda()
+                return self._call_registered(values)
+            if all(modes.has_device_memory(x) and x.device == device for x in tensors):
+                return self.recorded(self.cuda) if needs_grad else self.cuda()
         return self.on_device() if is_eager else self.portable()
 
-    def _takes_cuda(self) -> bool:
+    def _takes_cuda(self, needs_grad: bool) -> bool:
         return (
             self.fits_cuda()
-            and (self.has_derivative or not self._needs_grad())
+            and (self.has_derivative or not needs_grad)
             and not (modes.is_transformed() or torch.jit.is_tracing())
         )
 
@@ -132,7 +134,8 @@ class Primitive(Op[Result]):
         if "routes" not in vars(cls):
             cls.routes = routes.ROUTES if cls.cuda is not Primitive.cuda else routes.ROUTES[1:]
         super().__init_subclass__(name, serves)
-        cls._apply = cls._function().apply
+        if cls.has_derivative:
+            cls._apply = cls._function().apply
 
     @classmethod
     def _backward(cls, inputs: Sequence[str]) -> Callable[..., tuple[Tensor | None, ...]]:

@@ -4,12 +4,13 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-import torch
 from torch import Tensor
 from torch_geometric.sampler.base import DataType
 
 from edgewise.loader.topology import Topology
 from edgewise.loader.watched import Watched
+from edgewise.ops.sorting.order import inverse_permutation
+from edgewise.ops.sparse.offsets import counts_to_ptr
 
 _SHARED = {"data_type", "num_nodes", "node_time", "edge_time", "edge_weight", "perm"}
 _OF_ONE_TYPE = _SHARED | {"colptr", "row"}
@@ -62,8 +63,7 @@ class Csc:
         if order is None:
             return edges
         if relation not in self._places:
-            numbers = torch.arange(len(order), device="cpu")
-            self._places[relation] = torch.empty_like(order).index_copy_(0, order, numbers)
+            self._places[relation] = inverse_permutation(order)
         return self._places[relation].index_select(0, edges)
 
     def _sorted(self, relation: int, values: Tensor) -> Tensor:
@@ -71,12 +71,8 @@ class Csc:
         return values if order is None else values[order]
 
     def _offsets(self, relation: int) -> Tensor:
-        targets, count = (
-            self._topology.ends(relation).targets,
-            self._topology.target_count(relation),
-        )
-        degrees = torch.bincount(targets, minlength=count)
-        return torch.cat([degrees.new_zeros(1), degrees.cumsum(0)])
+        targets = self._topology.ends(relation).targets
+        return counts_to_ptr(targets.bincount(minlength=self._topology.target_count(relation)))
 
     def _make(self, name: str) -> object:
         topology = self._topology
