@@ -38,4 +38,12 @@ NB_MODULE(_native, module) {
   edgewise::bindings::bind_spatial(module);
   edgewise::bindings::bind_store(module);
   edgewise::bindings::bind_traversal(module);
+  edgewise::bindings::bind_batches(module);
+  edgewise::bindings::bind_embeddings(module);
+  edgewise::bindings::bind_features(module);
+  edgewise::bindings::bind_indexing(module);
+  edgewise::bindings::bind_interception(module);
+  edgewise::bindings::bind_negatives(module);
+  edgewise::bindings::bind_optimizers(module);
+  edgewise::bindings::bind_structure(module);
 }

@@ -126,5 +126,13 @@ void bind_sparse(nb::module_& module);
 void bind_spatial(nb::module_& module);
 void bind_store(nb::module_& module);
 void bind_traversal(nb::module_& module);
+void bind_batches(nb::module_& module);
+void bind_embeddings(nb::module_& module);
+void bind_features(nb::module_& module);
+void bind_indexing(nb::module_& module);
+void bind_interception(nb::module_& module);
+void bind_negatives(nb::module_& module);
+void bind_optimizers(nb::module_& module);
+void bind_structure(nb::module_& module);
 
 }  // namespace edgewise::bindings

@@ -32,7 +32,7 @@ def fingerprints_here():
     import edgewise
 
     edgewise.accelerate(torch.nn.Identity())
-    from edgewise.pyg import eligibility, hooks, sublayers
+    from edgewise.pyg import eligibility, everywhere, guarding, sublayers
     from edgewise.pyg.fingerprints import fingerprint, has_pygs_source
     from edgewise.pyg.rules import RULES
 
@@ -41,7 +41,8 @@ def fingerprints_here():
         is_functional = binding.owner is torch.nn.functional or value is torch.nn.functional
         return is_functional or (has_pygs_source(value) and binding.name not in UNREACHED)
 
-    guards = [*hooks.FUNCTION_GUARDS, *sublayers.GUARDS.values()]
+    everywhere.set_hooks()
+    guards = [*guarding.GUARDS, *sublayers.GUARDS.values()]
     for kind, rule in RULES.items():
         theirs, ours = (list(inspect.signature(each).parameters) for each in (kind.forward, rule))
         if theirs[1:] != ours[1:]:

@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable
-from types import SimpleNamespace
 from weakref import WeakSet
 
 from torch.compiler import is_compiling
@@ -13,11 +12,10 @@ from torch_geometric.nn import MessagePassing, MultiAggregation
 from edgewise.pyg import eligibility, functions, records, rules, scope, sparse_input
 from edgewise.pyg.corrections import correct_pyg
 from edgewise.pyg.eligibility import objection_to_layer
-from edgewise.pyg.guards import Binding, Guard
+from edgewise.pyg.guarding import guarded, hook_method
 from edgewise.pyg.patching import preceded, rebind, replace_call
 from edgewise.pyg.refusal import Unfused
 
-FUNCTION_GUARDS: list[Guard] = []
 _hooked_forwards: dict[type[MessagePassing], object] = {}
 _hooked_classes: WeakSet[type[Module]] = WeakSet()
 
@@ -72,35 +70,15 @@ def _hook_call(kind: type[Module]) -> None:
     replace_call(kind, call_in_scope)
 
 
-def _guarded(
-    stock: Callable[..., object], attempt: Callable[..., object], key: str, kind: type = object
-) -> Callable[..., object]:
-    """Puts `attempt` before a function, or a method of `kind`, for as long as its code is known."""
-    root = Binding(key, SimpleNamespace(stock=stock), "stock", is_method=kind is not object)
-    guard = Guard(root, kind=kind, stock=kind)
-    FUNCTION_GUARDS.append(guard)
-
-    def if_known(*args: object, **kwargs: object) -> object:
-        return attempt(*args, **kwargs) if scope.is_active() and not guard.objection() else None
-
-    return preceded(stock, if_known)
-
-
-def _hook_method(kind: type, name: str, attempt: Callable[..., object]) -> None:
-    if hasattr(kind, name):
-        key = f"{kind.__name__}.{name}"
-        setattr(kind, name, _guarded(getattr(kind, name), attempt, key, kind))
-
-
 for _kind, _rule in rules.RULES.items():
     _hook_forward(_kind, _rule)
 _hook_call(MessagePassing)
-_hook_method(MultiAggregation, "forward", functions.multi_aggregate)
-_hook_method(MessagePassing, "_index_select_safe", functions.gather)
+hook_method(MultiAggregation, "forward", functions.multi_aggregate)
+hook_method(MessagePassing, "_index_select_safe", functions.gather)
 _REPLACEMENTS = {
-    id(utils.scatter): _guarded(utils.scatter, functions.scatter, "utils.scatter"),
-    id(utils.softmax): _guarded(utils.softmax, functions.softmax, "utils.softmax"),
-    id(utils.spmm): _guarded(utils.spmm, sparse_input.spmm, "utils.spmm"),
+    id(utils.scatter): guarded(utils.scatter, functions.scatter, "utils.scatter"),
+    id(utils.softmax): guarded(utils.softmax, functions.softmax, "utils.softmax"),
+    id(utils.spmm): guarded(utils.spmm, sparse_input.spmm, "utils.spmm"),
 }
 for _name in [name for name in sys.modules if name.partition(".")[0] == "torch_geometric"]:
     rebind(sys.modules[_name], _REPLACEMENTS)
@@ -118,8 +96,10 @@ def hook_class(kind: type[Module]) -> None:
 
 def hook_everything() -> None:
     from edgewise.loader.loaders import LinkNeighborLoader, NeighborLoader
+    from edgewise.pyg import everywhere
 
     correct_pyg()
+    everywhere.set_hooks()
     loaders = {id(ours._stock): ours for ours in (NeighborLoader, LinkNeighborLoader)}
     for name, module in list(sys.modules.items()):
         # Elsewhere PyG tests for its own class, which both its loaders and ours must pass.

@@ -1,4 +1,4 @@
-"""What became of each layer's calls."""
+"""What became of the calls of each layer, and of each hooked function."""
 
 import weakref
 from collections import Counter
@@ -10,6 +10,7 @@ NO_RULE = "it has no fused form; its own code runs on Edgewise's gather, scatter
 _by_layer: dict[int, Counter[str]] = {}
 _kinds: dict[int, str] = {}
 _of_freed_layers: dict[str, Counter[str]] = {}
+_by_function: dict[str, Counter[str]] = {}
 
 
 def _retire(key: int) -> None:
@@ -41,3 +42,8 @@ def outcomes_by_kind() -> dict[str, Counter[str]]:
     for key, kind in _kinds.copy().items():
         totals.setdefault(kind, Counter()).update(_by_layer.get(key))
     return totals
+
+
+def of_function(key: str) -> Counter[str]:
+    """Its hook counts each outcome in this."""
+    return _by_function.setdefault(key, Counter())

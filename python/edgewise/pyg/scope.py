@@ -5,9 +5,14 @@ only pass the call on.
 """
 
 import threading
+from typing import TypeGuard
 
 import torch
+from torch import Tensor
+from torch._C import _is_torch_function_mode_enabled
 from torch.nn import Module
+
+from edgewise.dispatch.modes import is_eager_cpu
 
 MARK = "_edgewise_mark"
 
@@ -32,3 +37,18 @@ def is_active() -> bool:
         return False
     # A checkpointed function runs again outside the module's call, and must then save the same.
     return is_everywhere or (thread.is_inside and _saving_hooks(False) is None)
+
+
+def is_active_everywhere() -> bool:
+    """The same, for the hooks that `accelerate` does not set."""
+    return is_everywhere and not torch.compiler.is_compiling()
+
+
+def is_plain_torch(tensor: object) -> TypeGuard[Tensor]:
+    """Whether one of torch's functions, called now on this, would go straight to its CPU kernel."""
+    return (
+        is_everywhere
+        and isinstance(tensor, Tensor)
+        and is_eager_cpu(tensor)
+        and not (_is_torch_function_mode_enabled() or tensor.is_nested)
+    )

@@ -1,17 +1,21 @@
-"""Seeded draws of a layer, its input and one change, against stock PyG.
+"""Seeded draws of a layer, its input and one change, and of the other hooks, against stock PyG.
 
-EDGEWISE_DRAWS sets their number. To repeat one, call `differential.check(seed)`.
+EDGEWISE_DRAWS sets their number. To repeat one, call `check(seed)` in `differential`, or in a
+module of `drawn`. There it raises at a difference, and says whether a hook served the call.
 """
 
 import os
 import subprocess
 import sys
+from collections import Counter
+from importlib import import_module
 from pathlib import Path
 
 import pytest
 from differential import check_all
 
 DRAWS = int(os.environ.get("EDGEWISE_DRAWS", "600"))
+HOOKS = sorted(path.stem for path in Path(__file__).with_name("drawn").glob("*.py"))
 
 
 def assert_agree(seeds):
@@ -24,6 +28,17 @@ def assert_agree(seeds):
 
 def test_on_the_kernels():
     assert_agree(range(DRAWS))
+
+
+@pytest.mark.parametrize("hooks", HOOKS)
+def test_beyond_the_layers(hooks):
+    check, served = import_module(f"drawn.{hooks}").check, Counter()
+    for seed in range(DRAWS // 4):
+        try:
+            served[check(seed)] += 1
+        except Exception as error:
+            raise AssertionError(f"drawn.{hooks}.check({seed}): {error}") from error
+    assert served[True] > served.total() / 5
 
 
 @pytest.mark.parametrize("route", ["portable"], indirect=True)

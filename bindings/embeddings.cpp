@@ -1,0 +1,7 @@
+#include "views.h"
+
+namespace edgewise::bindings {
+
+void bind_embeddings(nb::module_& /*module*/) {}
+
+}  // namespace edgewise::bindings
