@@ -1,0 +1,1 @@
+"""Dropout that stores no mask."""
