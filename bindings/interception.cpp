@@ -3,6 +3,7 @@
 // Replacing `F.linear` would fail every `func is F.linear` in a `__torch_function__`, and show
 // in traces. A `Tensor.__getitem__` in Python would make tensors sequences, which breaks
 // `torch.tensor([scalar_tensor])`. So only the pointer that the interpreter calls is changed.
+#include <algorithm>
 #include <vector>
 
 #include "views.h"
