@@ -1,6 +1,12 @@
-"""Importing PyG with no help from Edgewise, which may be another release, or absent."""
+"""Importing PyG with no help from Edgewise, which may be another release, or absent.
 
+`python stock_pyg.py PROGRAM [ARGUMENT ...]` imports it so, and then runs the program.
+"""
+
+import runpy
+import sys
 from importlib import import_module
+from pathlib import Path
 from unittest.mock import patch
 
 import torch
@@ -11,3 +17,10 @@ def import_pyg():
     script = getattr(torch.jit, "script", lambda code, **_: code)
     with patch.object(torch.jit, "script", script, create=True):
         import_module("torch_geometric")
+
+
+if __name__ == "__main__":
+    del sys.argv[0]
+    sys.path[0] = str(Path(sys.argv[0]).resolve().parent)
+    import_pyg()
+    runpy.run_path(sys.argv[0], run_name="__main__")

@@ -1,0 +1,1 @@
+"""What the programs share: their data, and the loop that times them."""
