@@ -49,6 +49,7 @@ def is_plain_torch(tensor: object) -> TypeGuard[Tensor]:
     return (
         is_everywhere
         and isinstance(tensor, Tensor)
+        and not _is_torch_function_mode_enabled()  # It would see the questions below.
         and is_eager_cpu(tensor)
-        and not (_is_torch_function_mode_enabled() or tensor.is_nested)
+        and not tensor.is_nested
     )

@@ -1,9 +1,11 @@
 """The ways to go before a function of PyG's or of torch's. `guarding` describes an attempt."""
 
 from types import ModuleType
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import Parameter
 
 from edgewise import _native
 from edgewise.pyg import guarding, scope
@@ -21,19 +23,33 @@ def before_method(kind: type, name: str, attempt: Function) -> None:
     guarding.hook_method(kind, name, attempt, scope.is_active_everywhere)
 
 
-def before_builtin(function: object, attempt: Function) -> None:
+class Large(NamedTuple):
+    """The argument at `position`, if it is given there, is a plain tensor of so many elements."""
+
+    position: int
+    least_elements: int
+
+
+def before_builtin(function: object, attempt: Function, only_if: Large | None = None) -> None:
     """For one of torch's built-in functions or tensor methods, which stays the same object.
 
-    The attempt gets every call, with whatever arguments, and gives None to leave one to torch. It
-    must ask `scope.is_plain_torch`. Within it, torch's functions are not intercepted.
+    The attempt gets calls with whatever arguments, and gives None to leave one to torch. It must
+    ask `scope.is_plain_torch`. Within it, torch's functions are not intercepted. `only_if` is
+    tested before Python is entered.
     """
-    _native.intercept_calls(function, attempt)
+    _native.intercept_calls(function, attempt, only_if)
 
 
-def before_subscripts(attempt: Function) -> None:
-    """Likewise for `tensor[index]`, where the index is a plain tensor."""
-    for kind in (Tensor, torch.nn.Parameter):
-        _native.intercept_subscripts(kind, torch._C.TensorBase, Tensor, attempt)
+def before_subscripts(attempt: Function, least_entries: int) -> None:
+    """Likewise for `tensor[index]`, where the index is a plain tensor of so many entries."""
+    for kind in (Tensor, Parameter):
+        _native.intercept_subscripts(kind, torch._C.TensorBase, attempt, least_entries)
 
 
-_native.connect_compiler(torch._C._dynamo.eval_frame.set_eval_frame)
+_native.connect_interception(
+    Tensor,
+    Parameter,
+    torch._C.TensorBase.numel,
+    torch._C._is_torch_function_mode_enabled,
+    torch._C._dynamo.eval_frame.set_eval_frame,
+)
