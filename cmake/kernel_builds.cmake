@@ -26,6 +26,8 @@ endfunction()
 
 set_source_files_properties(src/kernels/cpu/spatial_kernels.cpp
   PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
+set_source_files_properties(src/kernels/cpu/adam_kernels.cpp
+  PROPERTIES COMPILE_OPTIONS "-ffp-contract=off;-fno-math-errno;-O3")
 
 # On aarch64 the baseline is NEON.
 edgewise_add_kernel_build(baseline 16 -DEDGEWISE_WITH_INTEGERS)

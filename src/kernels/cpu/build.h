@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "kernels/cpu/adam_kernels.h"
 #include "kernels/cpu/block_kernels.h"
 #include "kernels/cpu/spatial_kernels.h"
 
@@ -28,6 +29,7 @@ struct Build {
   /// Writes each key's rank among the distinct keys, and returns how many of those there are.
   std::int64_t (*rank_keys)(const KeyBitmap& bitmap, const std::uint32_t* keys, std::int64_t count,
                             std::uint32_t* ranks);
+  const AdamKernels& (*adam_kernels)(DType dtype);
 };
 
 const Build& active_build();
