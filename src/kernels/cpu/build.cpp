@@ -7,11 +7,12 @@ namespace edgewise::cpu::EDGEWISE_BUILD {
 
 const AdamKernels& adam_kernels(DType dtype);
 const Kernels& kernels(DType dtype);
+const ElementKernels& element_kernels(DType dtype);
 const BlockKernelTables& block_kernel_tables();
 const SpatialKernels& spatial_kernels();
 
 extern const Build build;
-constinit const Build build = {kernels,    block_kernel_tables, spatial_kernels,
-                               list_marks, rank_keys,           adam_kernels};
+constinit const Build build = {kernels,    element_kernels, block_kernel_tables, spatial_kernels,
+                               list_marks, rank_keys,       adam_kernels};
 
 }  // namespace edgewise::cpu::EDGEWISE_BUILD

@@ -5,6 +5,7 @@
 
 #include "kernels/cpu/adam_kernels.h"
 #include "kernels/cpu/block_kernels.h"
+#include "kernels/cpu/element_kernels.h"
 #include "kernels/cpu/spatial_kernels.h"
 
 namespace edgewise::cpu {
@@ -22,6 +23,7 @@ struct KeyBitmap {
 
 struct Build {
   const Kernels& (*kernels)(DType dtype);
+  const ElementKernels& (*element_kernels)(DType dtype);
   const BlockKernelTables& (*block_kernels)();
   const SpatialKernels& (*spatial_kernels)();
   /// Lists the bytes that are 0xff, sets them to 0, and returns how many. `list` has room for all.

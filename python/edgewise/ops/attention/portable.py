@@ -1,33 +1,17 @@
 """The steps of attention in plain torch ops."""
 
-import torch
 from torch import Tensor
 from torch.nn.functional import leaky_relu
 
 from edgewise.graph.edges import Edges
+from edgewise.ops.dropout.bits import edge_draws
 from edgewise.ops.spmm.portable import edge_rows, ends
-
-
-def _random_fractions(seed: Tensor, count: int) -> Tensor:
-    """The upper halves of the core's `random_bits`, in signed arithmetic."""
-
-    def shifted(bits: Tensor, shift: int) -> Tensor:
-        # The low bits go first, since XLA shifts by dividing, which rounds towards zero.
-        return ((bits & -(1 << shift)) >> shift) & ((1 << 64 - shift) - 1)
-
-    def mixed(bits: Tensor, shift: int, factor: int) -> Tensor:
-        return (bits ^ shifted(bits, shift)) * (factor - (1 << 64))
-
-    items = torch.arange(1, count + 1, device=seed.device)
-    bits = seed + items * (0x9E3779B97F4A7C15 - (1 << 64))
-    bits = mixed(mixed(bits, 30, 0xBF58476D1CE4E5B9), 27, 0x94D049BB133111EB)
-    return shifted(bits ^ shifted(bits, 31), 32)
 
 
 def dropped(weights: Tensor, chance: float, seed: Tensor | None) -> Tensor:
     if seed is None:
         return weights
-    is_kept = _random_fractions(seed, weights.numel()) >= int(chance * (1 << 32))
+    is_kept = edge_draws(seed, weights.numel()) >= int(chance * (1 << 32))
     return weights * is_kept.reshape(weights.shape) / (1 - chance if chance < 1 else 1)
 
 

@@ -12,6 +12,7 @@ from edgewise.graph.edges import Edges, planned_edges
 from edgewise.ops.attention.functions import attend
 from edgewise.ops.attention.head_scores import HeadScores
 from edgewise.ops.attention.primitives import Attention
+from edgewise.ops.dropout.switch import keeps_torchs_draws
 from edgewise.pyg.fingerprints import is_generated
 from edgewise.pyg.linear import edge_operands
 from edgewise.pyg.propagation import (
@@ -66,6 +67,8 @@ def _checked_edges(
         isinstance(layer.dropout, (int, float)) and 0 <= layer.dropout <= 1,
         "its `dropout` is not a plain chance",
     )
+    if layer.training and layer.dropout > 0:
+        require(not keeps_torchs_draws(), "EDGEWISE_DROPOUT asks for torch's own dropout")
     require(layer.decomposed_layers == 1, "it is decomposed")
     # Without its generated code, PyG swaps the roles within a pair when messages flow back.
     if propagate.edges.reverse:

@@ -1,0 +1,1 @@
+"""Products with features that are mostly zero."""

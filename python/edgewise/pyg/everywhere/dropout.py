@@ -1,0 +1,70 @@
+"""torch's dropout, on our kernel. `F.dropout` and `nn.Dropout` end in these two functions."""
+
+from functools import lru_cache
+
+import torch
+from torch import Tensor
+
+from edgewise.dispatch.dtypes import FLOAT_DTYPES
+from edgewise.dispatch.runtime import draw_seed
+from edgewise.ops.dropout.primitives import Dropout, DropoutInPlace
+from edgewise.ops.dropout.switch import VARIABLE, keeps_torchs_draws
+from edgewise.pyg import records, scope
+from edgewise.pyg.everywhere.placing import Large, before_builtin
+
+# torch draws for fewer in the time that our call takes.
+_LEAST_ELEMENTS = 4096
+_outcomes = records.of_function("torch.dropout")
+
+
+@lru_cache(maxsize=64)
+def _scale(chance: float, dtype: torch.dtype) -> float:
+    """As torch computes it, in the tensor's dtype."""
+    return torch.ones((), dtype=dtype).div_(1 - chance).item()
+
+
+def _serves(x: object, chance: object, is_training: object) -> bool:
+    if not (
+        is_training is True
+        and type(chance) is float
+        and 0 < chance < 1
+        and scope.is_plain_torch(x)
+        and x.numel() >= _LEAST_ELEMENTS
+        and x.dtype in FLOAT_DTYPES
+        and _scale(chance, x.dtype) < torch.inf
+    ):
+        return False
+    is_ours = not keeps_torchs_draws()
+    _outcomes[records.FUSED if is_ours else f"{VARIABLE} asks for torch's own dropout"] += 1
+    return is_ours
+
+
+def _dropout(
+    input: Tensor | None = None, p: float = 0, train: bool = False, *more: object, **others: object
+) -> Tensor | None:
+    if more or others or input is None or not _serves(input, p, train):
+        return None
+    out = Dropout(input, draw_seed(), p, _scale(p, input.dtype)).run()
+    # torch's result has the order of the input's strides.
+    return out if input.is_contiguous() else torch.empty_like(input).copy_(out)
+
+
+def _dropout_in_place(
+    input: Tensor | None = None, p: float = 0, train: bool = False, *more: object, **others: object
+) -> Tensor | None:
+    if more or others or input is None or not _serves(input, p, train):
+        return None
+    draw = draw_seed(), p, _scale(p, input.dtype)
+    # Whether a leaf, a view or an inference tensor may be written to is for `copy_` to say.
+    is_guarded = input._is_view() or input.is_inference() or (input.is_leaf and input.requires_grad)
+    if is_guarded or not input.is_contiguous():
+        return input.copy_(Dropout(input, *draw).run())
+    if input.requires_grad and torch.is_grad_enabled():
+        return DropoutInPlace.apply(input, *draw)
+    torch.autograd.graph.increment_version(input)
+    return Dropout(input, *draw).written_to(input)
+
+
+def hook() -> None:
+    before_builtin(torch._VF.dropout, _dropout, Large(0, _LEAST_ELEMENTS))
+    before_builtin(torch._VF.dropout_, _dropout_in_place, Large(0, _LEAST_ELEMENTS))
