@@ -1,0 +1,1 @@
+"""Negative examples for link prediction."""

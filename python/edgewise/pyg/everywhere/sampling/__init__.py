@@ -1,0 +1,1 @@
+"""PyG's random utilities: negative examples, splits of links, and GraphSAINT's samplers."""
