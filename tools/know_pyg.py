@@ -11,6 +11,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -18,9 +19,11 @@ KNOWN_CODE = ROOT / "python" / "edgewise" / "pyg" / "known_code.json"
 TESTS = [
     ROOT / "tests" / "python" / "pyg" / f"test_{name}.py" for name in ("differential", "guards")
 ]
-# They run only for input that no hook takes: torch's sparse tensors, and explain mode.
-UNREACHED = {"explain_message", "ptr2index", "set_sparse_value", "to_edge_index"}
-UNREACHED |= {"to_torch_coo_tensor", "to_torch_csr_tensor"}
+# They run only for torch's sparse matrices, which have a guard of their own.
+FOR_MATRICES = {"ptr2index", "set_sparse_value", "to_edge_index"}
+FOR_MATRICES |= {"to_torch_coo_tensor", "to_torch_csr_tensor"}
+# No hook acts in explain mode.
+UNREACHED = {"explain_message"}
 # These only choose between ways to the same result.
 UNREACHED |= {"is_compiling", "is_experimental_mode_enabled", "is_in_onnx_export"}
 
@@ -32,11 +35,13 @@ def fingerprints_here():
     import edgewise
 
     edgewise.accelerate(torch.nn.Identity())
-    from edgewise.pyg import eligibility, everywhere, guarding, sublayers
+    from edgewise.pyg import eligibility, everywhere, guarding, sparse_input, sublayers
     from edgewise.pyg.fingerprints import fingerprint, has_pygs_source
     from edgewise.pyg.rules import RULES
 
-    def follows(binding):
+    def follows(guard, binding):
+        if binding.name in FOR_MATRICES and guard is not sparse_input.GUARD:
+            return False
         value = binding.value()
         is_functional = binding.owner is torch.nn.functional or value is torch.nn.functional
         return is_functional or (has_pygs_source(value) and binding.name not in UNREACHED)
@@ -50,7 +55,8 @@ def fingerprints_here():
         guards += [eligibility.layer_guard(kind, kind, each) for each in (False, True)]
 
     def record():
-        return {(b.key, fingerprint(b.value())) for g in guards for b in g.bindings(follows)}
+        bindings = (each for guard in guards for each in guard.bindings(partial(follows, guard)))
+        return {(each.key, fingerprint(each.value())) for each in bindings}
 
     found = record()
     for kind in RULES:  # The first layer of a class makes PyG generate its `propagate`.

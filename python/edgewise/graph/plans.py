@@ -94,8 +94,9 @@ def _bytes_of(plan: _native.Plan) -> int:
 def _evict() -> None:
     held = kept = unwatched = 0
     for key, entry in reversed(_cache.copy().items()):
-        unwatched += entry.watcher is None
-        has_room = entry.watcher is not None or unwatched <= _MAX_UNWATCHED_ENTRIES
+        is_watched = entry.watcher is not None and entry.watcher() is not None
+        unwatched += not is_watched
+        has_room = is_watched or unwatched <= _MAX_UNWATCHED_ENTRIES
         size = _bytes_of(entry.plan)
         if has_room and kept < _MAX_ENTRIES and held + size <= _cache_limit:
             held, kept = held + size, kept + 1
@@ -157,7 +158,9 @@ def planned_rows(ptr: Tensor, sources: Tensor, count: int) -> Tensor:
     entry = _cache.pop(key, None)
     if entry is None or not entry.plan.has_rows(ptr, sources):
         targets = _native.expand_pattern((ptr.long(), sources, count), False)[0]
-        entry = _Entry(*build(torch.stack([sources, targets]), count, ptr.shape[0] - 1), None, -1)
+        built = build(torch.stack([sources, targets]), count, ptr.shape[0] - 1)
+        # It outlasts these tensors, but only as one of the few unwatched entries.
+        entry = _Entry(*built, weakref.ref(sources.untyped_storage()), -1)
     return _keep(key, entry).edges
 
 

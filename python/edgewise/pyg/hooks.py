@@ -27,7 +27,6 @@ def _hook_forward(kind: type[MessagePassing], rule: Callable[..., object]) -> No
         out, objection = None, objection_to_layer(layer, kind)
         if not objection:
             try:
-                args = sparse_input.with_plain_edges(layer, kind, args, kwargs)
                 out = rule(layer, *args, **kwargs)
             except Unfused as refusal:
                 objection = refusal.args[0]

@@ -20,8 +20,13 @@ from edgewise.ops.spmm.degrees import CountIncoming
 from edgewise.pyg.propagation import (
     Propagation,
     Scales,
+    check_matrix,
+    kept_while_equal,
+    learns,
     plan_propagation,
 )
+from edgewise.pyg.refusal import require
+from edgewise.pyg.sparse_input import Matrix, check_factors, is_matrix, mark_as_pyg_does
 
 
 def _inverse_root(degrees: Tensor) -> Tensor:
@@ -39,6 +44,25 @@ def _unweighted_scales(edges: Edges, adds_loops: bool, dtype: torch.dtype) -> Sc
     return Scales(scale, scale, degrees.reciprocal())
 
 
+def _scaled(
+    edges: Edges, weight: Tensor, loop_weight: Tensor | None
+) -> tuple[Tensor, Tensor | None]:
+    degrees = Reduce(weight, Groups(edges.targets), edges.num_rows).run()
+    scale = _inverse_root(degrees if loop_weight is None else degrees + loop_weight)
+    # One scale at a time: the product of two can overflow where the weights are tiny.
+    for end in range(2):
+        weight = weight * Gather(scale, Groups(edges.edge_index[end]), edges.num_edges).run()
+    return weight, None if loop_weight is None else loop_weight * scale * scale
+
+
+def _by_degrees(propagate: Propagation, loops: bool, dtype: torch.dtype) -> Propagation:
+    exact = accumulator_dtype(dtype)
+    propagate.scales = propagate.edges.derived(
+        ("gcn", loops, exact), lambda: _unweighted_scales(propagate.edges, loops, exact)
+    )
+    return propagate
+
+
 def _weighted(propagate: Propagation, given: Tensor, loop_fill: float | None) -> Propagation:
     edges, nodes = propagate.edges, propagate.edges.num_rows
     weight, loop_weight = cast(given, accumulator_dtype(given.dtype)), None
@@ -48,13 +72,8 @@ def _weighted(propagate: Propagation, given: Tensor, loop_fill: float | None) ->
         slots = torch.where(is_loop, edges.sources, nodes).long()
         loop_weight = weight.new_full((nodes + 1,), loop_fill).scatter(0, slots, weight)[:nodes]
         weight = torch.where(is_loop, 0, weight)
-    degrees = Reduce(weight, Groups(edges.targets), nodes).run()
-    scale = _inverse_root(degrees if loop_weight is None else degrees + loop_weight)
-    # One scale at a time: the product of two can overflow where the weights are tiny.
-    for end in range(2):
-        weight = weight * Gather(scale, Groups(edges.edge_index[end]), edges.num_edges).run()
-    loop_weight = None if loop_weight is None else loop_weight * scale * scale
-    propagate.weight, propagate.loop_weight, propagate.dtype = weight, loop_weight, given.dtype
+    propagate.weight, propagate.loop_weight = _scaled(edges, weight, loop_weight)
+    propagate.dtype = given.dtype
     return propagate
 
 
@@ -66,6 +85,10 @@ class Normalization(NamedTuple):
     is_improved: bool = False
     has_cache: bool = False  # whether the layer minds `cached` and `_cached_edge_index`
     is_explicit: bool = False  # whether every term must be among the weights, in PyG's order
+
+    @property
+    def loop_fill(self) -> float | None:
+        return (2.0 if self.is_improved else 1.0) if self.adds_loops else None
 
 
 def _as_pyg_normalizes(
@@ -83,6 +106,90 @@ def _as_pyg_normalizes(
     return edges.to(x.device), normalized.to(x.device)
 
 
+def _scaled_values(
+    edges: Edges, values: Tensor, loop_fill: float | None, keeps_loops: bool
+) -> tuple[Tensor, Tensor | None]:
+    """PyG adds to the diagonal of one of torch's matrices, and replaces a SparseTensor's."""
+    values = cast(values, accumulator_dtype(values.dtype))
+    if loop_fill is None:
+        return _scaled(edges, values, None)
+    is_loop, diagonal = edges.is_loop(), values.new_full((edges.num_rows,), loop_fill)
+    if keeps_loops:
+        diagonal = diagonal.index_add(0, edges.targets[is_loop], values[is_loop])
+    return _scaled(edges, torch.where(is_loop, 0, values), diagonal)
+
+
+def _summing_matrix(
+    layer: MessagePassing, x: Tensor, matrix: Matrix, how: Normalization
+) -> Propagation:
+    mark_as_pyg_does(matrix)
+    propagate = plan_propagation(layer, x, x, matrix)  # type: ignore[arg-type]
+    edges, given, fill = propagate.edges, propagate.weight, how.loop_fill
+    if given is None and fill != 2:
+        return _by_degrees(propagate, fill is not None, x.dtype)
+    values = x.new_ones(edges.num_edges) if given is None else given
+    require(values.is_floating_point(), "its matrix does not hold floats")
+    options = fill, isinstance(matrix, Tensor)
+    if learns(values):
+        propagate.weight, propagate.loop_weight = _scaled_values(edges, values, *options)
+        return propagate
+    values = values.detach()
+    propagate.weight, own = kept_while_equal(
+        edges,
+        ("values", options),
+        values,
+        lambda: _scaled_values(edges, values, *options),
+        values.dtype,
+    )
+    propagate.scales = Scales(own=own)
+    return propagate
+
+
+def _learning_matrix(
+    layer: MessagePassing, x: Tensor, matrix: Tensor, how: Normalization
+) -> Propagation:
+    """With every term among its weights. The gradient of PyG's own is dense, or fails for COO."""
+    require(matrix.ndim == 2, "its matrix does not have one number for each entry")
+    matrix, nodes = matrix.to_sparse_coo(), matrix.shape[0]
+    if how.loop_fill is not None:
+        loops = torch.arange(nodes, device="cpu").expand(2, nodes)
+        fill = torch.full((nodes,), how.loop_fill, dtype=matrix.dtype, device="cpu")
+        matrix = matrix + torch.sparse_coo_tensor(
+            loops, fill, matrix.shape, device="cpu", check_invariants=False
+        )
+    matrix = matrix.coalesce()
+    propagate = plan_propagation(layer, x, x, matrix)
+    weight, _ = _scaled_values(propagate.edges, matrix.values(), None, keeps_loops=True)
+    return propagate.weighted(cast(weight, matrix.dtype))
+
+
+def _normalized_matrix(
+    layer: MessagePassing, x: Tensor, matrix: Matrix, weight: Tensor | None, how: Normalization
+) -> Propagation:
+    is_csc = isinstance(matrix, Tensor) and matrix.layout == torch.sparse_csc
+    require(not is_csc, "PyG does not normalise a CSC matrix")
+    caches = how.has_cache and layer.cached
+    if layer.fuse and layer.aggr in ("add", "sum") and not (caches or how.is_explicit):
+        return _summing_matrix(layer, x, matrix, how)
+    nodes, _ = check_matrix(layer, x, x, matrix)
+    if layer.fuse:
+        check_factors(matrix, x)
+    options = nodes, how.is_improved, how.adds_loops, layer.flow, x.dtype
+    if not isinstance(matrix, Tensor):
+        normalized = how.home.gcn_norm(matrix, None, *options)
+        propagate = plan_propagation(layer, x, x, normalized, weight)
+        if caches:
+            layer._cached_adj_t = normalized
+        return propagate
+    if learns(matrix) and not caches:
+        return _learning_matrix(layer, x, matrix, how)
+    found = how.home.gcn_norm(matrix, None, *options)
+    propagate = plan_propagation(layer, x, x, *found)
+    if caches:
+        layer._cached_edge_index = found
+    return propagate
+
+
 def adjacency_of(
     layer: MessagePassing,
     x: Tensor,
@@ -90,9 +197,14 @@ def adjacency_of(
     weight: Tensor | None,
     how: Normalization | None,
 ) -> Propagation:
-    cache = layer._cached_edge_index if how is not None and how.has_cache else None
-    if cache is not None and isinstance(edge_index, Tensor):
-        (edge_index, weight), how = cache, None
+    if how is not None and how.has_cache:
+        if isinstance(edge_index, Tensor):
+            if layer._cached_edge_index is not None:
+                (edge_index, weight), how = layer._cached_edge_index, None
+        elif is_matrix(edge_index) and layer._cached_adj_t is not None:
+            edge_index, how = layer._cached_adj_t, None
+    if how is not None and is_matrix(edge_index):
+        return _normalized_matrix(layer, x, edge_index, weight, how)
     propagate = plan_propagation(layer, x, x, edge_index, weight)
     if how is None:
         return propagate
@@ -110,14 +222,10 @@ def adjacency_of(
             layer._cached_edge_index = looped if loops else edge_index, normalized
         return propagate.along(looped, normalized)
     if weight is not None:
-        return _weighted(propagate, weight, (2.0 if how.is_improved else 1.0) if loops else None)
+        return _weighted(propagate, weight, how.loop_fill)
     # Without weights, PyG ignores `improved`.
     if not (is_eager_cpu(x) or (x.is_cpu and torch.compiler.is_compiling())):
         # Only the CPU kernel applies both scales before it adds, and so never overflows early.
         return _weighted(propagate, x.new_ones(propagate.edges.num_edges), 1.0 if loops else None)
-    exact = accumulator_dtype(x.dtype)
-    propagate.scales = propagate.edges.derived(
-        ("gcn", loops, exact), lambda: _unweighted_scales(propagate.edges, loops, exact)
-    )
     propagate.dtype = x.dtype
-    return propagate
+    return _by_degrees(propagate, loops, x.dtype)

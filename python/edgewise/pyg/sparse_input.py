@@ -1,71 +1,185 @@
-"""Leading the stand-in's SparseTensor into the fused kernels, with one plan for its indices."""
+"""Reading a SparseTensor, or one of torch's sparse matrices, as planned edges and their values.
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, TypeGuard
+A matrix's rows are the targets, and its columns the sources.
+"""
+
+from functools import partial
+from types import BuiltinFunctionType
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import torch
 from torch import Tensor
-from torch_geometric import nn
+from torch.compiler import is_compiling
+from torch_geometric import typing, utils
+from torch_geometric.nn import conv
 
-from edgewise.dispatch.modes import is_eager_cpu
+from edgewise.dispatch.dtypes import FLOAT_DTYPES, cast
+from edgewise.dispatch.modes import has_plain_memory, is_eager_cpu, is_intercepted
 from edgewise.graph import plans
-from edgewise.pyg.propagation import multiplies_alike
+from edgewise.graph.edges import Edges, planned_edges
+from edgewise.ops.sparse.offsets import counts_to_ptr
+from edgewise.ops.sparse.pattern import Pattern
+from edgewise.ops.spmm.degrees import in_degrees
+from edgewise.ops.spmm.primitives import Spmm
+from edgewise.ops.spmm.winners import SpmmArg
+from edgewise.pyg.guarding import watched
+from edgewise.pyg.guards import Binding
+from edgewise.pyg.refusal import Unfused, require
 
 if TYPE_CHECKING:
     from edgewise.standins.sparse.tensor import SparseTensor
 
-_REDUCTIONS = ("sum", "add", "mean", "min", "max")
-_IGNORING_VALUES = (nn.SAGEConv, nn.GINConv)
-_NORMALIZING = (nn.GCNConv, nn.GCN2Conv, nn.LGConv, nn.APPNP, nn.SGConv, nn.TAGConv)
-# Others read a matrix's values as edge types, or take no matrix.
-_TAKING_MATRICES = (
-    *_IGNORING_VALUES,
-    *(nn.GraphConv, nn.GatedGraphConv, nn.GATConv, nn.GATv2Conv, nn.TransformerConv),
-    *_NORMALIZING,
-)
-# With any of these, PyG treats a matrix otherwise than its edges.
-_OPTIONS_FOR_MATRICES = ("cached", "_cached_adj_t", "_cached_edge_index", "improved", "edge_dim")
+Matrix: TypeAlias = "Tensor | SparseTensor"
 
-
-def _is_ours(value: object) -> TypeGuard["SparseTensor"]:
-    return hasattr(type(value), "_offsets") and type(value).__module__ == "torch_sparse.tensor"
-
-
-def spmm(src: object, other: Tensor, reduce: str = "sum") -> Tensor | None:
-    """In front of PyG's, which would hand most products to torch.sparse."""
-    if not (_is_ours(src) and is_eager_cpu(other) and other.ndim >= 2):
-        return None
-    if other.ndim == 2 and src.nnz() == 0:  # PyG's result then gives `other` no gradient at all.
-        return None
-    return src.matmul(other, reduce) if reduce in _REDUCTIONS else None  # type: ignore[attr-defined]
-
-
-def with_plain_edges(
-    layer: nn.MessagePassing, kind: type, args: tuple[object, ...], kwargs: Mapping[str, object]
-) -> tuple[object, ...]:
-    """The arguments of a layer, with planned edges in place of a matrix that says no more."""
-    at = 2 if kind is nn.GCN2Conv else 1
-    matrix = args[at] if len(args) > at else None
-    if isinstance(matrix, Tensor) or not _is_ours(matrix):
-        return args
-    x, root = args[0] if isinstance(args[0], (tuple, list)) else (args[0], args[0])
-    if not (isinstance(x, Tensor) and isinstance(root, Tensor) and min(x.ndim, root.ndim) >= 2):
-        return args
-    is_plain = (
-        kind in _TAKING_MATRICES
-        and (kind in _IGNORING_VALUES or not matrix.has_value())
-        and all(option is None for option in (*args[at + 1 :], *kwargs.values()))
-        and layer.flow == "source_to_target"
-        and not any(getattr(layer, option, False) for option in _OPTIONS_FOR_MATRICES)
-        and not (kind is nn.APPNP and layer.dropout > 0 and layer.training)
-        and multiplies_alike(layer)
-        # Weights on edges promote the features, and those in a matrix do not.
-        and not (kind in _NORMALIZING and torch.is_autocast_enabled("cpu"))
-        and matrix.sparse_sizes() == (root.shape[-2], x.shape[-2])
-        and is_eager_cpu(matrix.storage.col())
-        and matrix.nnz() > 0
+REDUCTIONS = ("sum", "mean", "min", "max")
+_LAYOUTS = (torch.sparse_csr, torch.sparse_coo, torch.sparse_csc)
+_FROM_TORCH_SPARSE = ("matmul", "fill_diag", "set_diag", "sum", "mul")
+_ONLY_FOR_TORCHS = {
+    conv.appnp: ("to_edge_index", "set_sparse_value"),
+    conv.gcn_conv: ("to_edge_index", "set_sparse_value"),
+    conv.message_passing: ("to_edge_index", "ptr2index"),
+    utils.loop: ("to_edge_index", "to_torch_coo_tensor", "to_torch_csr_tensor"),
+}
+# The layers' guards do not follow these keys, since plain edges never reach this code.
+GUARD = watched(
+    *(
+        Binding(f"matrices.{home.__name__.rpartition('.')[2]}.{name}", home, name)
+        for home, names in _ONLY_FOR_TORCHS.items()
+        for name in names
     )
-    if not is_plain:
-        return args
-    edges = plans.planned_rows(matrix.storage.rowptr(), matrix.storage.col(), x.shape[-2])
-    return *args[:at], edges, *args[at + 1 :]
+)
+
+
+class Entries(NamedTuple):
+    edges: Edges
+    values: Tensor | None
+
+
+def is_matrix(graph: object) -> bool:
+    if isinstance(graph, Tensor):
+        return graph.layout in _LAYOUTS
+    return type(graph) is typing.SparseTensor
+
+
+def shape_of(matrix: Matrix) -> tuple[int, int]:
+    """It declines a matrix whose entries cannot be read now."""
+    unreadable = "its matrix is not on the CPU, or is being traced"
+    require(not (is_compiling() or is_intercepted()), unreadable)
+    if isinstance(matrix, Tensor):
+        require(type(matrix) in (Tensor, torch.nn.Parameter) and matrix.is_cpu, unreadable)
+        require(matrix.ndim - matrix.dense_dim() == 2, "its matrix is a batch of them")
+        return matrix.shape[0], matrix.shape[1]
+    columns = matrix.storage.col()
+    require(has_plain_memory(columns), unreadable)
+    # PyG's product then gives the features no gradient at all.
+    require(columns.shape[0] > 0, "its SparseTensor is empty")
+    return matrix.sparse_sizes()
+
+
+def check_code_for(matrix: Matrix) -> None:
+    """Of the code that only a matrix reaches."""
+    require(type(torch.sparse.mm) is BuiltinFunctionType, "`torch.sparse.mm` has been replaced")
+    if isinstance(matrix, Tensor):
+        if objection := GUARD.objection():
+            raise Unfused(objection)
+        return
+    for name in _FROM_TORCH_SPARSE:
+        home = getattr(getattr(typing.torch_sparse, name), "__globals__", {}).get("__name__", "")
+        if not home.startswith(("torch_sparse.", "edgewise.standins.")):
+            raise Unfused(f"`torch_sparse.{name}` has been replaced")
+
+
+def is_uncoalesced(matrix: Matrix) -> bool:
+    return isinstance(matrix, Tensor) and matrix.is_sparse and not matrix.is_coalesced()
+
+
+def mark_as_pyg_does(matrix: Matrix) -> None:
+    """PyG's `to_edge_index` declares any COO matrix coalesced, and later code may count on that.
+
+    The mark has no derivative, so a matrix that learns is spared it.
+    """
+    if isinstance(matrix, Tensor) and is_uncoalesced(matrix) and not matrix.requires_grad:
+        matrix._coalesced_(True)
+
+
+def _compressed(ptr: Tensor, index: Tensor, count: int, by_columns: bool = False) -> Edges:
+    return Edges(plans.planned_rows(ptr, index, count), count, ptr.shape[0] - 1, by_columns)
+
+
+def _entries_of_torchs(matrix: Tensor, reduce: str) -> Entries:
+    height, width = matrix.shape[:2]
+    if matrix.layout == torch.sparse_csc:
+        if reduce in ("sum", "mean"):
+            edges = _compressed(matrix.ccol_indices(), matrix.row_indices(), height, True)
+            return Entries(edges, matrix.values())
+        matrix = matrix.to_sparse_csr()
+    if matrix.layout == torch.sparse_csr:
+        edges = _compressed(matrix.crow_indices(), matrix.col_indices(), width)
+        return Entries(edges, matrix.values())
+    index = matrix._indices()
+    if matrix.is_coalesced():
+        values = matrix.values()
+    elif reduce == "sum" and not (matrix.requires_grad and torch.is_grad_enabled()):
+        values = matrix._values()  # Repeated entries add up in any case.
+    else:
+        matrix = matrix.coalesce()
+        index, values = plans.planned_copy(matrix._indices(), height, width), matrix.values()
+    return Entries(planned_edges("spmm", index, height, width, reverse=True), values)
+
+
+def entries_of(matrix: Matrix, reduce: str = "sum") -> Entries:
+    """As a product sees them. The values' gradient goes back in the matrix's own layout."""
+    if not isinstance(matrix, Tensor):
+        ptr, columns, values = matrix.csr()
+        return Entries(_compressed(ptr, columns, matrix.sparse_size(1)), values)
+    if torch.is_inference_mode_enabled() and not matrix.is_inference():
+        # In that mode, torch can make no view of a matrix from outside it.
+        with torch.inference_mode(False), torch.no_grad():
+            return _entries_of_torchs(matrix, reduce)
+    return _entries_of_torchs(matrix, reduce)
+
+
+def check_factors(matrix: Matrix, x: Tensor) -> None:
+    """That torch would multiply them as they are. A SparseTensor takes the features' dtype."""
+    if isinstance(matrix, Tensor):
+        require(matrix.ndim == x.ndim == 2, "its matrix or its features have further dimensions")
+        require(matrix.dtype == x.dtype, "its matrix and its features differ in dtype")
+        require(not torch.is_autocast_enabled("cpu"), "it has a torch matrix under autocast")
+    else:
+        values = matrix.storage.value()
+        is_plain = values is None or (values.ndim == 1 and not values.is_complex())
+        require(is_plain, "its matrix does not have one number for each entry")
+
+
+def _row_offsets(edges: Edges) -> Tensor | None:
+    return counts_to_ptr(in_degrees(edges)) if (edges.targets.diff() >= 0).all() else None
+
+
+def multiplied(edges: Edges, x: Tensor, weight: Tensor | None, reduce: str) -> Tensor:
+    """As in any sparse product, the first winner of a min or max gets all of the gradient."""
+    rows = x if x.ndim == 2 else x.movedim(-2, 0)
+    learns = x.requires_grad or (weight is not None and weight.requires_grad)
+    has_winners = reduce in ("min", "max") and learns and torch.is_grad_enabled()
+    ptr = edges.derived("row offsets", partial(_row_offsets, edges)) if has_winners else None
+    if ptr is None:
+        out = Spmm(edges, rows, weight, reduce).run()
+    else:
+        out, _ = SpmmArg(Pattern(ptr, edges.sources, edges.num_sources), rows, weight, reduce).run()
+    return out if x.ndim == 2 else out.movedim(0, -2).contiguous()
+
+
+def product(matrix: Matrix, x: Tensor, reduce: str) -> Tensor:
+    require(x.dtype in FLOAT_DTYPES and x.ndim >= 2, "its features are not rows of floats")
+    require(shape_of(matrix)[1] == x.shape[-2], "its matrix does not fit its features")
+    check_factors(matrix, x)
+    edges, values = entries_of(matrix, reduce)
+    return multiplied(edges, x, None if values is None else cast(values, x.dtype), reduce)
+
+
+def spmm(src: Matrix, other: Tensor, reduce: str = "sum") -> Tensor | None:
+    """In front of PyG's, which would hand most products to torch.sparse."""
+    reduce = "sum" if reduce == "add" else reduce
+    if not (is_matrix(src) and is_eager_cpu(other) and reduce in REDUCTIONS):
+        return None
+    check_code_for(src)
+    return product(src, other, reduce)

@@ -6,11 +6,12 @@ A change takes the dice and a `Trial`, alters that, and returns a few words on w
 import copy
 import functools
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from unittest import mock
 
 import torch
-from draws import SPECTRAL, Call
+from draws import MATRICES, SPECTRAL, Call
 from torch.nn import Parameter, functional
 from torch.utils._pytree import tree_map_only
 from torch_geometric import nn
@@ -24,7 +25,7 @@ class Trial:
     setups: list = field(default_factory=list)
     overwrites: str | None = None  # "output", or a name among the floats or parameters
     compares_gradients: bool = True
-    edits_edges: bool = False  # after a first call
+    edits_graph: Callable | None = None  # after a first call
     needs_float64: bool = False
     order: int = 1
 
@@ -111,6 +112,7 @@ def replace_a_helper(dice, trial):
 _HELPERS_HOMES = ["nn.conv.gcn_conv", "nn.aggr.base", "utils._softmax", "utils.loop"]
 _HELPERS = ["gcn_norm", "softmax", "scatter", "spmm", "get_laplacian", "compute_loop_attr"]
 _HELPERS += ["add_self_loops", "add_remaining_self_loops", "leaky_relu", "dropout", "linear"]
+_HELPERS += ["to_edge_index"]
 
 
 def replace_a_sublayer(dice, trial):
@@ -186,7 +188,8 @@ def make_a_feature_infinite(dice, trial):
 
 def overwrite_before_backward(dice, trial):
     parameters = [name for name, _ in trial.layer.named_parameters()]
-    trial.overwrites = dice.pick(["output", "x", dice.pick([*trial.call.floats, *parameters])])
+    floats = [name for name in trial.call.floats if name != "values"]  # torch misses such a write.
+    trial.overwrites = dice.pick(["output", "x", dice.pick([*floats, *parameters])])
     return trial.overwrites
 
 
@@ -200,8 +203,31 @@ def differentiate_twice(dice, trial):
     return ""
 
 
-def edit_the_edges_between_calls(dice, trial):
-    trial.call.form, trial.edits_edges = "plain", True
+def _edit_edges(edges):
+    edges.numpy()[1, :2] = 0
+
+
+def _edit_matrix(matrix):
+    """Its last entry moves to the last column, which keeps the order, and its values change."""
+    if not torch.is_tensor(matrix):
+        _, index, values = matrix.coo()
+    elif matrix.is_sparse:
+        index, values = matrix._indices()[1], matrix._values()
+    else:
+        index, values = matrix.col_indices(), matrix.values()
+    index.numpy()[-1:] = matrix.size(1) - 1
+    if values is not None and values.is_floating_point():
+        values.data[::2] *= 2
+
+
+def edit_the_graph_between_calls(dice, trial):
+    call = trial.call
+    if call.form in MATRICES and call.form != "uncoalesced":
+        trial.edits_graph = _edit_matrix
+        trial.compares_gradients = not call.form.startswith("coo")  # Its constructor kept indices.
+    else:
+        call.floats.pop("values", None)
+        call.form, trial.edits_graph = "plain", _edit_edges
     return ""
 
 
@@ -224,11 +250,12 @@ def change_nothing(dice, trial):
     return ""
 
 
+HARMLESS = (change_nothing, spoil_an_unread_row, make_the_features_huge, overwrite_before_backward)
 CHANGES = [
     *(replace_a_step, replace_a_parts_method, hook_a_part, replace_a_helper, replace_a_sublayer),
     *(make_an_option_a_tensor, add_attributes_that_pyg_ignores, spoil_an_unread_row),
     *(make_a_feature_infinite, overwrite_before_backward, change_the_default_device),
-    *(edit_the_edges_between_calls, make_the_features_huge),
+    *(edit_the_graph_between_calls, make_the_features_huge),
     *(differentiate_twice, copy_the_layer, change_nothing),
     *(make_an_option_a_tensor, overwrite_before_backward, spoil_an_unread_row),
 ]

@@ -9,15 +9,27 @@ from collections import Counter
 from unittest import mock
 
 import torch
-from changes import CHANGES, Trial
-from draws import GENERAL, KINDS, Dice, draw_call, draw_layer
+from changes import CHANGES, HARMLESS, Trial
+from draws import GENERAL, KINDS, MATRICES, Dice, draw_call, draw_layer
 from torch.utils._pytree import tree_leaves
-from torch_geometric import nn
+from torch_geometric import nn, typing
 
 import edgewise as ew
 
 PRECISIONS = [torch.float64] * 6 + [torch.float32] * 3 + [torch.bfloat16, torch.float16, "autocast"]
 TOLERANCES = {torch.float64: 1e-8, torch.float32: 2e-3, torch.float16: 0.05}
+
+
+# All the reasons for which an unchanged layer with a rule may leave a matrix to PyG.
+REFUSALS_OF_MATRICES = {
+    "its SparseTensor is empty",
+    "it has a torch matrix under autocast",
+    "it combines several aggregations",
+    "it is not a sum over one graph",
+    "PyG's product breaks ties otherwise",
+    "it drops the values of a matrix that it does not multiply by",
+    "it merges dropped entries",
+}
 
 
 def _true_extremes(out, dim, index, src, reduce, *, include_self=True):
@@ -45,6 +57,23 @@ def _gradients(outputs, leaves, **options):
     }
 
 
+def _dense_parts(value):
+    if isinstance(value, typing.SparseTensor):
+        return [part for part in value.coo() if part is not None]
+    if value.layout == torch.sparse_csr:
+        return [value.crow_indices(), value.col_indices(), value.values()]
+    if value.is_sparse:
+        return [value._indices(), value.values() if value.is_coalesced() else value._values()]
+    return [value.as_tensor() if hasattr(value, "as_tensor") else value]
+
+
+def _tensors_in(values):
+    parts = [
+        part for value in tree_leaves(values) if value is not None for part in _dense_parts(value)
+    ]
+    return [part if part.is_floating_point() else part.long() for part in parts]
+
+
 def run(trial, frozen, precision, *, is_reference):
     """Every output and gradient, by name, and the layer that gave them."""
     dtype = torch.float32 if precision == "autocast" else precision
@@ -56,10 +85,8 @@ def run(trial, frozen, precision, *, is_reference):
         tensor.requires_grad_(name not in frozen)
     leaves = {name: tensor for name, tensor in tensors.items() if name not in frozen}
     floats = {name: value.clone() for name, value in given.items()}  # Leaves cannot be written to.
-    graph = trial.call.graph()
-    args, kwargs = trial.call.arguments(
-        floats, graph.to(dtype) if trial.call.form == "csr" else graph
-    )
+    graph = trial.call.graph(floats)
+    args, kwargs = trial.call.arguments(floats, graph)
     with contextlib.ExitStack() as stack:
         torch.default_generator.manual_seed(0)
         stack.enter_context(torch.autocast("cpu", enabled=precision == "autocast"))
@@ -67,16 +94,17 @@ def run(trial, frozen, precision, *, is_reference):
             stack.enter_context(mock.patch.object(torch.Tensor, "scatter_reduce_", _true_extremes))
         for setup in trial.setups:
             stack.enter_context(setup(layer) or contextlib.nullcontext())
-        if trial.edits_edges:
+        if trial.edits_graph:
             with torch.no_grad():
                 layer(*args, **kwargs)
-            graph.numpy()[1, :2] = 0
-        outputs = tree_leaves(layer(*args, **kwargs))
-    outputs = [out.as_tensor() if hasattr(out, "as_tensor") else out for out in outputs]
-    outputs = [out if out.is_floating_point() else out.long() for out in outputs]
+            trial.edits_graph(graph)
+        outputs = layer(*args, **kwargs)
+    outputs = _tensors_in(outputs)
     if trial.overwrites == "output":
         outputs[0].mul_(2)
     results = {f"output {i}": out.detach().clone() for i, out in enumerate(outputs)}
+    caches = [vars(layer).get(name) for name in ("_cached_edge_index", "_cached_adj_t")]
+    results |= {f"cache {i}": part.detach().clone() for i, part in enumerate(_tensors_in(caches))}
     if trial.overwrites in tensors:
         with torch.no_grad():
             (floats | dict(layer.named_parameters()))[trial.overwrites].add_(1)
@@ -125,7 +153,7 @@ def check(seed):
     if type(layer) is nn.GraphConv and trial.call.form == "by col" and is_wrong:
         trial.call.form = "EdgeIndex"
     # torch.sparse gives an infinite minimum no gradient; test_sparse_operators.py has it.
-    if trial.call.form == "SparseTensor" and layer.aggr == "min" and did.endswith("= inf"):
+    if trial.call.form in MATRICES and layer.aggr == "min" and did.endswith("= inf"):
         trial.compares_gradients = False
     precision = torch.float64 if trial.needs_float64 else dice.pick(PRECISIONS)
     names = [*trial.call.floats, *dict(trial.layer.named_parameters())]
@@ -143,6 +171,9 @@ def check(seed):
         for name, value in ours.items():
             is_rough = tolerance > 0.01 and "gradient" in name and _has_kinks(layer)
             _compare(name, value, stock[name], exact[name], math.inf if is_rough else tolerance)
+        status = ew.report(layer).layers[0]
+        if trial.call.form in MATRICES and change in HARMLESS and type(layer) not in GENERAL:
+            assert status.fused or status.reason in REFUSALS_OF_MATRICES, status.reason
     except Exception as error:
         call = trial.call
         shapes = {name: list(value.shape) for name, value in call.floats.items()}
@@ -150,7 +181,7 @@ def check(seed):
             f"seed {seed}: {error}\n  {described}\n  {change.__name__} {did}\n  {precision}, "
             f"{call.edges.shape[1]} edges as {call.form}, {shapes}, frozen {sorted(frozen)}"
         ) from error
-    return "fused" if ew.report(layer).layers[0].fused_calls else "unfused"
+    return "fused" if status.fused_calls else "unfused"
 
 
 def check_all(seeds):

@@ -92,7 +92,7 @@ def draw_layer(dice, kind, inputs):
     args, options = _arguments(dice, kind, inputs, dice.pick([1, 2, inputs, 17]))
     if kind not in (nn.GENConv, nn.PNAConv, nn.AGNNConv) and dice.chance(0.4):
         lists = [["mean", "max", "var"], ["sum", "std"]] if kind is nn.SAGEConv else []
-        options["aggr"] = dice.pick([*AGGRS, *lists])
+        options["aggr"] = dice.pick([*AGGRS, *AGGRS, *lists, *lists, nn.SumAggregation()])
     if dice.chance(0.25):
         options["flow"] = FLOWS[1]
     layer = kind(*args, **options).double()
@@ -130,9 +130,40 @@ FORMS = ["plain"] * 5 + [
     "EdgeIndex",
     "by row",
     "by col",
-    "csr",
 ]
-FORMS += ["SparseTensor"] * 6 * torch_geometric.typing.WITH_TORCH_SPARSE
+TORCH_MATRICES = ("csr", "csr of int32", "coo", "uncoalesced", "csc")
+MATRICES = (*TORCH_MATRICES, "SparseTensor")
+FORMS += [*TORCH_MATRICES, *["SparseTensor"] * 12 * torch_geometric.typing.WITH_TORCH_SPARSE]
+
+
+def sorted_for(form, edges):
+    """In the order of the form's entries. Torch's sorted forms hold no entry twice."""
+    if form == "csc":
+        return edges.unique(dim=1)
+    if form in ("csr", "csr of int32", "coo"):
+        return edges.flip(0).unique(dim=1).flip(0)
+    ends = {"by row": [0], "by col": [1], "SparseTensor": [0, 1]}.get(form, [])
+    for end in ends:
+        edges = edges[:, edges[end].argsort(stable=True)]
+    return edges
+
+
+def as_matrix(form, edges, counts, values):
+    """Its rows are the targets. The edges must be `sorted_for` the form."""
+    (sources, targets), shape = edges.clone(), counts[::-1]
+    if form == "SparseTensor":
+        matrix = torch_geometric.typing.SparseTensor
+        return matrix(row=targets, col=sources, value=values, sparse_sizes=shape, is_sorted=True)
+    shape = *shape, *values.shape[1:]
+    if form in ("coo", "uncoalesced"):
+        matrix = torch.sparse_coo_tensor(edges.flip(0), values, shape)
+        return matrix.coalesce() if form == "coo" else matrix
+    if form == "csc":
+        ptr = torch.searchsorted(sources, torch.arange(shape[1] + 1))
+        return torch.sparse_csc_tensor(ptr, targets, values, shape)
+    ptr, is_narrow = torch.searchsorted(targets, torch.arange(shape[0] + 1)), "int32" in form
+    indices = (ptr.int(), sources.int()) if is_narrow else (ptr, sources)
+    return torch.sparse_csr_tensor(*indices, values, shape)
 
 
 @dataclass
@@ -145,27 +176,29 @@ class Call:
     floats: dict
     is_pair: bool
     others: dict = field(default_factory=dict)
+    is_named: bool = False  # whether the graph is given by keyword
 
-    def graph(self):
+    def graph(self, floats):
+        if self.form in MATRICES:
+            values = floats.get("values")
+            if self.form == "SparseTensor":
+                values = self.others.get("edge_type", values)
+            return as_matrix(self.form, self.edges, self.counts, values)
         if self.form == "int32":
             return self.edges.int()
         if self.form in ("plain", "strided"):
             return self.edges.clone() if self.form == "plain" else self.edges.T.contiguous().T
-        if self.form == "SparseTensor":
-            matrix = torch_geometric.typing.SparseTensor
-            return matrix(row=self.edges[1], col=self.edges[0], sparse_sizes=self.counts[::-1])
-        if self.form == "csr":
-            ones = torch.ones(self.edges.shape[1], dtype=torch.float64)
-            matrix = torch.sparse_coo_tensor(self.edges.flip(0), ones, self.counts[::-1])
-            return matrix.to_sparse_csr()
         order = {"by row": "row", "by col": "col"}.get(self.form)
         return EdgeIndex(self.edges.clone(), sparse_size=self.counts, sort_order=order)
 
     def arguments(self, floats, graph):
-        options = {name: floats[name] for name in floats if name not in ("x", "root", "x_0")}
+        unnamed = "x", "root", "x_0", "values"
+        options = {name: floats[name] for name in floats if name not in unnamed} | self.others
         x = (floats["x"], floats.get("root")) if self.is_pair else floats["x"]
         initial = [floats["x_0"]] if "x_0" in floats else []
-        return (x, *initial, graph), options | self.others
+        if self.is_named:
+            return (x, *initial), options | {"edge_index": graph}
+        return (x, *initial, graph), options
 
 
 def _edge_width(layer, inputs):
@@ -180,8 +213,9 @@ def draw_call(dice, layer, inputs):
     sources = dice.between(4, 14)
     targets = dice.between(4, 14) if is_pair and layer.flow == FLOWS[0] else sources
     edges, form = _draw_edges(dice, sources, targets), dice.pick(FORMS)
-    if form in ("by row", "by col", "SparseTensor"):
-        edges = edges[:, edges[int(form != "by row")].argsort(stable=True)]
+    if form in MATRICES and layer.flow != FLOWS[0] and dice.chance(0.9):
+        form = "plain"  # PyG refuses the matrix.
+    edges = sorted_for(form, edges)
     batch = (2,) if layer.node_dim == -2 and kind not in GENERAL and dice.chance(0.15) else ()
     if form == "SparseTensor" and edges.shape[1] == 0:
         batch = ()  # PyG's product has the wrong shape.
@@ -195,12 +229,16 @@ def draw_call(dice, layer, inputs):
     if _edge_width(layer, inputs):
         shapes["edge_attr"] = count, _edge_width(layer, inputs)
     floats = {name: torch.randn(shape, dtype=torch.float64) for name, shape in shapes.items()}
-    if kind in WEIGHTED and form not in ("csr", "SparseTensor") and dice.chance():
+    if form in MATRICES and "edge_attr" in floats and dice.chance():
+        floats["values"] = floats.pop("edge_attr")
+    elif form in TORCH_MATRICES or (form == "SparseTensor" and dice.chance(0.6)):
+        floats["values"] = torch.rand(count, dtype=torch.float64) + 0.1
+    if kind in WEIGHTED and dice.chance(0.1 if form in MATRICES else 0.5):
         floats["edge_weight"] = torch.rand(count, dtype=torch.float64) + 0.1
     if kind is nn.RGCNConv:
         others["edge_type"] = torch.randint(RELATIONS, (count,))
-    if kind in ATTENTION and form not in ("csr", "SparseTensor"):
+    if kind in ATTENTION:
         others["return_attention_weights"] = dice.pick([None, None, True, False])
     if kind is nn.ChebConv:
         others["lambda_max"] = dice.pick([None, 2.5])
-    return Call(edges, (sources, targets), form, floats, is_pair, others)
+    return Call(edges, (sources, targets), form, floats, is_pair, others, is_named=dice.chance(0.2))

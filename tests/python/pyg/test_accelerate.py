@@ -210,8 +210,6 @@ def test_what_cannot_be_fused_runs_as_stock():
     x, edge_index = torch.randn(10, 5), awkward_edges()
     for layer in (Custom(5, 3), SAGEConv(5, 3, aggr=["mean", "std"])):
         assert_same(*twins(layer), x, edge_index)
-    adjacency = torch.sparse_coo_tensor(edge_index, torch.ones(35), (10, 10)).to_sparse_csr()
-    assert_same(*twins(GCNConv(5, 3)), x, adjacency)
 
 
 @pytest.mark.parametrize("make", [GCNConv, SAGEConv, GraphConv])

@@ -183,7 +183,7 @@ def test_report():
     ew.accelerate(model)
     model["gat"].register_edge_update_forward_hook(lambda *_: None)
     x, edges = torch.randn(10, 5), awkward_edges()
-    for graph in (edges, edges, torch.eye(10).to_sparse_csr()):
+    for graph in (edges, edges, edges.to(torch.int16)):
         model["gcn"](x, graph)
     assert str(ew.report(model)).splitlines() == [
         "layer  class         calls  status",

@@ -32,10 +32,10 @@ if __name__ == "__main__":
     for layer in nn.GCNConv(4, 3), nn.SAGEConv(4, 3), nn.GATConv(4, 3):
         torch.testing.assert_close(layer(x, matrix), layer(x, edges))
         assert ew.report(layer).layers[0].fused_calls == 2
-    torch.sparse.mm = None
     layer, weight = nn.GraphConv(4, 3), torch.rand(edges.shape[1])
     weighted = SparseTensor.from_edge_index(edges.flip(0), weight, (30, 30))
     torch.testing.assert_close(layer(x, weighted), layer(x, edges, weight))
+    assert ew.report(layer).layers[0].fused_calls == 2
     assert nn.knn_graph(x, 3).equal(ew.knn_graph(x, 3))
     data = Data(x=x, edge_index=edges)
     assert len(loader.ClusterData(data, 3, log=False)) == 3

@@ -23,9 +23,9 @@ from edgewise.pyg.propagation import (
     plan_propagation,
 )
 from edgewise.pyg.refusal import Unfused, require
+from edgewise.pyg.rules.attention_matrices import Output, on_matrix
+from edgewise.pyg.sparse_input import is_matrix
 from edgewise.pyg.sublayers import applied, is_plain
-
-Output = Tensor | tuple[Tensor, tuple[Tensor, Tensor]]  # with the edges and their weights
 
 # Older versions of both GAT layers have no residual, and return their weights for False too.
 _GAT_NAMES = getattr(getattr(GATConv.forward, "__code__", None), "co_names", ())
@@ -209,6 +209,9 @@ def gat(
     size: NodeCounts = None,
     return_attention_weights: bool | None = None,
 ) -> Output:
+    if is_matrix(edge_index):
+        arguments = x, edge_index, edge_attr, return_attention_weights
+        return on_matrix(gat, conv.gat_conv, layer, *arguments, is_sized=True)
     is_single, (x, root) = isinstance(x, Tensor), pair(x)
     attr = None if layer.lin_edge is None else _as_matrix(edge_attr)
     _check_scoring(layer, layer.att_src, layer.att_dst, *[] if attr is None else [layer.att_edge])
@@ -241,6 +244,9 @@ def gatv2(
     edge_attr: Tensor | None = None,
     return_attention_weights: bool | None = None,
 ) -> Output:
+    if is_matrix(edge_index):
+        arguments = x, edge_index, edge_attr, return_attention_weights
+        return on_matrix(gatv2, conv.gatv2_conv, layer, *arguments)
     is_single, (x, root), attr = isinstance(x, Tensor), pair(x), _as_matrix(edge_attr)
     _check_scoring(layer, layer.att)
     if root is None:
@@ -266,6 +272,9 @@ def transformer(
     edge_attr: Tensor | None = None,
     return_attention_weights: bool | None = None,
 ) -> Output:
+    if is_matrix(edge_index):
+        arguments = x, edge_index, edge_attr, return_attention_weights
+        return on_matrix(transformer, None, layer, *arguments)
     x, root = pair(x)
     if root is None:
         raise Unfused("it has no target features")

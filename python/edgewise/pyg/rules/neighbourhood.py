@@ -62,6 +62,7 @@ def gine(
     x, root = pair(x)
     propagate = plan_propagation(layer, x, root, edge_index, size=size)
     require(propagate.reduce == "sum" and x.ndim == 2, "it is not a sum over one graph")
+    edge_attr = propagate.features if edge_attr is None else edge_attr
     edge_attr = as_edge_features(edge_attr, propagate.edges)
     require(x.shape[1] > 0, "it has no features")
     projection = bias = None

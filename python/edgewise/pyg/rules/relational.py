@@ -8,15 +8,15 @@ from edgewise.dispatch.checks import readable_range
 from edgewise.dispatch.dtypes import INDEX_DTYPES, cast
 from edgewise.dispatch.modes import is_eager_cpu
 from edgewise.graph.edges import Edges, planned_edges
-from edgewise.graph.plans import outside_inference_mode
 from edgewise.ops.matmul.functions import segment_matmul
 from edgewise.ops.reduce.groups import Groups
 from edgewise.ops.reduce.primitives import Reduce
 from edgewise.ops.spmm.primitives import Spmm
 from edgewise.ops.spmm.relations import Pairs, pair_relations
 from edgewise.pyg.linear import is_finite, may_go_first
-from edgewise.pyg.propagation import Propagation, learns, plan_propagation
+from edgewise.pyg.propagation import Propagation, kept_while_equal, learns, plan_propagation
 from edgewise.pyg.refusal import Unfused, require
+from edgewise.pyg.sparse_input import is_matrix
 
 
 def _pairs_of(edges: Edges, edge_type: Tensor | None, relations: int) -> Pairs:
@@ -28,16 +28,13 @@ def _pairs_of(edges: Edges, edge_type: Tensor | None, relations: int) -> Pairs:
         and edge_type.shape == (edges.num_edges,)
     ):
         raise Unfused("its edge types are not an index that can be read now")
-    # With a copy of the types, to tell whether the caller's have changed.
-    latest: list[tuple[Tensor, Pairs]] = edges.derived("relations", list, relations)
-    for known, pairs in latest:
-        if torch.equal(known, edge_type):
-            return pairs
-    least, greatest = readable_range(edge_type) or (0, 0)
-    require(least >= 0 and greatest < relations, "an edge type is out of range")
-    pairs = outside_inference_mode(lambda: pair_relations(edges, edge_type, relations))
-    latest[:] = [(edge_type.clone(), pairs)]
-    return pairs
+
+    def compute() -> Pairs:
+        least, greatest = readable_range(edge_type) or (0, 0)
+        require(least >= 0 and greatest < relations, "an edge type is out of range")
+        return pair_relations(edges, edge_type, relations)
+
+    return kept_while_equal(edges, "relations", edge_type, compute, relations)
 
 
 def _reduce_pairs(propagate: Propagation, edge_index: Tensor, rows: Tensor, count: int) -> Tensor:
@@ -90,6 +87,10 @@ def rgcn(
         stand_in = layer.weight.new_empty(sources.shape[0], 0)
         shapes = stand_in, stand_in if root is sources else stand_in.new_empty(root.shape[0], 0)
     propagate = plan_propagation(layer, *shapes, edge_index)
+    if is_matrix(edge_index):
+        require(not isinstance(edge_index, Tensor), "it takes none of torch's matrices")
+        require(propagate.is_linear or not layer.fuse, "PyG's product breaks ties otherwise")
+        edge_type = edge_index.storage.value()  # type: ignore[attr-defined]
     require(shapes[0].ndim == 2, "it is not over one graph")
     if root is given and learns(layer.root):
         propagate.borrowed = ()  # PyG keeps it too.

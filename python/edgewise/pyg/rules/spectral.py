@@ -13,6 +13,7 @@ from edgewise.pyg.linear import is_cheaper_first, is_finite, may_go_first, sent_
 from edgewise.pyg.normalization import Normalization, adjacency_of
 from edgewise.pyg.propagation import Propagation, learns, plan_propagation, plus
 from edgewise.pyg.refusal import require
+from edgewise.pyg.sparse_input import Matrix, is_matrix
 from edgewise.pyg.sublayers import applied, is_plain
 
 
@@ -46,11 +47,25 @@ def light(
     return adjacency_of(layer, x, edge_index, edge_weight, how).times(x)
 
 
+def _check_dropping(layer: nn.APPNP, graph: Matrix, weight: Tensor | None) -> None:
+    if not is_matrix(graph):
+        require(layer.normalize or weight is not None, "it has no weights to drop")
+        return
+    require(layer.fuse, "it drops the values of a matrix that it does not multiply by")
+    if layer.normalize:
+        return
+    if not isinstance(graph, Tensor):
+        require(graph.has_value(), "it has no weights to drop")
+    elif graph.is_sparse:  # PyG drops the entries as they are given, and then merges them.
+        require(graph.is_coalesced() and layer.aggr in ("add", "sum"), "it merges dropped entries")
+
+
 def appnp(
     layer: nn.APPNP, x: Tensor, edge_index: Tensor, edge_weight: Tensor | None = None
 ) -> Tensor:
     drops, alpha = bool(layer.dropout > 0) and layer.training, layer.alpha
-    require(not drops or layer.normalize or edge_weight is not None, "it has no weights to drop")
+    if drops:
+        _check_dropping(layer, edge_index, edge_weight)
     how = Normalization(conv.appnp, layer.add_self_loops, has_cache=True, is_explicit=drops)
     adjacency = adjacency_of(layer, x, edge_index, edge_weight, how if layer.normalize else None)
     teleported = alpha * x
