@@ -4,7 +4,7 @@ import random
 from contextlib import nullcontext
 
 import torch
-from support.switching import outcomes_of, switched_on
+from switching import outcomes_of, switched_on
 
 from edgewise.pyg import records
 

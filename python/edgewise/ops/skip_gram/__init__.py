@@ -1,0 +1,1 @@
+"""The scores of nodes that share a walk."""
