@@ -15,7 +15,8 @@ TOOLS := $(ENV)/edgewise-tools-installed
 BUILT := build/cpp/installed
 
 .PHONY: demo check test test-all built lint lint-python lint-cpp format test-cpp test-sanitized \
-  test-races test-python test-differential test-slow test-oldest test-aarch64 test-xla test-gpu docs bench know-pyg
+  test-races test-python test-differential test-slow test-oldest test-aarch64 test-xla test-gpu docs bench \
+  bench-programs know-pyg
 
 demo: $(INSTALLED)
 	@"$(PYTHON)" -m edgewise.cli.demo
@@ -161,3 +162,6 @@ know-pyg: $(BUILT)
 
 bench: $(INSTALLED) $(TOOLS)
 	"$(PYTHON)" benchmarks/run.py $(OPTIONS)
+
+bench-programs: $(INSTALLED)
+	"$(PYTHON)" benchmarks/whole_programs.py $(OPTIONS)

@@ -45,17 +45,21 @@ def environments_of(suite, options):
     return tuple(Environment(*each) for each in [(options.python, own), *peers])
 
 
+def variables_for(allocator, threads):
+    variables = {key: value for key, value in os.environ.items() if key not in TUNED_ALLOCATOR}
+    variables.update(TUNED_ALLOCATOR if allocator == "tuned" else {})
+    return {**variables, "OMP_NUM_THREADS": str(threads)}
+
+
 class Worker:
     """A process that is stopped between requests: its idle threads would spin on the same cores."""
 
     def __init__(self, python, allocator, threads):
-        variables = {key: value for key, value in os.environ.items() if key not in TUNED_ALLOCATOR}
-        variables.update(TUNED_ALLOCATOR if allocator == "tuned" else {})
         self.process = subprocess.Popen(
             [python, Path(__file__).with_name("worker.py")],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env={**variables, "OMP_NUM_THREADS": str(threads), "DGLBACKEND": "pytorch"},
+            env={**variables_for(allocator, threads), "DGLBACKEND": "pytorch"},
             text=True,
             # When its shell exits, the kernel hangs up a group that holds a stopped process.
             start_new_session=True,

@@ -4,6 +4,7 @@ from statistics import geometric_mean, median
 
 import plots
 import saved
+from formats import markdown_table, milliseconds
 from suites import OURS, SUITES
 
 
@@ -33,10 +34,6 @@ def bandwidth_share(run, case):
     return moved / seconds(case, OURS) / run["bandwidth"]
 
 
-def _milliseconds(value):
-    return f"{value * 1e3:,.0f}" if value >= 0.1 else f"{value * 1e3:.3g}"
-
-
 def one_line(case):
     times = ", ".join(f"{name} {_timing(case, name)}" for name in case["results"])
     ratio = f"{speedup(case):.2f}x; " if speedup(case) else ""
@@ -51,12 +48,7 @@ def _timing(case, name):
         f" ±{(max(samples) - min(samples)) / 2 / median(samples):.0%}" if len(samples) > 1 else ""
     )
     mark = " (wrong)" if "wrong" in case["results"][name] else ""
-    return _milliseconds(median(samples)) + spread + mark
-
-
-def _table(header, rows):
-    lines = [header, ["---", *["---:"] * (len(header) - 1)], *rows]
-    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+    return milliseconds(median(samples)) + spread + mark
 
 
 def _ratio(value):
@@ -79,7 +71,7 @@ def _case_table(run, default_run):
         peaks = [f"{results[name]['peak_bytes'] / 1e6:,.0f}" for name in shown if name in results]
         rows.append([*row, _ratio(speedup(default)) if default else "", " / ".join(peaks)])
     extras = ["Speed-up", "Bandwidth", "Default allocator", "Peak MB"]
-    return _table(["Case", *names, *extras], rows)
+    return markdown_table(["Case", *names, *extras], rows)
 
 
 def _is_sparse_library(name):
@@ -174,7 +166,7 @@ def write(folder):
         ]
         for label, tuned, default in lines
     ]
-    summary = _table(
+    summary = markdown_table(
         ["Comparison", "Cases", "Speed-up", "Worst", "Best", "Default allocator"], rows
     )
     (folder / "summary.md").write_text(summary)

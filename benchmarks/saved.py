@@ -54,8 +54,7 @@ class Results:
     def find(self, suite, allocator, case):
         """The saved case, or None."""
         cases = self.runs.get((suite, allocator), {}).get("cases", [])
-        key = case["graph"], case["variant"]
-        return next((each for each in cases if (each["graph"], each["variant"]) == key), None)
+        return next((each for each in cases if case.items() <= each.items()), None)
 
     def add_pass(self, suite, allocator, setting, case, results):
         """Saves one more pass over a case, and returns the case with all of its samples."""

@@ -23,4 +23,6 @@ if __name__ == "__main__":
     del sys.argv[0]
     sys.path[0] = str(Path(sys.argv[0]).resolve().parent)
     import_pyg()
+    if "edgewise" in sys.modules:
+        sys.exit("This PyG is not stock: Edgewise is linked, or is running this command.")
     runpy.run_path(sys.argv[0], run_name="__main__")

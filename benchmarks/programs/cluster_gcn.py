@@ -6,7 +6,7 @@ from common import data, loop
 from torch_geometric.loader import ClusterData, ClusterLoader
 from torch_geometric.nn import GraphSAGE
 
-epochs = loop.start(epochs=4)
+epochs = loop.start(epochs=6)
 graph = data.like_products(nodes=25_000)
 loader = ClusterLoader(ClusterData(graph, num_parts=160, log=False), batch_size=20, shuffle=True)
 model = GraphSAGE(graph.num_features, 128, 3, int(graph.y.max()) + 1, dropout=0.5)
@@ -26,4 +26,4 @@ def evaluate():
     return loop.accuracy_on_test_nodes(model, graph, graph.edge_index)
 
 
-loop.fit(epochs, train, evaluate, "accuracy", evaluate_every=5)
+loop.fit(epochs, train, evaluate, "accuracy", evaluate_every=10)

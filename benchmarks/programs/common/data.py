@@ -93,7 +93,9 @@ def like_arxiv(nodes):
 
 
 def like_products(nodes):
-    return generated.embedded_nodes(nodes, degree=50, features=100, classes=47, train_share=0.08)
+    return generated.embedded_nodes(
+        nodes, degree=50, features=100, classes=47, train_share=0.08, signal=4
+    )
 
 
 def like_flickr(nodes):

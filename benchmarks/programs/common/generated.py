@@ -48,21 +48,21 @@ def _with_split(x, edge_index, y, train, test):
     )
 
 
-def embedded_nodes(nodes, degree, features, classes, train_share):
+def embedded_nodes(nodes, degree, features, classes, train_share, signal=2):
     """Dense features, too noisy to tell a node's class without its neighbours."""
     random = np.random.default_rng(0)
     edge_index, y = _communities(random, nodes, nodes * degree, classes)
-    centres = random.standard_normal((classes, features), np.float32) * (2 / features**0.5)
+    centres = random.standard_normal((classes, features), np.float32) * (signal / features**0.5)
     x = centres[y] + random.standard_normal((nodes, features), np.float32)
     return _with_split(x, edge_index, y, int(nodes * train_share), nodes // 4)
 
 
 def papers(nodes, edges, vocabulary, words, classes):
-    """Bags of words, of which a quarter are typical of the paper's class."""
+    """Bags of words, of which a quarter are among 40 that are typical of the paper's class."""
     random = np.random.default_rng(0)
     edge_index, y = _communities(random, nodes, edges, classes)
-    common = random.integers(vocabulary - vocabulary % classes, size=(nodes, words))
-    typical = common - common % classes + y[:, None]
+    common = random.integers(vocabulary, size=(nodes, words))
+    typical = common % 40 * classes + y[:, None]
     x = np.zeros((nodes, vocabulary), np.float32)
     np.put_along_axis(x, np.where(random.random(common.shape) < 0.25, typical, common), 1, axis=1)
     return _with_split(x, edge_index, y, 20 * classes, 1000)

@@ -1,0 +1,168 @@
+"""Runs the programs of programs/ under stock PyG and under `edgewise run`. See docs/benchmarks.md.
+
+Each is also an ordinary script, and is profiled as one:
+
+    edgewise run --report benchmarks/programs/citation_gcn.py --epochs 20
+    edgewise run -m cProfile -s tottime benchmarks/programs/citation_gcn.py
+    python benchmarks/stock_pyg.py benchmarks/programs/citation_gcn.py
+"""
+
+import argparse
+import itertools
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import program_report
+from processes import variables_for
+from program_report import STOCK, SUITE
+from saved import Results, digest_of_install
+from suites import OURS
+
+HERE = Path(__file__).resolve().parent
+PROGRAMS = {file.stem: file for file in sorted((HERE / "programs").glob("*.py"))}
+ROOT = Path("build/benchmarks")
+
+_STEP = re.compile(r"^(epoch|evaluation) \d+: (\S+) s \(.*\), (\w+) (\S+)$", re.MULTILINE)
+_REAL_DATA = re.compile(r"^data: (.+)$", re.MULTILINE)
+_MISSING_PACKAGE = re.compile(
+    r"(Import|ModuleNotFound)Error: .*(torch.(scatter|sparse|cluster)|pyg.lib)"
+)
+_LIST_PACKAGES = """
+from importlib.metadata import distributions
+for name in "torch torch_geometric torch_scatter torch_sparse torch_cluster pyg_lib".split():
+    if found := next(iter(distributions(name=name)), None):
+        print(name, found.version)
+"""
+
+
+def packages_of(python):
+    listed = subprocess.check_output([python, "-c", _LIST_PACKAGES], text=True)
+    return ", ".join(listed.splitlines())
+
+
+def processor():
+    named = re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text())
+    return named[1] if named else os.uname().machine
+
+
+def _run_to_end(command, variables):
+    """Its exit status, what it printed, its seconds and its peak resident bytes."""
+    with tempfile.TemporaryFile("w+", errors="replace") as output:
+        started = time.perf_counter()
+        variables = {**variables, "PYTHONUNBUFFERED": "1"}  # So that an error is the last line.
+        with subprocess.Popen(command, env=variables, stdout=output, stderr=output) as process:
+            _, status, usage = os.wait4(process.pid, 0)
+            process.returncode = os.waitstatus_to_exitcode(status)
+        seconds = time.perf_counter() - started
+        output.seek(0)
+        return process.returncode, output.read(), seconds, usage.ru_maxrss * 1024
+
+
+def measure(side, program, seed, options):
+    """One process's figures, or else its `problem`."""
+    launchers = {
+        STOCK: [options.extensions_python, HERE / "stock_pyg.py"],
+        OURS: [options.python, "-m", "edgewise", "run"],
+    }
+    command = [*launchers[side], PROGRAMS[program], f"--seed={seed}"]
+    command += [f"--epochs={options.epochs}"] if options.epochs else []
+    variables = variables_for(options.allocator, options.threads)
+    status, printed, seconds, peak_bytes = _run_to_end(command, variables)
+    steps = _STEP.findall(printed)
+    if status or not steps:
+        last_line = printed.strip().rpartition("\n")[2]
+        if side == STOCK and _MISSING_PACKAGE.match(last_line):
+            return {"problem": "absent", "reason": last_line}
+        print(printed[-4000:], file=sys.stderr)
+        return {"problem": "failed", "reason": f"status {status}: {last_line}"}
+    *_, metric, value = steps[-1]
+    return {
+        "data": ", ".join(_REAL_DATA.findall(printed)) or "generated",
+        "epochs": [float(step[1]) for step in steps if step[0] == "epoch"],
+        "evaluations": [float(step[1]) for step in steps if step[0] == "evaluation"],
+        "seconds": seconds,
+        "peak_bytes": peak_bytes,
+        "metric": metric,
+        "value": float(value),
+    }
+
+
+def complete(options, results, machine):
+    """Every program has its turn before any has another, so a run that is cut short covers all."""
+    turns = itertools.product(range(options.rounds), range(options.seeds), options.programs)
+    for number, seed, program in turns:
+        case = {"program": program, "seed": seed}
+        saved = results.find(SUITE, options.allocator, case)
+        if saved and saved["passes"] > number:
+            continue
+        sides = (OURS, STOCK) if (number + seed) % 2 else (STOCK, OURS)
+        measured = {side: {"samples": [measure(side, program, seed, options)]} for side in sides}
+        results.add_pass(SUITE, options.allocator, machine, case, measured)
+        print(f"{program}, seed {seed}: {program_report.one_line(measured)}", flush=True)
+
+
+def _count(text):
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("must be at least 1")
+    return int(text)
+
+
+def _python(text):
+    if not shutil.which(text):
+        raise argparse.ArgumentTypeError(f"{text} is not a command")
+    return text
+
+
+def parse_options():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    add = parser.add_argument
+    add("--programs", nargs="*", choices=PROGRAMS, default=list(PROGRAMS), help="none: only report")
+    add("--allocator", choices=["tuned", "default"], default="tuned")
+    add("--seeds", type=_count, default=1, help="how many, to compare the metrics")
+    add("--rounds", type=_count, help="for each seed: two by default, or one if there are several")
+    add("--epochs", type=_count, help="in place of each program's own few")
+    add("--threads", type=_count, default=len(os.sched_getaffinity(0)))
+    add("--python", type=_python, default=sys.executable, help="has the Edgewise to time")
+    add("--extensions-python", type=_python, help="has stock PyG; by default the same")
+    add("--out", type=Path, help=f"a run to resume, or a new folder; by default one in {ROOT}")
+    options = parser.parse_args()
+    if not options.programs and not (options.out and any(options.out.glob(f"{SUITE}.*.json"))):
+        parser.error("--out must name the saved run to report on")
+    options.rounds = options.rounds or (2 if options.seeds == 1 else 1)
+    options.extensions_python = options.extensions_python or options.python
+    options.out = options.out or ROOT / f"{SUITE}-{time.strftime('%Y%m%d-%H%M%S')}"
+    return options
+
+
+def main():
+    options = parse_options()
+    if options.programs:
+        packages = {
+            STOCK: packages_of(options.extensions_python),
+            OURS: packages_of(options.python),
+        }
+        machine = {"processor": processor(), "threads": options.threads, "packages": packages}
+        setting = {
+            **machine,
+            "--epochs": options.epochs,
+            "EDGEWISE_DATA": os.environ.get("EDGEWISE_DATA"),
+            "build of Edgewise": digest_of_install(options.python),
+        }
+        results = Results(options.out, setting)
+        print(f"Each case is saved as it ends. To resume, add --out {options.out}", flush=True)
+        complete(options, results, machine)
+    summary, has_failed = program_report.write(options.out)
+    print(f"\n{summary}")
+    sys.exit(has_failed)
+
+
+if __name__ == "__main__":
+    main()
