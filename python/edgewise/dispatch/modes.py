@@ -83,6 +83,14 @@ def skips_dispatch(values: Tensor, index: Tensor | None = None) -> bool:
     )
 
 
+def learns(*tensors: Tensor | None) -> bool:
+    if torch.is_grad_enabled():
+        for tensor in tensors:
+            if tensor is not None and tensor.requires_grad:
+                return True
+    return False
+
+
 def version_of(tensor: Tensor) -> int:
     """It changes when torch writes into the tensor, unless that was made in inference mode."""
     return 0 if tensor.is_inference() else tensor._version

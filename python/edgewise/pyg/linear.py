@@ -13,8 +13,8 @@ from torch.nn import functional
 from torch_geometric.nn import Linear
 
 from edgewise.dispatch.dtypes import autocast_dtype, cast
-from edgewise.dispatch.modes import is_eager_cpu
-from edgewise.pyg.propagation import Propagation, learns
+from edgewise.dispatch.modes import is_eager_cpu, learns
+from edgewise.pyg.propagation import Propagation
 from edgewise.pyg.sublayers import applied, is_plain
 
 # How many multiply-adds of a dense product cost as much as one feature of one message.

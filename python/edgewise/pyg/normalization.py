@@ -12,7 +12,7 @@ from torch import Tensor
 from torch_geometric.nn import MessagePassing
 
 from edgewise.dispatch.dtypes import accumulator_dtype, cast
-from edgewise.dispatch.modes import is_eager_cpu
+from edgewise.dispatch.modes import is_eager_cpu, learns
 from edgewise.graph.edges import Edges
 from edgewise.ops.reduce.groups import Groups
 from edgewise.ops.reduce.primitives import Gather, Reduce
@@ -22,7 +22,6 @@ from edgewise.pyg.propagation import (
     Scales,
     check_matrix,
     kept_while_equal,
-    learns,
     plan_propagation,
 )
 from edgewise.pyg.refusal import require
@@ -150,14 +149,12 @@ def _learning_matrix(
 ) -> Propagation:
     """With every term among its weights. The gradient of PyG's own is dense, or fails for COO."""
     require(matrix.ndim == 2, "its matrix does not have one number for each entry")
-    matrix, nodes = matrix.to_sparse_coo(), matrix.shape[0]
+    matrix, nodes = matrix.to_sparse_coo().coalesce(), matrix.shape[0]
     if how.loop_fill is not None:
         loops = torch.arange(nodes, device="cpu").expand(2, nodes)
         fill = torch.full((nodes,), how.loop_fill, dtype=matrix.dtype, device="cpu")
-        matrix = matrix + torch.sparse_coo_tensor(
-            loops, fill, matrix.shape, device="cpu", check_invariants=False
-        )
-    matrix = matrix.coalesce()
+        entries = torch.cat([matrix.indices(), loops], 1), torch.cat([matrix.values(), fill])
+        matrix = torch.sparse_coo_tensor(*entries, matrix.shape, device="cpu").coalesce()
     propagate = plan_propagation(layer, x, x, matrix)
     weight, _ = _scaled_values(propagate.edges, matrix.values(), None, keeps_loops=True)
     return propagate.weighted(cast(weight, matrix.dtype))

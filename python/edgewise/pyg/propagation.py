@@ -10,6 +10,7 @@ from torch_geometric import EdgeIndex, nn
 from torch_geometric.nn import MessagePassing
 
 from edgewise.dispatch.dtypes import FLOAT_DTYPES, INDEX_DTYPES, accumulator_dtype, cast, promoted
+from edgewise.dispatch.modes import learns
 from edgewise.graph.edges import Edges, planned_edges
 from edgewise.graph.plans import outside_inference_mode
 from edgewise.ops.spmm.loopless import SpmmWithoutLoops
@@ -43,14 +44,6 @@ class Scales(NamedTuple):
 
 
 _NO_SCALES = Scales()
-
-
-def learns(*tensors: Tensor | None) -> bool:
-    if torch.is_grad_enabled():
-        for tensor in tensors:
-            if tensor is not None and tensor.requires_grad:
-                return True
-    return False
 
 
 def plus(out: Tensor, *terms: Tensor | None) -> Tensor:

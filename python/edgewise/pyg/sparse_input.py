@@ -14,7 +14,7 @@ from torch_geometric import typing, utils
 from torch_geometric.nn import conv
 
 from edgewise.dispatch.dtypes import FLOAT_DTYPES, cast
-from edgewise.dispatch.modes import has_plain_memory, is_eager_cpu, is_intercepted
+from edgewise.dispatch.modes import has_plain_memory, is_eager_cpu, is_intercepted, learns
 from edgewise.graph import plans
 from edgewise.graph.edges import Edges, planned_edges
 from edgewise.ops.sparse.offsets import counts_to_ptr
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 Matrix: TypeAlias = "Tensor | SparseTensor"
 
 REDUCTIONS = ("sum", "mean", "min", "max")
+_LEAST_WIDTH, _LEAST_PRODUCTS = 32, 1 << 20
 _LAYOUTS = (torch.sparse_csr, torch.sparse_coo, torch.sparse_csc)
 _FROM_TORCH_SPARSE = ("matmul", "fill_diag", "set_diag", "sum", "mul")
 _ONLY_FOR_TORCHS = {
@@ -119,7 +120,7 @@ def _entries_of_torchs(matrix: Tensor, reduce: str) -> Entries:
     index = matrix._indices()
     if matrix.is_coalesced():
         values = matrix.values()
-    elif reduce == "sum" and not (matrix.requires_grad and torch.is_grad_enabled()):
+    elif reduce == "sum" and not learns(matrix):
         values = matrix._values()  # Repeated entries add up in any case.
     else:
         matrix = matrix.coalesce()
@@ -158,14 +159,23 @@ def _row_offsets(edges: Edges) -> Tensor | None:
 def multiplied(edges: Edges, x: Tensor, weight: Tensor | None, reduce: str) -> Tensor:
     """As in any sparse product, the first winner of a min or max gets all of the gradient."""
     rows = x if x.ndim == 2 else x.movedim(-2, 0)
-    learns = x.requires_grad or (weight is not None and weight.requires_grad)
-    has_winners = reduce in ("min", "max") and learns and torch.is_grad_enabled()
+    has_winners = reduce in ("min", "max") and learns(x, weight)
     ptr = edges.derived("row offsets", partial(_row_offsets, edges)) if has_winners else None
     if ptr is None:
         out = Spmm(edges, rows, weight, reduce).run()
     else:
         out, _ = SpmmArg(Pattern(ptr, edges.sources, edges.num_sources), rows, weight, reduce).run()
     return out if x.ndim == 2 else out.movedim(0, -2).contiguous()
+
+
+def is_torch_as_fast(matrix: Matrix, x: Tensor) -> bool:
+    """Its CSR product is slow only for wide features, and in the backward pass."""
+    return (
+        isinstance(matrix, Tensor)
+        and matrix.layout == torch.sparse_csr
+        and not learns(matrix, x)
+        and (x.shape[-1] < _LEAST_WIDTH or matrix._nnz() * x.shape[-1] < _LEAST_PRODUCTS)
+    )
 
 
 def product(matrix: Matrix, x: Tensor, reduce: str) -> Tensor:
@@ -181,5 +191,6 @@ def spmm(src: Matrix, other: Tensor, reduce: str = "sum") -> Tensor | None:
     reduce = "sum" if reduce == "add" else reduce
     if not (is_matrix(src) and is_eager_cpu(other) and reduce in REDUCTIONS):
         return None
+    require(other.ndim < 2 or not is_torch_as_fast(src, other), "torch's product is as fast")
     check_code_for(src)
     return product(src, other, reduce)

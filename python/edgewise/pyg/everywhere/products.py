@@ -9,6 +9,7 @@ from edgewise.dispatch.modes import has_plain_memory
 from edgewise.ops.features.products import NonzeroProduct, nonzeros_of
 from edgewise.pyg import records, scope
 from edgewise.pyg.everywhere.placing import Large, before_builtin
+from edgewise.pyg.everywhere.sparse_products import sparse_times_dense
 
 _DTYPES = (torch.float32, torch.float64)
 # Below any of these, looking for zeros or turning the weights over costs about what it saves.
@@ -73,6 +74,8 @@ def _linear(
 def _matmul(*factors: Tensor, **others: object) -> Tensor | None:
     if others or len(factors) != 2:
         return None
+    if factors[0].layout != torch.strided:
+        return sparse_times_dense(*factors)
     return _on_nonzeros(factors[0], factors[1], True, None)
 
 

@@ -6,13 +6,13 @@ from torch.nn import functional
 from torch_geometric import nn
 
 from edgewise.dispatch.dtypes import accumulator_dtype, cast
+from edgewise.dispatch.modes import learns
 from edgewise.ops.spmm.rectified import RectifiedSum
 from edgewise.pyg.linear import edge_operands, neighbours_and_root
 from edgewise.pyg.propagation import (
     Features,
     NodeCounts,
     as_edge_features,
-    learns,
     pair,
     plan_propagation,
 )

@@ -6,7 +6,7 @@ from torch_geometric import nn
 
 from edgewise.dispatch.checks import readable_range
 from edgewise.dispatch.dtypes import INDEX_DTYPES, cast
-from edgewise.dispatch.modes import is_eager_cpu
+from edgewise.dispatch.modes import is_eager_cpu, learns
 from edgewise.graph.edges import Edges, planned_edges
 from edgewise.ops.matmul.functions import segment_matmul
 from edgewise.ops.reduce.groups import Groups
@@ -14,7 +14,7 @@ from edgewise.ops.reduce.primitives import Reduce
 from edgewise.ops.spmm.primitives import Spmm
 from edgewise.ops.spmm.relations import Pairs, pair_relations
 from edgewise.pyg.linear import is_finite, may_go_first
-from edgewise.pyg.propagation import Propagation, kept_while_equal, learns, plan_propagation
+from edgewise.pyg.propagation import Propagation, kept_while_equal, plan_propagation
 from edgewise.pyg.refusal import Unfused, require
 from edgewise.pyg.sparse_input import is_matrix
 
