@@ -2,6 +2,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "new_tensors.h"
+#include "stacks.h"
 #include "torch_executor.h"
 #include "views.h"
 
@@ -45,5 +46,6 @@ NB_MODULE(_native, module) {
   edgewise::bindings::bind_interception(module);
   edgewise::bindings::bind_negatives(module);
   edgewise::bindings::bind_optimizers(module);
+  edgewise::bindings::bind_stacks(module);
   edgewise::bindings::bind_structure(module);
 }

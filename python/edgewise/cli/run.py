@@ -19,7 +19,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = _USAGE
     parser.description = "Runs what would follow `python`, or a command such as pytest or torchrun."
     parser.add_argument(
-        "--report", action="store_true", help="at the end, print what was fused to standard error"
+        "--report",
+        action="store_true",
+        help="at the end, print what was fused and where the time went to standard error",
     )
     parser.set_defaults(run=run)
 

@@ -15,6 +15,7 @@ from edgewise.pyg.refusal import Unfused
 Function = Callable[..., object]
 
 GUARDS: list[Guard] = []  # all that `tools/know_pyg.py` must record, but for those of layers
+KEYS: dict[int, str] = {}  # by the `id` of each hook's code, which the profile finds on a stack
 
 
 def watched(*roots: Binding, kind: type = object) -> Guard:
@@ -45,12 +46,17 @@ def guarded(
             else:
                 if out is not None:
                     outcomes[records.FUSED] += 1
-                return out
-        outcomes[objection] += 1
+                    return out
+        if objection:
+            outcomes[objection] += 1
+        records.latest_reasons[key] = objection
         return None
 
     attempt.__qualname__ = getattr(stock, "__qualname__", key)  # for the error about an argument
-    return preceded(stock, if_known)
+    hooked = preceded(stock, if_known)
+    if hooked is not stock:
+        KEYS[id(hooked.__code__)] = key
+    return hooked
 
 
 def hook_method(

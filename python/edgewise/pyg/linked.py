@@ -1,8 +1,6 @@
 """Imports under `edgewise link` and `run`. Links outlive an upgrade, so `find_spec` must stay."""
 
-import atexit
 import os
-import sys
 from functools import cache
 from importlib.machinery import ModuleSpec
 
@@ -13,16 +11,12 @@ RUN_VARIABLE = "EDGEWISE_RUN"  # the id of the process that `edgewise run` becam
 REPORT_VARIABLE = "EDGEWISE_RUN_REPORT"
 
 
-def _print_report() -> None:
-    from edgewise.pyg import reports
-
-    print(f"\n{reports.of_process()}", file=sys.stderr)
-
-
 def _report_at_exit() -> None:
     # Taken away, so that the report comes from this process and not from its workers too.
     if os.environ.pop(REPORT_VARIABLE, None):
-        atexit.register(_print_report)
+        from edgewise.pyg.profile import report_at_exit
+
+        report_at_exit()
 
 
 @cache

@@ -11,9 +11,13 @@ _by_layer: dict[int, Counter[str]] = {}
 _kinds: dict[int, str] = {}
 _of_freed_layers: dict[str, Counter[str]] = {}
 _by_function: dict[str, Counter[str]] = {}
+_latest_by_layer: dict[int, str] = {}
+# Why each hook last left a call to PyG, or "" if it did not say.
+latest_reasons: dict[str, str] = {}
 
 
 def _retire(key: int) -> None:
+    _latest_by_layer.pop(key, None)
     if key in _kinds:  # Two threads may both have made a layer's first call.
         _of_freed_layers.setdefault(_kinds.pop(key), Counter()).update(_by_layer.pop(key))
 
@@ -25,6 +29,12 @@ def record(layer: object, outcome: str) -> None:
         outcomes = _by_layer[id(layer)] = Counter()
         weakref.finalize(layer, _retire, id(layer)).atexit = False
     outcomes[outcome] += 1
+    _latest_by_layer[id(layer)] = outcome
+
+
+def latest_outcome_of(layer: object) -> str:
+    """A layer without a rule has none until its first call ends."""
+    return _latest_by_layer.get(id(layer), NO_RULE)
 
 
 def calls_of(layer: object) -> int:
