@@ -2,6 +2,7 @@
 
 #include "edgewise/array.h"
 #include "runtime/message.h"
+#include "strided_tensor.h"
 
 namespace edgewise::bindings {
 namespace {
@@ -41,16 +42,21 @@ Tensor::Tensor(nb::handle tensor) {
       "edgewise: the kernels take tensors whose values are in CPU memory");
 }
 
-bool Tensor::describe(nb::handle tensor) {
+nb::object describe_tensor(nb::handle tensor, nb::dlpack::dltensor& view) {
   if (exchange_table != nullptr) {
-    if (exchange_table->describe(tensor.ptr(), &view_) != 0) throw nb::python_error();
-  } else {
-    capsule_ = make_capsule(tensor);
-    // A managed tensor begins with its view.
-    const void* managed = PyCapsule_GetPointer(capsule_.ptr(), "dltensor");
-    if (managed == nullptr) throw nb::python_error();
-    view_ = *static_cast<const nb::dlpack::dltensor*>(managed);
+    if (exchange_table->describe(tensor.ptr(), &view) != 0) throw nb::python_error();
+    return {};
   }
+  nb::object capsule = make_capsule(tensor);
+  // A managed tensor begins with its view.
+  const void* managed = PyCapsule_GetPointer(capsule.ptr(), "dltensor");
+  if (managed == nullptr) throw nb::python_error();
+  view = *static_cast<const nb::dlpack::dltensor*>(managed);
+  return capsule;
+}
+
+bool Tensor::describe(nb::handle tensor) {
+  capsule_ = describe_tensor(tensor, view_);
   bool is_contiguous = true;
   size_ = 1;
   for (std::size_t dim = ndim(); dim-- > 0;) {

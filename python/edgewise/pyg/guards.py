@@ -10,8 +10,7 @@ import json
 import sys
 from collections.abc import Callable, Iterator
 from functools import cache
-from itertools import pairwise, repeat
-from operator import is_
+from itertools import pairwise
 from pathlib import Path
 from types import CodeType, FunctionType
 from typing import NamedTuple
@@ -19,6 +18,7 @@ from typing import NamedTuple
 import torch_geometric
 from torch.nn import functional
 
+from edgewise import _native
 from edgewise.pyg.fingerprints import fingerprint, has_pygs_source, is_generated, module_of
 from edgewise.pyg.patching import stock_of
 
@@ -68,9 +68,7 @@ def _watched_for(binding: Binding) -> Iterator[tuple[object, str]]:
 
 
 class _Verdict(NamedTuple):
-    owners: tuple[object, ...]
-    names: tuple[str, ...]
-    values: tuple[object, ...]
+    watch: _native.Watch
     objection: str
 
 
@@ -109,15 +107,13 @@ class Guard:
             if fingerprint(binding.value()) not in _KNOWN.get(binding.key, ()):
                 objection = _objection_to(binding)
                 break
-        owners, names = zip(*watched, strict=True)
-        return _Verdict(owners, names, tuple(map(getattr, owners, names, repeat(None))), objection)
+        distinct = {(id(owner), name): (owner, name) for owner, name in watched}
+        return _Verdict(_native.Watch(distinct.values()), objection)
 
     def objection(self) -> str:
         """Why the code is not known, or else ""."""
         verdict = self._verdict
-        if verdict is None or not all(
-            map(is_, map(getattr, verdict.owners, verdict.names, repeat(None)), verdict.values)
-        ):
+        if verdict is None or not verdict.watch.is_unchanged():
             verdict = self._verdict = self._examine()
         return verdict.objection
 

@@ -1,0 +1,1 @@
+"""Batches of small graphs, and of the clusters of a large one."""
