@@ -1,0 +1,1 @@
+"""PyG's utilities and transforms, under their own names."""
