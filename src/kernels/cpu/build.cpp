@@ -2,6 +2,7 @@
 #include "kernels/cpu/build.h"
 
 #include "kernels/cpu/rank_keys.h"
+#include "kernels/cpu/update_rows.h"
 
 namespace edgewise::cpu::EDGEWISE_BUILD {
 
@@ -12,7 +13,7 @@ const BlockKernelTables& block_kernel_tables();
 const SpatialKernels& spatial_kernels();
 
 extern const Build build;
-constinit const Build build = {kernels,    element_kernels, block_kernel_tables, spatial_kernels,
-                               list_marks, rank_keys,       adam_kernels};
+constinit const Build build = {kernels,     element_kernels, block_kernel_tables, spatial_kernels,
+                               update_rows, list_marks,      rank_keys,           adam_kernels};
 
 }  // namespace edgewise::cpu::EDGEWISE_BUILD

@@ -6,6 +6,7 @@
 #include "kernels/cpu/adam_kernels.h"
 #include "kernels/cpu/block_kernels.h"
 #include "kernels/cpu/element_kernels.h"
+#include "kernels/cpu/row_updates.h"
 #include "kernels/cpu/spatial_kernels.h"
 
 namespace edgewise::cpu {
@@ -26,6 +27,7 @@ struct Build {
   const ElementKernels& (*element_kernels)(DType dtype);
   const BlockKernelTables& (*block_kernels)();
   const SpatialKernels& (*spatial_kernels)();
+  void (*update_rows)(const RowUpdateArgs& args);
   /// Lists the bytes that are 0xff, sets them to 0, and returns how many. `list` has room for all.
   std::int64_t (*list_marks)(std::uint8_t* marks, std::int64_t blocks, std::uint32_t* list);
   /// Writes each key's rank among the distinct keys, and returns how many of those there are.

@@ -35,7 +35,7 @@ def before_builtin(function: object, attempt: Function, only_if: Large | None = 
 
     The attempt gets calls with whatever arguments, and gives None to leave one to torch. It must
     ask `scope.is_plain_torch`. Within it, torch's functions are not intercepted. `only_if` is
-    tested before Python is entered.
+    tested before Python is entered. A method that is bound first, and called later, goes to torch.
     """
     _native.intercept_calls(function, attempt, only_if)
 
