@@ -94,7 +94,7 @@ def like_arxiv(nodes):
 
 def like_products(nodes):
     return generated.embedded_nodes(
-        nodes, degree=50, features=100, classes=47, train_share=0.08, signal=4
+        nodes, degree=50, features=100, classes=47, train_share=0.08, signal=3
     )
 
 

@@ -58,11 +58,11 @@ def embedded_nodes(nodes, degree, features, classes, train_share, signal=2):
 
 
 def papers(nodes, edges, vocabulary, words, classes):
-    """Bags of words, of which a quarter are among 40 that are typical of the paper's class."""
+    """Bags of words, of which a quarter are among 15 that are typical of the paper's class."""
     random = np.random.default_rng(0)
     edge_index, y = _communities(random, nodes, edges, classes)
     common = random.integers(vocabulary, size=(nodes, words))
-    typical = common % 40 * classes + y[:, None]
+    typical = common % 15 * classes + y[:, None]
     x = np.zeros((nodes, vocabulary), np.float32)
     np.put_along_axis(x, np.where(random.random(common.shape) < 0.25, typical, common), 1, axis=1)
     return _with_split(x, edge_index, y, 20 * classes, 1000)
