@@ -98,7 +98,7 @@ def test_sparse_and_nested_sources_are_left_to_torch():
     x, index = torch.randn(20, 200, requires_grad=True), torch.arange(600) % 20
     with switched_on():
         assert torch.equal(x.to_sparse().index_select(0, index).to_dense(), x[index])
-        with pytest.raises(RuntimeError, match="[Nn]ested"):
+        with pytest.raises(RuntimeError, match=r"[Nn]ested"):
             torch.nested.nested_tensor([x, x[:3]])[index]
 
 
