@@ -10,8 +10,9 @@
 
 namespace edgewise {
 
-/// Gives the distinct values of `index`, ascending, and writes each entry's place among them.
-/// A value outside [0, bound) throws std::out_of_range.
+/// Gives the distinct values of `index` in the order of their first entries, and writes each
+/// entry's place among them. So a walk's nodes get places near one another. A value outside [0,
+/// bound) throws std::out_of_range.
 void distinct_values(Indices index, std::int64_t bound, const Result& values, std::int64_t* places,
                      Executor& executor = default_executor());
 

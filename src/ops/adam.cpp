@@ -122,8 +122,10 @@ void update_rows(const SparseAdamParameter& parameter, const Occurrences& rows, 
   };
   AlignedVector<T> total(width);
   for (std::int64_t k = range.begin; k < range.end; ++k) {
-    const std::int64_t later = rows.values()[std::min(k + kAhead, range.end - 1)];
+    const std::int64_t ahead = std::min(k + kAhead, range.end - 1);
+    const std::int64_t later = rows.values()[ahead];
     for (std::int64_t column = 0; column < width; column += kCacheLine / size_of(dtype_of<T>())) {
+      __builtin_prefetch(grad_at(offsets[ahead]) + column);
       __builtin_prefetch(parameter.values.at(later, column), 1);
       __builtin_prefetch(parameter.mean.at(later, column), 1);
       __builtin_prefetch(parameter.mean_square.at(later, column), 1);

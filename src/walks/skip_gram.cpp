@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <numeric>
 #include <vector>
 
 #include "graph/grouping.h"
@@ -19,31 +18,41 @@ namespace {
 
 constexpr std::string_view kWalkScores = "walk_scores";
 
-/// With an entry for each possible value.
-void distinct_by_marks(Indices index, std::int64_t bound, const Result& values,
-                       std::int64_t* places, Executor& executor) {
-  std::vector<std::uint32_t> ranks(bound + 1);
+/// With an entry for each possible value. Both ways return the number of distinct ones.
+std::int64_t number_by_marks(Indices index, std::int64_t bound, std::int64_t* distinct,
+                             std::int64_t* places) {
+  std::vector<std::int32_t> numbers(bound, -1);
+  std::int32_t count = 0;
   index.visit([&](const auto* given) {
-    for (std::int64_t i = 0, count = index.size(); i < count; ++i) ranks[given[i]] = 1;
-    std::exclusive_scan(ranks.begin(), ranks.end(), ranks.begin(), std::uint32_t{0});
-    std::int64_t* distinct = values.allocate(ranks.back());
-    // A value that is absent has the rank of the next, which overwrites it.
-    for (std::int64_t value = 0; ranks[value] < ranks.back(); ++value) {
-      distinct[ranks[value]] = value;
+    for (std::int64_t i = 0, size = index.size(); i < size; ++i) {
+      std::int32_t& number = numbers[given[i]];
+      if (number < 0) distinct[number = count++] = given[i];
+      places[i] = number;
     }
-    parallel_each(executor, index.size(), kGrain,
-                  [=, rank = ranks.data()](std::int64_t i) { places[i] = rank[given[i]]; });
   });
+  return count;
 }
 
-void distinct_by_sorting(Indices index, const Result& values, std::int64_t* places,
-                         Executor& executor) {
+std::int64_t number_by_sorting(Indices index, std::int64_t* distinct, std::int64_t* places,
+                               Executor& executor) {
   const Occurrences found(index, executor);
   const std::span<const std::int64_t> offsets = found.offsets();
-  std::copy_n(found.values(), found.count(), values.allocate(found.count()));
+  const std::int64_t* positions = found.positions();
+  // Until it is numbered, each entry points to the first of its value.
   parallel_each(executor, found.count(), grain_for(4), [&](std::int64_t k) {
-    for (std::int64_t i = offsets[k]; i < offsets[k + 1]; ++i) places[found.positions()[i]] = k;
+    for (std::int64_t i = offsets[k]; i < offsets[k + 1]; ++i) {
+      places[positions[i]] = positions[offsets[k]];
+    }
   });
+  std::int64_t count = 0;
+  for (std::int64_t i = 0; i < index.size(); ++i) {
+    if (places[i] == i) {
+      distinct[places[i] = count++] = index[i];
+    } else {
+      places[i] = places[places[i]];
+    }
+  }
+  return count;
 }
 
 template <typename Array>
@@ -141,15 +150,15 @@ void sum_partners(const Input& grad, const Input& table, Indices walks, const Ou
 
 void distinct_values(Indices index, std::int64_t bound, const Result& values, std::int64_t* places,
                      Executor& executor) {
-  // Sorting an entry costs about as much as passing over this many marks.
-  constexpr std::int64_t kMarksForEntry = 8;
+  // Sorting an entry costs about as much as clearing this many marks.
+  constexpr std::int64_t kMarksForEntry = 32;
   require(bound >= 0, "distinct_values: bound is ", bound, ", but it must not be negative");
   check_bounds("distinct_values", "index", index, bound, executor);
-  if (bound <= kMarksForEntry * index.size() && !needs_wide_index(bound)) {
-    distinct_by_marks(index, bound, values, places, executor);
-  } else {
-    distinct_by_sorting(index, values, places, executor);
-  }
+  const Buffer<std::int64_t> distinct(std::min(bound, index.size()));
+  const std::int64_t count = bound <= kMarksForEntry * index.size() && !needs_wide_index(bound)
+                                 ? number_by_marks(index, bound, distinct.data(), places)
+                                 : number_by_sorting(index, distinct.data(), places, executor);
+  std::copy_n(distinct.data(), count, values.allocate(count));
 }
 
 void walk_scores(Input table, Indices walks, Output scores, Executor& executor) {

@@ -63,16 +63,19 @@ TEST(WalkScores, RefuseBadWalks) {
   EXPECT_THROW(walk_scores(table.in(), Index{0, 1}, out.out()), std::invalid_argument);
 }
 
-TEST(DistinctValues, MatchASetHoweverSparse) {
+TEST(DistinctValues, ComeAsFirstSeenHoweverSparse) {
   for (const std::int64_t bound : {1LL, 50LL, 2000LL, 100000LL, 1LL << 50}) {
     for (const std::int64_t count : {0, 1, 300}) {
       Index index = random_index(count, bound);
       if (count > 1) index.back() = index.front();
-      const std::set<std::int64_t> expected(index.begin(), index.end());
+      Index expected;
+      for (const std::int64_t value : index) {
+        if (std::ranges::count(expected, value) == 0) expected.push_back(value);
+      }
       Index values;
       Index places(count);
       distinct_values(index, bound, values, places.data());
-      ASSERT_EQ(values, Index(expected.begin(), expected.end()));
+      ASSERT_EQ(values, expected);
       for (std::int64_t i = 0; i < count; ++i) ASSERT_EQ(values.at(places[i]), index[i]);
     }
   }

@@ -12,7 +12,7 @@ from edgewise.dispatch.samples import NODES, add_utility, constant, sample_of
 
 
 class DistinctValues(HostOp[tuple[Tensor, Tensor]], name="distinct_values"):
-    """Those of an index in [0, bound), ascending, and each entry's place among them."""
+    """Those of an index in [0, bound), as they first appear, and each entry's place among them."""
 
     op: str
     index: Tensor

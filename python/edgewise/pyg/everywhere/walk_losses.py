@@ -50,6 +50,19 @@ def _are_walks(walks: Tensor) -> bool:
     )
 
 
+def _walk_by_walk(model: Node2Vec | MetaPath2Vec, real: Tensor, random: Tensor) -> Tensor:
+    """PyG lists every walk's first window, then every second. Those of one walk share most nodes.
+
+    Only the speed depends on whether these did come from the model's own sampler.
+    """
+    length, width = getattr(model, "walk_length", None), real.shape[1]
+    windows = length + 2 - width if type(length) is int else 1
+    if windows < 2 or real.shape[0] % windows or random.shape[0] % windows:
+        return torch.cat([real, random])
+    parts = [part.unflatten(0, (windows, -1)).transpose(0, 1) for part in (real, random)]
+    return torch.cat(parts).flatten(0, 1)
+
+
 def _loss(model: Node2Vec | MetaPath2Vec, real: Tensor, random: Tensor, epsilon: float) -> Tensor:
     embedding = model.embedding
     require(_only_looks_up(embedding), "its embedding does more than look rows up")
@@ -65,8 +78,9 @@ def _loss(model: Node2Vec | MetaPath2Vec, real: Tensor, random: Tensor, epsilon:
         _are_walks(real) and _are_walks(random) and real.shape[1] == random.shape[1],
         "its walks are not two matrices of indices, of one width",
     )
+    walks = _walk_by_walk(model, real, random)
     try:
-        nodes, walks = DistinctValues("loss", torch.cat([real, random]), table.shape[0]).run()
+        nodes, walks = DistinctValues("loss", walks, table.shape[0]).run()
     except IndexError:
         raise Unfused("a node is out of range") from None
     scores = WalkScores(embedding(nodes), walks).run()

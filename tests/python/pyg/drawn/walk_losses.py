@@ -91,8 +91,9 @@ def outcome(seed):
     table = model.to(rng.choice([torch.float32, torch.float64])).embedding.weight
     # Near saturation, the last bit of a score would decide the loss.
     table.data.mul_(table.shape[1] ** -0.5).clamp_(-1.5, 1.5)
-    width = rng.randint(2, 6)
-    walks = [torch.randint(len(table), (rng.randint(1, 12), width)) for _ in range(2)]
+    width, windows = rng.randint(2, 6), rng.randint(1, 3)
+    model.walk_length = width + rng.choice([windows, windows, 0, 5]) - 2
+    walks = [torch.randint(len(table), (windows * rng.randint(1, 5), width)) for _ in range(2)]
     if rng.random() < 0.25:
         which = rng.randrange(2)
         walks[which] = rng.choice(WALK_CHANGES)(walks[which])

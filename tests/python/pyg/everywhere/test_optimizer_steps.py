@@ -103,7 +103,7 @@ def test_a_gradient_that_is_no_array_of_its_own(alias):
 def test_a_patched_method_of_tensors_takes_effect():
     table, optimizer = with_gradient(Adam)
     before = table.weight.detach().clone()
-    with switched_on(), mock.patch.object(torch.Tensor, "addcdiv_", lambda *_, **__: None):
+    with switched_on(), mock.patch.object(torch.Tensor, "addcdiv_"):
         optimizer.step()
     assert torch.equal(table.weight, before)
 

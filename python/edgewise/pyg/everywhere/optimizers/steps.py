@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import numpy as np
 import torch
 from torch import Tensor
+from torch.autograd.graph import increment_version
 
 from edgewise import _native
 from edgewise.pyg.refusal import Unfused, require
@@ -16,7 +17,6 @@ _DTYPES = (torch.float32, torch.float64)
 # Below this no factor of a step overflows float32, at which torch would raise.
 _GREATEST_OPTION = 1e15
 _NOT_PLAIN = "its tensors are not plain, contiguous and separate, in float32 or float64"
-_COUNTS_WRITES_IN_LISTS = torch.__version__ >= "2.5"
 
 
 def _require_numbers(*options: float) -> None:
@@ -48,13 +48,24 @@ def _declining_errors() -> Iterator[None]:
         raise Unfused(_NOT_PLAIN) from None
 
 
+def _counts_writes_in_lists() -> bool:
+    try:
+        increment_version([])
+    except (RuntimeError, TypeError):  # torch 2.4 takes one tensor at a time.
+        return False
+    return True
+
+
+_COUNTS_WRITES_IN_LISTS = _counts_writes_in_lists()
+
+
 def _count_writes(tensors: Sequence[Tensor]) -> None:
     if _COUNTS_WRITES_IN_LISTS:
-        torch._C._increment_version(tensors)
+        increment_version(tensors)
         return
     for tensor in tensors:
         if not tensor.is_inference():
-            torch.autograd.graph.increment_version(tensor)
+            increment_version(tensor)
 
 
 def adam(
