@@ -1,6 +1,7 @@
-// Negative examples.
+// Negative examples, and the steps of GraphSAINT's loaders.
 #include "edgewise/negatives.h"
 
+#include "edgewise/saint.h"
 #include "new_tensors.h"
 
 namespace edgewise::bindings {
@@ -48,6 +49,26 @@ bool can_draw_targets(const Tensor& edge_index, std::int64_t num_nodes, bool all
   return has_absent_targets(edges_within(edge_index, num_nodes, num_nodes), allows_loops, executor);
 }
 
+TensorList saint_edges(const PatternArgument& graph, const PatternArgument& by_column,
+                       std::int64_t draws, std::uint64_t seed) {
+  return new_tensors<1>([&](const auto& out, Executor& executor) {
+    draw_saint_edges(*graph, *by_column, draws, seed, out[0], executor);
+  });
+}
+
+TensorList distinct(const Tensor& nodes, std::int64_t num_nodes) {
+  return new_tensors<1>([&](const auto& out, Executor& executor) {
+    distinct_nodes(indices(nodes), num_nodes, out[0], executor);
+  });
+}
+
+TensorList coverage(const PatternArgument& graph, const PatternArgument& samples) {
+  return new_tensors<2>([&](const auto& out, Executor& executor) {
+    count_coverage(*graph, *samples, out[0].allocate(graph->num_rows()),
+                   out[1].allocate(graph->size()), executor);
+  });
+}
+
 }  // namespace
 
 void bind_negatives(nb::module_& module) {
@@ -59,6 +80,10 @@ void bind_negatives(nb::module_& module) {
              "allows_loops"_a, "seed"_a);
   module.def("has_absent_targets", with_tensors(can_draw_targets), "edge_index"_a, "num_nodes"_a,
              "allows_loops"_a);
+  module.def("draw_saint_edges", with_tensors(saint_edges), "graph"_a, "by_column"_a, "draws"_a,
+             "seed"_a);
+  module.def("distinct_nodes", with_tensors(distinct), "nodes"_a, "num_nodes"_a);
+  module.def("count_coverage", with_tensors(coverage), "graph"_a, "samples"_a);
 }
 
 }  // namespace edgewise::bindings

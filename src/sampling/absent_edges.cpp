@@ -6,7 +6,6 @@
 #include <array>
 #include <atomic>
 #include <cmath>
-#include <numeric>
 #include <vector>
 
 #include "edgewise/negatives.h"
@@ -85,6 +84,14 @@ class PairWriter {
   std::int64_t* targets_;
 };
 
+Buffer<std::uint64_t> zeroed_words(int bits, Executor& executor) {
+  Buffer<std::uint64_t> words(std::int64_t{1} << bits);
+  parallel_for(executor, words.size(), 2 * kGrain, [&](std::int64_t begin, std::int64_t end) {
+    std::fill(words.data() + begin, words.data() + end, 0);
+  });
+  return words;
+}
+
 /// The first `size` pairs of a seed's list. The table holds only their numbers, from which they are
 /// drawn again. Threads may race, but of equal pairs the first always stays.
 class CandidatePairs {
@@ -95,8 +102,8 @@ class CandidatePairs {
         size_(size),
         slot_bits_(bits_above(2 * size)),
         filter_bits_(bits_above(size / 3)),
-        slots_(std::size_t{1} << slot_bits_),
-        filter_(std::size_t{1} << filter_bits_),
+        slots_(zeroed_words(slot_bits_, executor)),
+        filter_(zeroed_words(filter_bits_, executor)),
         is_struck_(size) {
     parallel_each(executor, ceil_div(size, kPairBlock), grain_for(8 * kPairBlock),
                   [&](std::int64_t block) { add(nth_piece(block, kPairBlock, size)); });
@@ -141,14 +148,13 @@ class CandidatePairs {
   static std::int64_t number_in(std::uint64_t slot) {
     return static_cast<std::int64_t>(slot & kNumberMask) - 1;
   }
-  /// Two bits of a word of the filter, which turns away all but a few percent of the edges.
-  static std::uint64_t marks_of(std::uint64_t hash) {
-    return std::uint64_t{1} << (hash >> 20 & 63) | std::uint64_t{1} << (hash >> 26 & 63);
-  }
+  // A pair sets two bits of a word of the filter, which turns away nearly all the edges.
+  static std::uint64_t first_mark(std::uint64_t hash) { return hash >> 20 & 63; }
+  static std::uint64_t second_mark(std::uint64_t hash) { return hash >> 26 & 63; }
 
-  std::size_t first_slot(std::uint64_t hash) const { return hash >> (64 - slot_bits_); }
-  std::size_t next_slot(std::size_t slot) const { return (slot + 1) & (slots_.size() - 1); }
-  std::uint64_t& filter_word(std::uint64_t hash) { return filter_[hash >> (64 - filter_bits_)]; }
+  std::int64_t first_slot(std::uint64_t hash) const { return upper_bits(hash, slot_bits_); }
+  std::int64_t next_slot(std::int64_t slot) const { return (slot + 1) & (slots_.size() - 1); }
+  std::uint64_t& filter_word(std::uint64_t hash) { return filter_[upper_bits(hash, filter_bits_)]; }
   void strike(std::int64_t number) { __atomic_store_n(&is_struck_[number], 1, __ATOMIC_RELAXED); }
 
   bool holds(std::uint64_t slot, NodePair key) const {
@@ -169,8 +175,10 @@ class CandidatePairs {
   void add(std::int64_t number, NodePair key) {
     const std::uint64_t hash = key.hash();
     const std::uint64_t own = tag_of(hash) | static_cast<std::uint64_t>(number + 1);
-    __atomic_fetch_or(&filter_word(hash), marks_of(hash), __ATOMIC_RELAXED);
-    for (std::size_t at = first_slot(hash);;) {
+    const std::uint64_t marks = std::uint64_t{1} << first_mark(hash) | std::uint64_t{1}
+                                                                           << second_mark(hash);
+    __atomic_fetch_or(&filter_word(hash), marks, __ATOMIC_RELAXED);
+    for (std::int64_t at = first_slot(hash);;) {
       std::uint64_t held = __atomic_load_n(&slots_[at], __ATOMIC_RELAXED);
       if (held != 0 && !holds(held, key)) {
         at = next_slot(at);
@@ -188,26 +196,29 @@ class CandidatePairs {
     std::array<NodePair, kPairBlock> suspects;
     std::int64_t count = 0;
     std::uint64_t outside = 0;
-    // Copies, which the stores below cannot be taken to change.
-    const auto sift = [&, space = space_, filter = filter_.data(), shift = 64 - filter_bits_,
-                       height = edges.num_rows,
-                       width = edges.num_columns](const auto* sources, const auto* targets) {
-      for (std::int64_t i = positions.begin; i < positions.end; ++i) {
-        const NodePair edge = {sources[i], targets[i]};
-        outside |= outside_bit(edge.source, height) | outside_bit(edge.target, width);
-        const NodePair key = suspects[count] = space.key(edge);
-        const std::uint64_t hash = key.hash();
-        count += (~filter[hash >> shift] & marks_of(hash)) == 0 ? 1 : 0;
+    const auto sift = [&](const auto* sources, const auto* targets) {
+      for (std::int64_t first = positions.begin; first < positions.end; first += 64) {
+        // A mask, because stores that depend on the filter would hold up the loads after them.
+        std::uint64_t passed = 0;
+        for (std::int64_t i = first, end = std::min(first + 64, positions.end); i < end; ++i) {
+          outside |=
+              outside_bit(sources[i], edges.num_rows) | outside_bit(targets[i], edges.num_columns);
+          const std::uint64_t hash = space_.key({sources[i], targets[i]}).hash();
+          const std::uint64_t word = filter_word(hash);
+          passed |= (word >> first_mark(hash) & word >> second_mark(hash) & 1) << (i - first);
+        }
+        for (; passed != 0; passed &= passed - 1) {
+          const std::int64_t i = first + std::countr_zero(passed);
+          const NodePair key = suspects[count++] = space_.key({sources[i], targets[i]});
+          __builtin_prefetch(&slots_[first_slot(key.hash())]);
+        }
       }
     };
     edges.rows.visit([&](const auto* sources) {
       edges.columns.visit([&](const auto* targets) { sift(sources, targets); });
     });
     for (std::int64_t i = 0; i < count; ++i) {
-      __builtin_prefetch(&slots_[first_slot(suspects[i].hash())]);
-    }
-    for (std::int64_t i = 0; i < count; ++i) {
-      std::size_t at = first_slot(suspects[i].hash());
+      std::int64_t at = first_slot(suspects[i].hash());
       while (slots_[at] != 0 && !holds(slots_[at], suspects[i])) at = next_slot(at);
       if (slots_[at] != 0) strike(number_in(slots_[at]));
     }
@@ -219,8 +230,8 @@ class CandidatePairs {
   std::int64_t size_;
   int slot_bits_;
   int filter_bits_;
-  std::vector<std::uint64_t> slots_;
-  std::vector<std::uint64_t> filter_;
+  Buffer<std::uint64_t> slots_;
+  Buffer<std::uint64_t> filter_;
   std::vector<std::uint8_t> is_struck_;
 };
 

@@ -29,7 +29,7 @@ class SourceGroups {
       const int bits = bits_above(count);
       std::vector<std::int64_t> keys(count);
       parallel_each(executor, count, kGrain, [&](std::int64_t i) {
-        keys[i] = static_cast<std::int64_t>(NodePair{0, edges.rows[i]}.hash() >> (64 - bits));
+        keys[i] = upper_bits(NodePair{0, edges.rows[i]}.hash(), bits);
       });
       groups_ = group_by_key(kTriples, keys, std::int64_t{1} << bits, std::nullopt, executor);
     }
@@ -84,7 +84,7 @@ class PairSet {
   static constexpr NodePair kNone = {-1, -1};
 
   std::size_t slot_for(NodePair pair) const {
-    std::size_t at = pair.hash() >> (64 - bits_);
+    std::size_t at = upper_bits(pair.hash(), bits_);
     while (slots_[at].source >= 0 && slots_[at] != pair) at = (at + 1) & (slots_.size() - 1);
     return at;
   }

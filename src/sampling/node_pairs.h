@@ -25,6 +25,10 @@ struct NodePair {
   }
 };
 
+inline std::int64_t upper_bits(std::uint64_t hash, int bits) {
+  return static_cast<std::int64_t>(hash >> (64 - bits));
+}
+
 /// The exponent of the least power of two that is above `size`, and at least 2.
 inline int bits_above(std::int64_t size) {
   return static_cast<int>(std::bit_width(static_cast<std::uint64_t>(size) | 1));

@@ -96,7 +96,7 @@ def assert_kept_apart(negatives, split, whole):
 
 def outcome(split, data, seed):
     """The splits or the error, and whether negatives ran short."""
-    torch.manual_seed(seed)
+    torch.default_generator.manual_seed(seed)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         found = ending(split, data)
@@ -104,7 +104,7 @@ def outcome(split, data, seed):
 
 
 def check(seed):
-    torch.manual_seed(seed)
+    torch.default_generator.manual_seed(seed)
     split, data = draw_split(random.Random(seed))
     theirs, they_ran_short = outcome(split, data, seed)
     with switched_on(), outcomes_of("RandomLinkSplit.forward") as outcomes:

@@ -150,5 +150,5 @@ def check_structured(draw):
 def check(seed):
     with switched_on():  # The hooks must be in place before anything is patched.
         draw = random.Random(seed)
-    torch.manual_seed(seed)
+    torch.default_generator.manual_seed(seed)
     return draw.choice([check_plain, check_plain, check_batched, check_structured])(draw)
