@@ -1,5 +1,7 @@
 """The transforms LineGraph and AddRandomWalkPE. On any device, they are computed on the host."""
 
+from copy import copy
+
 import torch
 from torch import Tensor
 from torch_geometric import EdgeIndex
@@ -34,10 +36,19 @@ def _graph_of(data: object) -> tuple[Tensor, int]:
     return edges, nodes
 
 
+def _is_directed(data: Data, edges: Tensor) -> bool:
+    """PyG's test overflows on int32 edges, and fails on an EdgeIndex."""
+    if edges is not data.edge_index:
+        data = copy(data)
+        data.edge_index = edges
+    return bool(data.is_directed())
+
+
 def to_line_graph(transform: LineGraph, data: Data) -> Data:
     given, nodes = _graph_of(data)
-    edges, merged = line_graph.coalesce(given.long(), data.edge_attr, num_nodes=nodes)
-    is_directed, count = bool(transform.force_directed or data.is_directed()), edges.shape[1]
+    wide = given.long()
+    edges, merged = line_graph.coalesce(wide, data.edge_attr, num_nodes=nodes)
+    is_directed, count = bool(transform.force_directed) or _is_directed(data, wide), edges.shape[1]
     try:  # A result that no memory could hold is an error here, and hours of work in PyG.
         joined, incidences = LineGraphEdges("LineGraph", edges, nodes, is_directed).run()
     except (IndexError, ValueError):
