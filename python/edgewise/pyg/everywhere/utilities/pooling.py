@@ -12,7 +12,6 @@ from torch_geometric.nn.pool.select import topk as selecting
 from torch_geometric.nn.pool.select.topk import topk as pyg_topk
 
 from edgewise.dispatch.dtypes import FLOAT_DTYPES, full_precision
-from edgewise.ops.attention.head_scores import HeadScores
 from edgewise.ops.structure.edges import NO_NODES, Chosen, EdgesBetween
 from edgewise.ops.structure.pooling import ScaledRows, TopNodes
 from edgewise.pyg.everywhere.placing import before_function, before_method
@@ -110,9 +109,10 @@ def select_top(select: SelectTopK, x: Tensor, batch: Tensor | None = None) -> ob
         and (weight.dtype, weight.shape) == (x.dtype, (1, x.shape[1])),
         "its weight is not a plain row like those of x",
     )
+    require(not torch.is_autocast_enabled("cpu"), "autocast could round its projection")
     nodes = x.shape[0]
     graphs = torch.zeros(nodes, dtype=torch.int64) if batch is None else batch
-    projected = HeadScores(x.unsqueeze(1), weight.unsqueeze(1)).run().view(nodes)
+    projected = x.mv(weight.squeeze(0))
     if select.min_score is not None:
         scores = selecting.softmax(projected, graphs)
     else:
