@@ -2,8 +2,10 @@
 
 from typing import TypeGuard, TypeVar
 
+import torch
 from torch import Tensor
 from torch._C import _is_torch_function_mode_enabled
+from torch.nn import Parameter
 
 from edgewise.dispatch.dtypes import INDEX_DTYPES, VALUE_DTYPES
 from edgewise.dispatch.host import HostOp
@@ -23,11 +25,12 @@ def is_plain(value: object) -> TypeGuard[Tensor]:
 
 def is_eager(value: object) -> TypeGuard[Tensor]:
     """Whether it is a plain tensor on any device, and nothing records or transforms the call."""
-    return (
-        isinstance(value, Tensor)
-        and _is_unwatched()
-        and (is_plain(value) or (type(value) is Tensor and not value.is_cpu and has_data(value)))
-    )
+    if not (isinstance(value, Tensor) and _is_unwatched()):
+        return False
+    if value.is_cpu:
+        return is_plain(value)
+    is_dense = value.layout == torch.strided and not value.is_nested
+    return type(value) in (Tensor, Parameter) and is_dense and has_data(value)
 
 
 def is_index(value: object) -> TypeGuard[Tensor]:
