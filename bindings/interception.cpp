@@ -113,10 +113,21 @@ PyObject* intercepted_call(PyObject* function, PyObject* const* arguments, std::
   return call_with_tuple(function, arguments, PyVectorcall_NARGS(count), keywords);
 }
 
+/// Whether the subscript has the form `[rows, :]`.
+bool keeps_columns(PyObject* index) {
+  if (!PyTuple_CheckExact(index) || PyTuple_GET_SIZE(index) != 2) return false;
+  PyObject* columns = PyTuple_GET_ITEM(index, 1);
+  if (!PySlice_Check(columns)) return false;
+  const auto* slice = reinterpret_cast<PySliceObject*>(columns);
+  return slice->start == Py_None && slice->stop == Py_None && slice->step == Py_None;
+}
+
 PyObject* intercepted_subscript(PyObject* self, PyObject* index) {
-  const std::array arguments = {self, index};
-  if (is_worth(subscript_attempt, arguments.data(), 2)) {
-    PyObject* result = attempted(subscript_attempt.function, arguments.data(), 2, nullptr);
+  const bool has_colon = keeps_columns(index);
+  const std::array arguments = {self, has_colon ? PyTuple_GET_ITEM(index, 0) : index,
+                                has_colon ? Py_True : Py_False};
+  if (is_worth(subscript_attempt, arguments.data(), 3)) {
+    PyObject* result = attempted(subscript_attempt.function, arguments.data(), 3, nullptr);
     if (result != Py_None) return result;
     Py_DECREF(result);
   }

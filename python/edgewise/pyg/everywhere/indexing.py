@@ -3,27 +3,32 @@
 The choice depends on a call's arguments alone, so a checkpointed function is recomputed alike.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
+from typing import TypeGuard
 
 import torch
 from torch import Tensor
+from torch.nn import Parameter
 
 from edgewise.dispatch.dtypes import FLOAT_DTYPES, INDEX_DTYPES, VALUE_DTYPES
 from edgewise.dispatch.modes import has_plain_memory
 from edgewise.dispatch.primitive import Gradients, Wanted
 from edgewise.ops.indexing.rows import TakeRows
+from edgewise.ops.reduce.groups import Groups
+from edgewise.ops.reduce.primitives import Gather
 from edgewise.pyg import records, scope
 from edgewise.pyg.everywhere.placing import Large, before_builtin, before_subscripts
 
 _LEAST_ENTRIES = 256
-_LEAST_MASK_ENTRIES = 1 << 15
+_LEAST_BATCHED_WIDTH = 8
+_LEAST_MASK_ENTRIES = 1 << 16
 # Measured: the elements that repay a call through Python, and how many a row costs torch besides.
 _LEAST_ELEMENTS = 1 << 15
+_LEAST_FOR_A_GRADIENT = 1 << 17  # where only the backward pass gains
 _SUBSCRIPT_ROW = 4
 _EMBEDDING_ROW = 48
 
-_SELECTION = "input", "dim", "index"
 _LOOKUP = "weight", "indices", "padding_idx", "scale_grad_by_freq", "sparse"
 
 _subscripts = records.of_function("Tensor.__getitem__")
@@ -51,25 +56,31 @@ def _is_plain_index(index: Tensor) -> bool:
     return has_plain_memory(index) and not index.is_nested
 
 
-def _width_of(source: Tensor) -> int:
+def _width_of(source: Tensor, dim: int = 0) -> int:
     shape = source.shape
-    return shape.numel() // shape[0] if shape and shape[0] else 0
+    return source.numel() // shape[dim] if shape and shape[dim] else 0
 
 
-def _learns(source: Tensor) -> bool:
-    return source.requires_grad and torch.is_grad_enabled() and source.dtype in FLOAT_DTYPES
+def _is_learned(source: object) -> TypeGuard[Tensor]:
+    return (
+        (type(source) is Tensor or type(source) is Parameter)
+        and source.requires_grad
+        and torch.is_grad_enabled()
+        and source.dtype in FLOAT_DTYPES
+    )
 
 
 def _has_whole_rows(source: Tensor) -> bool:
     return source.is_contiguous() or source.detach()[0].is_contiguous()
 
 
-def _subscript(source: Tensor, index: Tensor) -> Tensor | None:
+def _subscript(source: Tensor, index: Tensor, has_colon: bool) -> Tensor | None:
     # The sizes come first, since they decline most calls.
     width, entries = 0 if source.is_nested else _width_of(source), index.numel()
     if not (
-        width
-        and entries * (width + _SUBSCRIPT_ROW) >= _LEAST_ELEMENTS
+        entries * (width + _SUBSCRIPT_ROW) >= _LEAST_ELEMENTS
+        and width
+        and source.ndim > has_colon
         and source.dtype in VALUE_DTYPES
         and scope.is_plain_torch(source)
         and _is_plain_index(index)
@@ -88,7 +99,7 @@ def _by_numbers(source: Tensor, index: Tensor) -> Tensor | None:
     call = TakeRows(source, index)
     # torch's result follows the layout of its operands, and ours is contiguous.
     if not (_has_whole_rows(source) and (index.ndim == 1 or index.is_contiguous())):
-        return call.recorded(lambda: source[index]) if _learns(source) else None
+        return call.recorded(lambda: source[index]) if _is_learned(source) else None
     try:
         return call.run()
     except IndexError:
@@ -101,51 +112,51 @@ def _by_mask(source: Tensor, mask: Tensor) -> Tensor | None:
     return None
 
 
-def _by_name(
-    names: Sequence[str], args: Sequence[object], kwargs: Mapping[str, object]
-) -> dict[str, object]:
-    """Empty for a call with an argument that is unknown, or given twice."""
-    if len(args) > len(names) or not all(name in names[len(args) :] for name in kwargs):
-        return {}
-    return dict(zip(names, args, strict=False), **kwargs)
-
-
-def _gradient_pays(source: Tensor, index: Tensor, row_cost: int) -> bool:
-    """These two functions read as quickly as we do, so only their backward passes are replaced."""
+def _gradient_pays(index: object, source: Tensor, dim: int, row_cost: int) -> TypeGuard[Tensor]:
+    """For two functions that read as quickly as we do, and so read, and refuse, by themselves."""
     return (
-        _learns(source)
-        and _is_plain_index(index)
+        type(index) is Tensor
+        and not source.is_nested
+        and (width := _width_of(source, dim)) > 1
+        and index.numel() * (width + row_cost) >= _LEAST_FOR_A_GRADIENT
         and index.dtype in INDEX_DTYPES
-        and (width := _width_of(source)) > 1
-        and index.numel() * (width + row_cost) >= 2 * _LEAST_ELEMENTS
+        and _is_plain_index(index)
+        and scope.is_plain_torch(source)
     )
 
 
 def _select(stock: Callable[..., Tensor], /, *args: object, **kwargs: object) -> Tensor | None:
-    source, dim, index = map(_by_name(_SELECTION, args, kwargs).get, _SELECTION)
-    if not (
-        scope.is_plain_torch(source)
-        and isinstance(index, Tensor)
-        and _gradient_pays(source, index, _SUBSCRIPT_ROW)
-        and type(dim) is int
-        and dim in (0, -source.ndim)
-        and index.ndim == 1
-    ):
+    source = args[0] if args else kwargs.get("input")
+    if not _is_learned(source) or "out" in kwargs:
         return None
-    out = TakeRows(source, index).recorded(lambda: stock(*args, **kwargs))
+    dim = args[1] if len(args) > 1 else kwargs.get("dim")
+    index = args[2] if len(args) > 2 else kwargs.get("index")
+    if not (type(dim) is int and -source.ndim <= dim < source.ndim):
+        return None
+    dim %= source.ndim
+    if not (_gradient_pays(index, source, dim, _SUBSCRIPT_ROW) and index.ndim == 1):
+        return None
+    if dim == 0:
+        call: TakeRows | Gather = TakeRows(source, index)
+    elif source.shape[dim + 1 :].numel() >= _LEAST_BATCHED_WIDTH:
+        call = Gather(source, Groups(index, False, dim), len(index))
+    else:
+        return None
+    out = call.recorded(lambda: stock(*args, **kwargs))
     _selections[records.FUSED] += 1
     return out
 
 
 def _look_up(stock: Callable[..., Tensor], /, *args: object, **kwargs: object) -> Tensor | None:
-    given = _by_name(_LOOKUP, args, kwargs)
-    weight, index, padding = given.get("weight"), given.get("indices"), given.get("padding_idx", -1)
+    weight = args[0] if args else kwargs.get("weight")
+    index = args[1] if len(args) > 1 else kwargs.get("indices")
+    if not (_is_learned(weight) and _gradient_pays(index, weight, 0, _EMBEDDING_ROW)):
+        return None
+    given = dict(zip(_LOOKUP, args, strict=False), **kwargs)
+    padding = given.get("padding_idx", -1)
     if not (
         given.get("sparse", False) is False
         and given.get("scale_grad_by_freq", False) is False
-        and scope.is_plain_torch(weight)
-        and isinstance(index, Tensor)
-        and _gradient_pays(weight, index, _EMBEDDING_ROW)
         and type(padding) is int
         and -1 <= padding < weight.shape[0]
     ):

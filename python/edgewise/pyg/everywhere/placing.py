@@ -41,7 +41,10 @@ def before_builtin(function: object, attempt: Function, only_if: Large | None = 
 
 
 def before_subscripts(attempt: Function, least_entries: int) -> None:
-    """Likewise for `tensor[index]`, where the index is a plain tensor of so many entries."""
+    """Likewise for `tensor[index]` and `tensor[index, :]`, with a plain index of so many entries.
+
+    The attempt gets the tensor, the index, and whether a colon followed.
+    """
     for kind in (Tensor, Parameter):
         _native.intercept_subscripts(kind, torch._C.TensorBase, attempt, least_entries)
 

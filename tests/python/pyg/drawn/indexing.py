@@ -13,7 +13,8 @@ from edgewise.pyg.everywhere import indexing
 
 FLOATS = [torch.float32] * 4 + [torch.float64, torch.bfloat16, torch.float16]
 OTHERS = [torch.int64, torch.int32, torch.uint8, torch.bool, torch.complex64]
-FEATURES = [(), (1,), (2,), (5,), (17,), (33,), (2, 3), (1, 4), (3, 1), (0,)]
+FEATURES = [(), (1,), (2,), (5,), (17,), (33,), (2, 3), (1, 4), (3, 1), (0,), (6, 9)]
+SELECTION_SHAPES = [(256,), (600,)] * 4 + [(2, 130), (3,)]
 INDEX_SHAPES = [(256,), (600,), (2, 130), (1, 256), (256, 1), (4, 8, 9)] * 3 + [(3,), (0,)]
 
 
@@ -37,7 +38,7 @@ def laid_out(rng, values):
 
 
 def small_integers(shape, dtype):
-    """Their sums are exact in any order, and in half precision too."""
+    """Their sums are exact in any order."""
     return torch.randint(-1, 2, shape).to(dtype)
 
 
@@ -54,13 +55,15 @@ def subscript(rng, source):
     rows = len(source)
     if rows > 256:
         mask = torch.rand(rows + (rng.random() < 0.1)) < rng.choice([0, 0.1, 0.6])
-        return source[laid_out(rng, mask)]
-    return source[draw_index(rng, rows, INDEX_SHAPES, rng.choice([0, -rows]))]
+        index = laid_out(rng, mask)
+    else:
+        index = draw_index(rng, rows, INDEX_SHAPES, rng.choice([0, -rows]))
+    return source[rng.choice([index] * 6 + [(index, slice(None))] * 3 + [(index, slice(1, None))])]
 
 
 def selection(rng, source):
-    index = draw_index(rng, len(source), [(256,), (600,)] * 4 + [(2, 130), (3,)], 0)
-    dim = rng.choice([0, 0, -source.ndim] * 3 + [-1, 5])
+    dim = rng.choice([0, -source.ndim, max(source.ndim - 2, 0)] * 3 + [-1, 5])
+    index = draw_index(rng, source.size(dim % source.ndim) or 1, SELECTION_SHAPES, 0)
     return rng.choice(
         [
             lambda: source.index_select(dim, index),
@@ -69,7 +72,11 @@ def selection(rng, source):
             lambda: torch.index_select(index=index, dim=dim, input=source),
         ]
         * 4
-        + [lambda: source.index_select(dim, index, dim=dim), lambda: source.index_select(index)]
+        + [
+            lambda: source.index_select(dim, index, dim=dim),
+            lambda: source.index_select(index),
+            lambda: torch.index_select(source, dim, index, out=source.new_empty(0)),
+        ]
     )()
 
 
@@ -112,7 +119,11 @@ def observe(seed, read):
         out.neg_()
         grad = laid_out(rng, small_integers(out.shape, dtype)).requires_grad_(rng.random() < 0.3)
         (first,) = torch.autograd.grad(out, leaf, grad, create_graph=grad.requires_grad)
-        found["first"] = described(first.detach())
+        # torch adds in the gradient's own precision, where counting may end at 256.
+        is_rounded = dtype is torch.bfloat16 and not first.is_sparse
+        found["first"] = described(
+            first.detach().clamp(-200, 200) if is_rounded else first.detach()
+        )
         if first.requires_grad and not first.is_sparse:
             found["second"] = torch.autograd.grad(first, grad, small_integers(leaf.shape, dtype))
     return found
@@ -125,7 +136,9 @@ def check(seed):
         (lookup, "torch.embedding"),
     ][seed % 3]
     results = []
-    least = mock.patch.multiple(indexing, _LEAST_ELEMENTS=1, _LEAST_MASK_ENTRIES=1)
+    least = mock.patch.multiple(
+        indexing, _LEAST_ELEMENTS=1, _LEAST_FOR_A_GRADIENT=1, _LEAST_MASK_ENTRIES=1
+    )
     with outcomes_of(key) as outcomes, least:
         for context in (nullcontext, switched_on):
             with context():

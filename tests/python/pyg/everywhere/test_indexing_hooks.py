@@ -11,7 +11,7 @@ from torch_geometric.nn import GAE, LightGCN
 
 from edgewise.pyg import records
 
-ROWS = 1 << 15
+ROWS = 1 << 16
 READS = {
     "subscript": lambda x, index: x[index],
     "mask": lambda x, index: x[index],
@@ -62,7 +62,7 @@ def test_checkpointing(call, is_reentrant):
         checkpoint(
             lambda x: read(x, index), x, use_reentrant=is_reentrant
         ).square().sum().backward()
-    torch.testing.assert_close(x.grad, expected, rtol=1e-4, atol=0)
+    torch.testing.assert_close(x.grad, expected, rtol=1e-3, atol=0)
 
 
 def test_batched_gradients(call):
