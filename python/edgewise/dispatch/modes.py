@@ -91,6 +91,23 @@ def learns(*tensors: Tensor | None) -> bool:
     return False
 
 
+def are_plain_rows(values: object, index: object, dim: object) -> bool:
+    """Whether the core may now read these floats, along their first dimension, by a 1-D index."""
+    return (
+        type(values) is Tensor
+        and type(index) is Tensor
+        and type(dim) is int
+        and is_eager_cpu(values)
+        and has_plain_memory(index)
+        and values.dtype in FLOAT_DTYPES
+        and index.dtype in INDEX_DTYPES
+        and index.ndim == 1
+        and (ndim := values.ndim) > 0
+        and dim in (0, -ndim)
+        and not values.is_nested
+    )
+
+
 def version_of(tensor: Tensor) -> int:
     """It changes when torch writes into the tensor, unless that was made in inference mode."""
     return 0 if tensor.is_inference() else tensor._version

@@ -35,6 +35,7 @@ class Primitive(Op[Result]):
 
     has_derivative: ClassVar[bool]
     _apply: ClassVar[Callable[..., Any]]
+    _apply_plainly: ClassVar[Callable[..., Any]]
 
     def portable(self) -> Result:
         """In plain torch ops, for other devices, `torch.func` and tensor subclasses."""
@@ -75,9 +76,15 @@ class Primitive(Op[Result]):
         if not (needs_grad and torch.is_grad_enabled()):
             return self.native()
         if self.has_derivative:
-            return self._apply(self, self.native, *tensors)
+            return self._apply_plainly(self, self.native, *tensors)
         # Most such ops are backward passes, whose values must not depend on `create_graph`.
         return with_gradients_of(self.portable(), self.native)
+
+    def run_plainly(self, needs_grad: bool) -> Result:
+        """`run`, for an op with `gradients`, where `is_eager_cpu` holds for every tensor."""
+        if needs_grad and torch.is_grad_enabled():
+            return self._apply_plainly(self, self.native, *self.operands.tensors(self))
+        return self.native()
 
     def recorded(self, form: Callable[[], Result]) -> Result:
         """The results of a form that records no gradients, with those of `gradients`."""
@@ -135,7 +142,10 @@ class Primitive(Op[Result]):
             cls.routes = routes.ROUTES if cls.cuda is not Primitive.cuda else routes.ROUTES[1:]
         super().__init_subclass__(name, serves)
         if cls.has_derivative:
-            cls._apply = cls._function().apply
+            function = cls._function()
+            cls._apply = function.apply
+            # What `apply` does first is only for transforms, and for tensors left over from them.
+            cls._apply_plainly = super(torch.autograd.Function, function).apply  # type: ignore[misc]
 
     @classmethod
     def _backward(cls, inputs: Sequence[str]) -> Callable[..., tuple[Tensor | None, ...]]:

@@ -23,6 +23,8 @@ _DEFAULT_CACHE_BYTES = 4 << 30
 _MAX_ENTRIES = 64
 _MAX_UNWATCHED_ENTRIES = 8
 _SAMPLED_EDGES = 8
+# All the plans under this share of the limit add up to 1/64 of it.
+_NEGLIGIBLE_SHARE = 1 / _MAX_ENTRIES**2
 
 
 def _read_cache_limit() -> int:
@@ -80,15 +82,17 @@ def outside_inference_mode(compute: Callable[[], Derived]) -> Derived:
         return compute()
 
 
-def _bytes_of(plan: _native.Plan) -> int:
-    def size_of(value: object) -> int:
-        if isinstance(value, (list, tuple)):
-            return sum(map(size_of, value))
-        if isinstance(value, _native.Plan):
-            return _bytes_of(value)
-        return value.nbytes if isinstance(value, Tensor) else 0
+def _size_of(value: object) -> int:
+    if isinstance(value, (list, tuple)):
+        return sum(map(_size_of, value))
+    if isinstance(value, _native.Plan):
+        return _bytes_of(value)
+    return value.nbytes if isinstance(value, Tensor) else 0
 
-    return plan.bytes + size_of(list(vars(plan).get("derived", {}).values()))
+
+def _bytes_of(plan: _native.Plan) -> int:
+    kept = vars(plan).get("derived")
+    return plan.bytes + _size_of(list(kept.values())) if kept else plan.bytes
 
 
 def _evict() -> None:
@@ -101,6 +105,15 @@ def _evict() -> None:
         if has_room and kept < _MAX_ENTRIES and held + size <= _cache_limit:
             held, kept = held + size, kept + 1
         else:
+            _cache.pop(key, None)
+
+
+def _make_room_for(plan: _native.Plan) -> None:
+    """Measuring every plan would take longer than a layer on a small graph."""
+    if _bytes_of(plan) > _cache_limit * _NEGLIGIBLE_SHARE:
+        _evict()
+    elif len(_cache) > _MAX_ENTRIES:
+        for key in list(_cache)[:-_MAX_ENTRIES]:
             _cache.pop(key, None)
 
 
@@ -119,9 +132,12 @@ def _look_up(
 def _keep(key: Hashable, entry: _Entry) -> _Entry:
     _cache[key] = entry
     # A plan grows as it is used.
-    if entry.known_bytes != entry.plan.bytes:
-        _cache[key] = entry._replace(known_bytes=entry.plan.bytes)
-        _evict()
+    if entry.known_bytes != (size := entry.plan.bytes):
+        _cache[key] = _Entry(entry.plan, entry.edges, entry.watcher, size)
+        if entry.watcher is None and entry.known_bytes < 0:
+            _evict()
+        else:
+            _make_room_for(entry.plan)
     return entry
 
 
@@ -172,7 +188,7 @@ def kept_with(
     found = kept.get(name)
     if found is None or found[0] != variant:
         found = kept[name] = variant, outside_inference_mode(compute)
-        _evict()
+        _make_room_for(plan)
     return found[1]
 
 

@@ -21,29 +21,36 @@ def _digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:12]
 
 
-def _words(node: object) -> Iterator[str]:
+def _add_words(node: object, words: list[str]) -> None:
     """The syntax tree, less what cannot change a result: docstrings, types and error messages."""
-    if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
-        return
     if isinstance(node, list):
         for item in node:
-            yield from _words(item)
-    elif isinstance(node, ast.AST):
-        yield f"({type(node).__name__}"
-        for field, value in () if isinstance(node, ast.Raise) else ast.iter_fields(node):
-            if field not in _UNREAD_FIELDS and value is not None and value != []:
-                yield field
-                yield from _words(value)
-        yield ")"
-    else:
-        yield repr(node)
+            _add_words(item, words)
+    elif not isinstance(node, ast.AST):
+        words.append(repr(node))
+    elif not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)):
+        words.append(f"({type(node).__name__}")
+        for field in () if isinstance(node, ast.Raise) else node._fields:
+            value = None if field in _UNREAD_FIELDS else getattr(node, field, None)
+            if value is not None and value != []:
+                words.append(field)
+                _add_words(value, words)
+        words.append(")")
 
 
-@lru_cache(maxsize=8)
+def _statements(node: ast.AST) -> Iterator[ast.AST]:
+    """All within it. Going into expressions too would take longer than parsing."""
+    for field in ("body", "orelse", "handlers", "finalbody", "cases"):
+        for statement in getattr(node, field, ()):
+            yield statement
+            yield from _statements(statement)
+
+
+@lru_cache(maxsize=16)
 def _definitions(source: bytes) -> dict[tuple[str, int], ast.FunctionDef]:
     return {
         (node.name, min([node.lineno, *(each.lineno for each in node.decorator_list)])): node
-        for node in ast.walk(ast.parse(source))
+        for node in _statements(ast.parse(source))
         if isinstance(node, ast.FunctionDef)
     }
 
@@ -51,7 +58,9 @@ def _definitions(source: bytes) -> dict[tuple[str, int], ast.FunctionDef]:
 @cache
 def _digest_of_code(path: str, code: CodeType) -> str:
     found = _definitions(Path(path).read_bytes()).get((code.co_name, code.co_firstlineno))
-    return _digest(" ".join(_words(found)))
+    words: list[str] = []
+    _add_words(found, words)
+    return _digest(" ".join(words))
 
 
 @cache

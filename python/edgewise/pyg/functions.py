@@ -11,7 +11,7 @@ from torch import Tensor
 from torch_geometric.nn import MessagePassing, MultiAggregation
 
 from edgewise.dispatch.dtypes import FLOAT_DTYPES
-from edgewise.dispatch.modes import has_plain_memory, is_eager_cpu, is_intercepted
+from edgewise.dispatch.modes import are_plain_rows, has_plain_memory, is_eager_cpu, is_intercepted
 from edgewise.ops.reduce import scatter as scattering
 from edgewise.ops.reduce.softmax import softmax as fused_softmax
 from edgewise.ops.summary.functions import multi_scatter
@@ -53,12 +53,17 @@ def _unless_refused(
 def scatter(
     src: Tensor, index: Tensor, dim: int = 0, dim_size: int | None = None, reduce: str = "sum"
 ) -> Tensor | None:
+    is_sized = dim_size is None or (type(dim_size) is int and dim_size >= 0)
+    if is_sized and reduce in scattering.BASIC_REDUCTIONS and are_plain_rows(src, index, dim):
+        return _unless_refused(scattering.scatter_plain_rows, src, index, dim_size, reduce)
     if not (_applies(src, index) and reduce in _REDUCTIONS):
         return None
     return _unless_refused(scattering.scatter, src, index, dim, dim_size, reduce)
 
 
 def gather(layer: MessagePassing, src: Tensor, index: Tensor) -> Tensor | None:
+    if are_plain_rows(src, index, layer.node_dim):
+        return _unless_refused(scattering.gather_plain_rows, src, index)
     if not _applies(src, index):
         return None
     return _unless_refused(scattering.gather, src, index, layer.node_dim)

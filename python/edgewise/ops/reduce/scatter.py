@@ -10,6 +10,8 @@ from edgewise.dispatch.dtypes import cast, full_precision, kernel_dtype
 from edgewise.dispatch.modes import skips_dispatch, writable
 from edgewise.ops.reduce import statistics
 from edgewise.ops.reduce.grouping import Grouping, groups_by_index, rows_by_index, rows_by_ptr
+from edgewise.ops.reduce.groups import Groups
+from edgewise.ops.reduce.primitives import LINEAR, Gather, Reduce
 
 _COMPOSED_REDUCTIONS = ("std", "logsumexp")
 BASIC_REDUCTIONS = ("sum", "mean", "min", "max", "mul")
@@ -35,6 +37,17 @@ def _reduce_directly(src: Tensor, groups: Tensor, by_ptr: bool, size: int, reduc
     out = src.new_empty(size, *features)
     _native.reduce(src, groups, by_ptr, 0, reduce, out, None)
     return out
+
+
+def scatter_plain_rows(src: Tensor, index: Tensor, size: int | None, reduce: str) -> Tensor:
+    """`scatter` where `are_plain_rows`, for a basic reduction. The kernel checks the rest."""
+    size = count_from(index) if size is None else size
+    out = Reduce(src, Groups(index), size, reduce).run_plainly(src.requires_grad)
+    return out if reduce in LINEAR else writable(out)
+
+
+def gather_plain_rows(src: Tensor, index: Tensor) -> Tensor:
+    return Gather(src, Groups(index), index.numel()).run_plainly(src.requires_grad)
 
 
 def _reduce(

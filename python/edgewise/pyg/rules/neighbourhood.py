@@ -6,12 +6,14 @@ from torch.nn import functional
 from torch_geometric import nn
 
 from edgewise.dispatch.dtypes import accumulator_dtype, cast
-from edgewise.dispatch.modes import learns
+from edgewise.dispatch.modes import has_plain_memory, is_eager_cpu, learns
+from edgewise.ops.spmm.primitives import Spmm
 from edgewise.ops.spmm.rectified import RectifiedSum
 from edgewise.pyg.linear import edge_operands, neighbours_and_root
 from edgewise.pyg.propagation import (
     Features,
     NodeCounts,
+    Propagation,
     as_edge_features,
     pair,
     plan_propagation,
@@ -42,9 +44,27 @@ def graph_conv(
     return neighbours_and_root(propagate, layer.lin_rel, x, layer.lin_root, root)
 
 
+def _own_scales(layer: nn.GINConv, x: Tensor, propagate: Propagation) -> Tensor | None:
+    """1 + eps for each node, if the kernel can add a node's own row, which saves three passes."""
+    eps = layer.eps
+    is_constant = (
+        type(eps) is Tensor
+        and is_eager_cpu(x)
+        and has_plain_memory(eps)
+        and eps.shape == (1,)
+        and not eps.requires_grad
+    )
+    is_plain = type(propagate) is Propagation and propagate.is_linear and x.ndim == 2
+    if not (is_constant and is_plain and eps.dtype == x.dtype == accumulator_dtype(x.dtype)):
+        return None
+    return x.new_full(x.shape[:1], 1 + eps.item())
+
+
 def gin(layer: nn.GINConv, x: Features, edge_index: Tensor, size: NodeCounts = None) -> Tensor:
     x, root = pair(x)
     propagate = plan_propagation(layer, x, root, edge_index, size=size, allows_several=True)
+    if root is x and (own := _own_scales(layer, x, propagate)) is not None:
+        return layer.nn(Spmm(propagate.edges, x, None, propagate.reduce, None, None, own).run())
     return layer.nn(propagate.reduced(x, None if root is None else (1 + layer.eps) * root))
 
 

@@ -8,7 +8,7 @@ from unittest import mock
 
 import numpy as np
 import torch
-from batch_cases import OwnGet, OwnItems, OwnLen, Stored, described, draw_graphs
+from support.batch_cases import OwnGet, OwnItems, OwnLen, Stored, described, draw_graphs
 from support.switching import outcomes_of, switched_on
 from torch.utils.data import Subset
 from torch_geometric.data import Batch, Data, storage

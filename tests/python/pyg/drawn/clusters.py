@@ -3,7 +3,7 @@
 import random
 
 import torch
-from batch_cases import described
+from support.batch_cases import described
 from support.switching import outcomes_of, switched_on
 from torch_geometric.data import Data
 from torch_geometric.loader import ClusterData, ClusterLoader

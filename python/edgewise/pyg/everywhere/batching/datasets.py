@@ -26,7 +26,7 @@ from edgewise.pyg.everywhere.batching.known import (
 )
 from edgewise.pyg.everywhere.batching.lists import is_unobserved
 from edgewise.pyg.everywhere.batching.snapshots import UNCUT_KINDS, places_of, snapshot_of
-from edgewise.pyg.everywhere.batching.tables import stores_of, tables_of
+from edgewise.pyg.everywhere.batching.tables import stored_tables_of, tables_of
 from edgewise.pyg.patching import preceded
 from edgewise.pyg.refusal import Unfused, require
 
@@ -81,7 +81,9 @@ def _require_known(dataset: InMemoryDataset) -> None:
 
 def _cached_graphs(dataset: InMemoryDataset, indices: Sequence[object]) -> list[BaseData]:
     """The entries of PyG's cache, where any that were missing are now uncut graphs."""
-    positions, count = _chosen(dataset.indices(), indices), dataset.len()
+    count, among = dataset.len(), dataset._indices
+    require(count > 1, "its data set has a single graph")
+    positions = _chosen(range(count) if among is None else among, indices)
     is_whole = set(map(type, positions)) == {int}
     require(is_whole and min(positions) >= 0 and max(positions) < count, _BAD_INDICES)
     cache = getattr(dataset, "_data_list", None)
@@ -99,12 +101,15 @@ def _batch_of(graphs: list[BaseData], kind: type, collater: Collater) -> Batch:
     kinds = {UNCUT_KINDS.get(each, each) for each in set(map(type, graphs))}
     require(kinds == {kind}, "its cache is not PyG's")
     places = places_of(graphs)
-    snapshot = next((place[0] for place in places if place is not None), None)
-    rows = [
-        place[1] if place is not None and place[0] is snapshot else stores_of(graph)
-        for place, graph in zip(places, graphs, strict=True)
-    ]
-    tables = tables_of(kind, rows, {} if snapshot is None else snapshot.columns)
+    if first := next(filter(None, places), None):
+        snapshot = first[0]
+        given = [
+            place[1] if place is not None and place[0] is snapshot else graph
+            for place, graph in zip(places, graphs, strict=True)
+        ]
+        tables = stored_tables_of(kind, given, snapshot.columns)
+    else:
+        tables = tables_of(kind, graphs)
     joining = Joining(kind, graphs, tables)
     batch, bounds, increments = joining.batch(Batch, collater.follow_batch, collater.exclude_keys)
     batch._num_graphs, batch._slice_dict, batch._inc_dict = len(graphs), bounds, increments
@@ -125,7 +130,6 @@ def _fetch(fetcher: _MapDatasetFetcher, possibly_batched_index: Sequence[object]
     try:
         _require_known(dataset)
         require(type(indices) in (list, tuple, range), _BAD_INDICES)
-        require(dataset.len() > 1, "its data set has a single graph")
         for among in subsets:
             indices = _chosen(among, indices)
         batch = _batch_of(_cached_graphs(dataset, indices), type(dataset._data), collater)

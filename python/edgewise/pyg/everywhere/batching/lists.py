@@ -17,7 +17,7 @@ from edgewise import _native
 from edgewise.dispatch.modes import is_intercepted
 from edgewise.pyg.everywhere.batching.joining import Joining, Ledger, pyg_collate
 from edgewise.pyg.everywhere.batching.known import joining_guard
-from edgewise.pyg.everywhere.batching.tables import joined, offsets_of, stores_of, tables_of
+from edgewise.pyg.everywhere.batching.tables import joined, offsets_of, tables_of
 from edgewise.pyg.everywhere.placing import before_function
 from edgewise.pyg.refusal import require
 from edgewise.pyg.scope import is_plain_torch
@@ -38,13 +38,12 @@ def _collate(
 ) -> tuple[BaseData, Ledger, Ledger] | None:
     if not (increment and type(data_list) in (list, tuple) and data_list and is_unobserved()):
         return None
-    graphs = [stores_of(each) for each in data_list if isinstance(each, (Data, HeteroData))]
     kind, *others = set(map(type, data_list))
-    require(len(graphs) == len(data_list), "its graphs are neither Data nor HeteroData")
     require(not others, "its graphs differ in class")
+    require(issubclass(kind, (Data, HeteroData)), "its graphs are neither Data nor HeteroData")
     objection = joining_guard(kind).objection()
     require(not objection, objection)
-    joining = Joining(kind, data_list, tables_of(kind, graphs, {}))
+    joining = Joining(kind, data_list, tables_of(kind, data_list))
     return joining.batch(cls, follow_batch, exclude_keys, add_batch)
 
 

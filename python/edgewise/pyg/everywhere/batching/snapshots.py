@@ -6,21 +6,22 @@ the cache gets an *uncut* one: a snapshot and a position, which turns into PyG's
 """
 
 from collections.abc import Mapping, Sequence
+from itertools import repeat
 from weakref import WeakValueDictionary
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 from torch_geometric.data.data import BaseData
 
 from edgewise.dispatch.modes import has_plain_memory
-from edgewise.pyg.everywhere.batching.tables import Column, StoreKey, is_index, stores_of
+from edgewise.pyg.everywhere.batching.tables import Column, Columns, is_index, tables_of
 from edgewise.pyg.refusal import Unfused, require
-
-Columns = dict[StoreKey, dict[str, Column]]
 
 _PLACE = "_edgewise_place"
 _NOT_PLAIN = "its storage holds more than plain tensors and lists"
+_state_of = vars(BaseData)["__dict__"].__get__  # `vars` would touch the graph.
 
 
 def _is_dense(value: object) -> bool:
@@ -41,7 +42,8 @@ def _column(values: object, bounds: object, count: int) -> Column:
 
 def _columns(data: BaseData, slices: Mapping[object, object], count: int) -> Columns:
     found: Columns = {}
-    for store, (key, attributes) in zip(data.stores, stores_of(data).items(), strict=True):
+    for store, key in zip(data.stores, tables_of(type(data), [data]), strict=True):
+        attributes = store._mapping
         bounds = slices if key is None else slices.get(key)
         if not isinstance(bounds, dict) or "num_nodes" in bounds or "_num_nodes" in attributes:
             raise Unfused(_NOT_PLAIN)
@@ -89,7 +91,7 @@ class Snapshot:
 
     def agrees_with(self, kind: type, columns: Columns, positions: Sequence[int]) -> bool:
         """Whether the graphs at these positions are the same in both."""
-        ends = torch.tensor([*positions, *[at + 1 for at in positions]])
+        ends = torch.from_numpy(np.add.outer(positions, (0, 1)))
         return (
             kind is self.kind
             and list(columns) == list(self.columns)
@@ -103,7 +105,7 @@ class Snapshot:
 
     def uncut(self, position: int) -> BaseData:
         graph = object.__new__(_UncutData if self.kind is Data else _UncutHeteroData)
-        state_of(graph)[_PLACE] = self, position
+        _state_of(graph)[_PLACE] = self, position
         return graph
 
     def cut(self, position: int) -> BaseData:
@@ -143,14 +145,9 @@ def snapshot_of(
     return found
 
 
-def state_of(graph: BaseData) -> dict[str, object]:
-    return object.__getattribute__(graph, "__dict__")
-
-
 def places_of(graphs: Sequence[BaseData]) -> list[tuple[Snapshot, int] | None]:
     """None for a graph that is not, or no longer, uncut."""
-    attribute = object.__getattribute__
-    return [attribute(graph, "__dict__").get(_PLACE) for graph in graphs]
+    return list(map(dict.get, map(_state_of, graphs), repeat(_PLACE)))
 
 
 def _cut_when_touched(graph: BaseData, name: str) -> object:
@@ -160,9 +157,9 @@ def _cut_when_touched(graph: BaseData, name: str) -> object:
         cut = snapshot.cut(position)
         for store in cut.stores:
             store._parent = graph
-        state_of(graph).update(vars(cut))
+        _state_of(graph).update(vars(cut))
         object.__setattr__(graph, "__class__", snapshot.kind)
-        state_of(graph).pop(_PLACE, None)
+        _state_of(graph).pop(_PLACE, None)
     return object.__getattribute__(graph, name)
 
 

@@ -3,8 +3,9 @@ and edge in a `HeteroData`."""
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, repeat
 from math import prod
+from operator import attrgetter
 from typing import NamedTuple
 
 import torch
@@ -21,7 +22,10 @@ StoreKey = str | tuple[str, str, str] | None
 # A graph's own attributes, or its position in a data set's storage.
 Row = dict[str, object] | int
 
-_HETERO_STORES = (storage.BaseStorage, storage.NodeStorage, storage.EdgeStorage)
+_HETERO_STORES = {storage.BaseStorage, storage.NodeStorage, storage.EdgeStorage}
+_OWN_STORE = "a graph has a store of its own"
+_OTHER_TYPES = "its graphs differ in their types of nodes and edges"
+_attributes_of = attrgetter("_mapping")
 
 
 class Column(NamedTuple):
@@ -29,6 +33,9 @@ class Column(NamedTuple):
 
     values: Tensor | list[object]
     bounds: Tensor | None = None
+
+
+Columns = dict[StoreKey, dict[str, Column]]
 
 
 def is_index(kind: type, key: StoreKey, name: str) -> bool:
@@ -57,7 +64,7 @@ def joined(
 
 
 def offsets_of(counts: Sequence[object]) -> Tensor | None:
-    if any(type(count) is not int or count < 0 for count in counts):
+    if set(map(type, counts)) != {int} or min(counts) < 0:  # type: ignore[type-var,operator]
         return None
     return torch.tensor([0, *accumulate(counts)])
 
@@ -105,34 +112,37 @@ class Table:
         return None
 
 
-def stores_of(graph: BaseData) -> dict[StoreKey, dict[str, object]]:
-    """The attributes in each store, of a graph whose class is known."""
-    state = vars(graph)
-    require(state.keys().isdisjoint(GRAPH_METHODS), "a graph has methods of its own")
-    if "_store" in state:
-        require(type(state["_store"]) is storage.GlobalStorage, "a graph has a store of its own")
-        return {None: state["_store"]._mapping}
-    stores = graph.stores
-    require(all(type(each) in _HETERO_STORES for each in stores), "a graph has a store of its own")
-    return {store._key: store._mapping for store in stores}
+def _rows_by_store(kind: type, graphs: Sequence[BaseData]) -> dict[StoreKey, list[Row]]:
+    """Each store's attributes in each graph. With `map`, no Python runs for a plain `Data`."""
+    states = list(map(vars, graphs))
+    require(set().union(*states).isdisjoint(GRAPH_METHODS), "a graph has methods of its own")
+    if not issubclass(kind, HeteroData):
+        stores = list(map(dict.get, states, repeat("_store")))
+        require(set(map(type, stores)) == {storage.GlobalStorage}, _OWN_STORE)
+        return {None: list(map(_attributes_of, stores))}
+    keys, found = [store._key for store in graphs[0].stores], {}
+    by_graph = [graph.stores for graph in graphs]
+    require(set(map(len, by_graph)) == {len(keys)}, _OTHER_TYPES)
+    for key, alike in zip(keys, zip(*by_graph, strict=True), strict=True):
+        require(set(map(type, alike)) <= _HETERO_STORES, _OWN_STORE)
+        require(all(store._key == key for store in alike), _OTHER_TYPES)
+        found[key] = list(map(_attributes_of, alike))
+    return found
 
 
-def tables_of(
-    kind: type,
-    graphs: Sequence[Mapping[StoreKey, dict[str, object]] | int],
-    columns: Mapping[StoreKey, Mapping[str, Column]],
+def tables_of(kind: type, graphs: Sequence[BaseData]) -> dict[StoreKey, Table]:
+    return {key: Table(kind, key, rows, {}) for key, rows in _rows_by_store(kind, graphs).items()}
+
+
+def stored_tables_of(
+    kind: type, graphs: Sequence[BaseData | int], columns: Columns
 ) -> dict[StoreKey, Table]:
-    """Each graph is given by its stores, or by its position in `columns`."""
-    keys = list(columns if columns or isinstance(graphs[0], int) else graphs[0])
-    if issubclass(kind, HeteroData):
-        is_alike = all(isinstance(graph, int) or list(graph) == keys for graph in graphs)
-        require(is_alike, "its graphs differ in their types of nodes and edges")
-    return {
-        key: Table(
-            kind,
-            key,
-            [graph if isinstance(graph, int) else graph[key] for graph in graphs],
-            columns.get(key, {}),
-        )
-        for key in keys
-    }
+    """A graph may be given by its position in `columns`."""
+    rows: dict[StoreKey, list[Row]] = {key: list(graphs) for key in columns}
+    if places := [at for at, graph in enumerate(graphs) if type(graph) is not int]:
+        own = _rows_by_store(kind, [graphs[at] for at in places])
+        require(list(own) == list(columns), _OTHER_TYPES)
+        for key, attributes in own.items():
+            for at, each in zip(places, attributes, strict=True):
+                rows[key][at] = each
+    return {key: Table(kind, key, rows[key], columns[key]) for key in columns}
