@@ -6,6 +6,7 @@ from itertools import product
 import pytest
 import torch
 from distributions import assert_drawn_from
+from reference import run_python
 from switching import outcomes_of, switched_on
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch_geometric import EdgeIndex, transforms, utils
@@ -231,3 +232,30 @@ def test_a_trace_sees_pygs_own_code():
     traced = make_fx(utils.add_self_loops)(PATH, None, None, 3)
     assert "edgewise" not in traced.code
     assert_equal(traced(PATH.flip(0), None, None, 3)[0][0], [1, 0, 2, 1, 0, 1, 2])
+
+
+@pytest.mark.lengthy
+def test_the_right_answers_hold_on_another_device():
+    """In a process of its own, since the lazy backend cannot be unloaded."""
+    done = run_python("""
+        import edgewise, torch, torch._lazy.ts_backend
+        edgewise.install()
+        torch._lazy.ts_backend.init()
+        from torch_geometric import transforms, utils
+        from torch_geometric.data import Data
+        from torch_geometric.nn.pool.select.topk import topk
+
+        def check(found, expected):
+            assert found.device.type == "lazy" and found.cpu().tolist() == expected, found
+
+        path = torch.tensor([[0, 1, 1, 2], [1, 0, 2, 1]]).to("lazy")
+        batch = torch.zeros(1001, dtype=torch.int64).to("lazy")
+        assert len(topk(torch.rand(1001).bfloat16().to("lazy"), 0.5, batch).cpu()) == 501
+        check(utils.degree(batch, 1, torch.float16), [1001])
+        check(utils.k_hop_subgraph([], 1, path)[0], [])
+        check(utils.k_hop_subgraph(0, 10**12, path)[0], [0, 1, 2])
+        data = Data(edge_index=path, num_nodes=3)
+        check(transforms.LineGraph(True)(data).edge_index[0], [0, 0, 1, 2, 3, 3])
+        check(transforms.AddRandomWalkPE(2)(data).random_walk_pe[:, 1], [0.5, 1, 0.5])
+    """)
+    assert done.returncode == 0, done.stderr

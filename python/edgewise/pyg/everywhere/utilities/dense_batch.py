@@ -41,7 +41,7 @@ def to_dense_batch(
         return None
     require(is_eager(x) and x.ndim > 0, "its x is not a plain tensor")
     require(not is_experimental_mode_enabled("disable_dynamic_shapes"), "dynamic shapes are off")
-    if is_eager(batch) and not batch.is_cpu:
+    if is_eager(batch):
         if batch.dtype == torch.int32:  # PyG numbers the padded rows in this dtype.
             return pyg_to_dense_batch(x, batch.long(), fill_value, max_num_nodes, batch_size)
         if batch.numel() == 0 and batch_size is None:
