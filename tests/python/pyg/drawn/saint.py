@@ -70,7 +70,7 @@ def check(seed):
     draw = random.Random(seed)
     torch.default_generator.manual_seed(seed)
     kind, data, drawn = draw.choice(KINDS), draw_graph(draw), []
-    options = {"batch_size": draw.randint(1, 3) + data.num_nodes // 2, "log": False}
+    options = {"batch_size": draw.choice([1, 3, 201]) + data.num_nodes // 2, "log": False}
     options |= {"num_steps": draw.randint(1, 2), "sample_coverage": draw.choice([0, 1])}
     options |= {"walk_length": draw.randint(0, 3)} if kind is KINDS[2] else {}
     has_own_items = data.num_nodes < 9 and draw.random() < 0.3

@@ -18,7 +18,8 @@ LARGEST = (1 << 63) - 1
 def plain_index(given: object, ndim: int) -> Tensor:
     """On any device, since PyG's answers may be wrong there too."""
     require(not modes.is_intercepted(), "it is being traced or transformed")
-    index = given.as_tensor() if type(given) is EdgeIndex else given
+    is_edge_index = type(given) is EdgeIndex
+    index = EdgeIndex.as_tensor(given) if is_edge_index else given
     if type(index) is not Tensor or index.layout != torch.strided or index.is_meta:
         raise Unfused("an index is not a plain tensor")
     require(index.ndim == ndim, "an index has another shape")

@@ -6,7 +6,7 @@ The edges are shuffled as PyG shuffles them, so a seed gives the positives that 
 import copy
 import math
 import warnings
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import torch
 from torch import Tensor
@@ -20,7 +20,7 @@ from edgewise.pyg.everywhere.sampling.arguments import natural, plain_edges
 from edgewise.pyg.everywhere.sampling.negatives import draw_negatives
 from edgewise.pyg.refusal import Unfused, require
 
-Graph = Data | HeteroData
+Graph: TypeAlias = Data | HeteroData
 EdgeType = tuple[str, ...] | str | None  # None for the edges of a `Data`
 
 

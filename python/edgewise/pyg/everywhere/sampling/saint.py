@@ -30,6 +30,7 @@ from edgewise.pyg.refusal import require
 Subgraph = tuple[Tensor, SparseTensor]
 
 _OP = "GraphSAINT"
+_FEW_NODES = 200  # torch sorts them sooner than an op is called
 _LEAST_HELD = 1 << 20  # nodes of samples, before they are counted
 
 
@@ -69,7 +70,7 @@ def _name_of_edge_statistics(loader: GraphSAINTEdgeSampler) -> str:
 
 def _distinct_nodes(loader: GraphSAINTSampler) -> Tensor:
     drawn = loader._sample_nodes(loader._batch_size)
-    if scope.is_plain_torch(drawn) and drawn.dtype == torch.int64:
+    if scope.is_plain_torch(drawn) and drawn.dtype == torch.int64 and drawn.numel() > _FEW_NODES:
         try:
             return DistinctNodes(_OP, drawn, loader.N).run()
         except IndexError:
