@@ -28,7 +28,7 @@ from edgewise.pyg.profile.costs import TIMED_BACKWARD, Cost, add, cost_of_finish
 from edgewise.pyg.profile.stacks import LAYER_CALL, RawFrame, Stack, stack_of
 
 _SHARE_OF_TIME = 0.01  # that following steps may take
-_FIRST_ALLOWANCE = 0.02  # seconds
+_FIRST_ALLOWANCE = 0.05  # seconds
 _SECONDS_FOR_EVENT, _SECONDS_FOR_NODE = 3e-7, 5e-5
 _FIRST_EVENTS, _MAX_EVENTS = 400_000, 50_000_000
 _MAX_SITES = 100

@@ -48,11 +48,13 @@ _CALLS = Label("Python in torch, PyG and Edgewise", "each op has a fixed cost, h
 _COMPILED = Label("compiled code", "Edgewise's hooks do not act within it")
 _COMPILING = Label("compiling", "torch does it once for each function and kind of input")
 _BACKWARD = Label("a backward pass", "within a compiled function, it is not timed op by op")
+_TORCHS_HALF = Label("torch's part of an op", "Edgewise replaces only its backward pass")
 _WORKERS = Label("a loader's workers", "the program waits while they start and make batches")
 _LEFT_TO_TORCH = "it is left to torch"
+_LEFT_TO_PYG = "this part of it is left to PyG and torch"
 _NO_FASTER_FORM = "Edgewise has no faster form of it"
 _AROUND_STEP = "Edgewise takes only its arithmetic, on the CPU"
-_NOT_TAKEN = "these calls are too small for Edgewise's form, or of a kind that it does not take"
+_NOT_TAKEN = "these calls are too small to gain, or of a kind that Edgewise does not take"
 
 _DENSE_OPS = frozenset(
     {"addbmm", "addmm", "addmv", "baddbmm", "bmm", "matmul", "mm", "mv"}
@@ -60,7 +62,15 @@ _DENSE_OPS = frozenset(
 )
 _OP_NAMES = {"index": "indexing", "index_put": "assigning by index", "compare": "comparisons"}
 # The keys under which their hooks count outcomes.
-_HOOKED_OPS = {"dropout": "torch.dropout"}
+_HOOKED_OPS = {
+    "dropout": "torch.dropout",
+    "embedding": "torch.embedding",
+    "index": "Tensor.__getitem__",
+    "index_select": "torch.index_select",
+    "sparse.mm": "sparse products",
+    "spmm": "sparse products",
+}
+_HOOKED_FETCH = "DataLoader.fetch"
 _HOOKED_OPTIMIZERS = {
     "torch.optim.adam": "Adam.step",
     "torch.optim.adamw": "Adam.step",
@@ -78,6 +88,7 @@ _DATASETS = (
     "torch_geometric.io.",
     "ogb.io.",
 )
+_GRAPH_BATCHES = ("torch_geometric.loader.dataloader", "torch_geometric.data.dataset")
 # What is done once for each class of layer, or each hook.
 _FIRST_USES = (
     "torch_geometric.template",
@@ -97,10 +108,10 @@ def add(costs: Counter[Cost], cost: Cost, seconds: float) -> None:
 
 
 def _declined_function(stack: Stack) -> Label | None:
-    for called, hook in pairwise(stack):
+    """The outermost whose hook gave a reason, since that is the one that the user called."""
+    for hook, called in pairwise(reversed(stack)):
         key = guarding.KEYS.get(id(hook.code))
-        if key and called.owner is not Owner.HOOK:
-            reason = records.latest_reasons.get(key) or "its hook does not take these arguments"
+        if key and called.owner is not Owner.HOOK and (reason := records.latest_reasons.get(key)):
             return Label(re.sub(r"^([a-z_]\w*\.)+", "", key), reason)
     return None
 
@@ -153,12 +164,17 @@ def _loading(stack: Stack) -> Label | None:
     if not in_loader:
         return Label("reading a dataset", "it is left to PyG")
     entry = next(frame for frame in reversed(stack) if frame.module.startswith(_LOADERS))
-    what = "setting up a loader" if entry.code.co_name == "__init__" else "making batches"
-    return Label(what, "this part of it is left to PyG and torch")
+    if entry.code.co_name == "__init__":
+        return Label("setting up a loader", _LEFT_TO_PYG)
+    is_fetching = _has(stack, "torch.utils.data._utils.fetch") and _has(stack, _GRAPH_BATCHES)
+    reason = _reason_of_hook(_HOOKED_FETCH, _LEFT_TO_PYG) if is_fetching else _LEFT_TO_PYG
+    return Label("making batches", reason)
 
 
 def _function_of_pyg(stack: Stack) -> Label | None:
+    is_hooked = False
     for frame in reversed(stack):
+        is_hooked = is_hooked or id(frame.code) in guarding.KEYS
         if frame.owner is Owner.PYG:
             name = frame.code.co_name
             if frame.module.startswith("torch_geometric.transforms."):
@@ -167,7 +183,7 @@ def _function_of_pyg(stack: Stack) -> Label | None:
                 name = f"the transform {frame.module.rpartition('.')[2]}"
             elif name == "forward" or name.startswith(("_", "<")):
                 continue
-            return Label(name, _NO_FASTER_FORM)
+            return Label(name, _NOT_TAKEN if is_hooked else _NO_FASTER_FORM)
     return None
 
 
@@ -181,16 +197,17 @@ def _reason_of_hook(key: str, otherwise: str) -> str:
 def _larger_task(stack: Stack) -> Label | None:
     """What the user would know an op by, where it is one of many in a library's function."""
     called = _within_last_module(stack)
-    if optimizers := [frame.module for frame in called if frame.module.startswith("torch.optim.")]:
-        keys = [_HOOKED_OPTIMIZERS[each] for each in optimizers if each in _HOOKED_OPTIMIZERS]
-        return Label(
-            "the optimizer", _reason_of_hook(keys[0], _AROUND_STEP) if keys else _LEFT_TO_TORCH
-        )
-    if _has(called, _COMPILED_CODE):
+    for module in (frame.module for frame in called if frame.module != "torch.optim.optimizer"):
+        if module in _HOOKED_OPTIMIZERS:
+            return Label("the optimizer", _reason_of_hook(_HOOKED_OPTIMIZERS[module], _AROUND_STEP))
+        if module.startswith("torch.optim.") and module != "torch.optim._functional":
+            return Label("the optimizer", _LEFT_TO_TORCH)
+    if _has(stack, _COMPILED_CODE):
         return _COMPILED
-    if called and all(frame.owner is Owner.LIBRARY for frame in called):
-        name = f"{called[-1].module.partition('.')[0]}'s {called[-1].code.co_name}"
-        return Label(name, _NO_FASTER_FORM)
+    if 0 < len(called) < len(stack) and all(frame.owner is Owner.LIBRARY for frame in called):
+        caller, entry = stack[len(called)], called[-1]
+        name = operation_at(caller.code, caller.offset).rpartition(".")[2] or entry.code.co_name
+        return Label(f"{entry.module.partition('.')[0]}'s {name}", _NO_FASTER_FORM)
     return _function_of_pyg(called)
 
 
@@ -268,9 +285,10 @@ def cost_of_sample(stack: Stack, held_gil: bool) -> Cost:
     if op:
         return _cost_of_op(stack, op)
     if _is_ours(stack):
-        return KERNELS
+        return _cost(stack, Category.REST, _TORCHS_HALF) if callee == "stock" else KERNELS
     if callee:
-        return _in_context(stack, Category.REST, Label(callee.lstrip("."), _NO_FASTER_FORM))
+        name = "an op in torch.ops" if stack[0].module == "torch._ops" else callee.lstrip(".")
+        return _in_context(stack, Category.REST, Label(name, _NO_FASTER_FORM))
     return _cost_of_python(stack)
 
 

@@ -14,7 +14,8 @@ from edgewise import _native
 from edgewise.pyg.profile.costs import Category, Cost, add, cost_of_sample
 from edgewise.pyg.profile.stacks import LAYER_CALL, RawFrame, stack_of
 
-_FIRST_PERIOD, _FIRST_SAMPLES, _LATER_PERIOD = 0.005, 1000, 0.02
+# Seconds. A short program needs frequent samples, and a long one cheap ones.
+_FIRST_PERIOD, _GROWTH, _LAST_PERIOD = 0.005, 0.000025, 0.025
 # A sample waits this long at most for the GIL. With Python's 5 ms, it would see some later op.
 _SWITCH_INTERVAL = 0.0002
 _WAITING = ("threading", "selectors", "concurrent.futures.thread")
@@ -66,7 +67,7 @@ class Sampler:
         jitter = Random(0)  # A fixed period could keep step with the program's loop.
         try:
             while not self._is_stopped:
-                period = _FIRST_PERIOD if self.samples < _FIRST_SAMPLES else _LATER_PERIOD
+                period = min(_FIRST_PERIOD + _GROWTH * self.samples, _LAST_PERIOD)
                 last = self._sample(period * jitter.uniform(0.5, 1.5), last)
         finally:
             self._running.release()

@@ -12,8 +12,8 @@ import torch
 from switching import switched_on
 from torch.nn import functional as F
 from torch.utils.data import DataLoader
-from torch_geometric import transforms, utils
-from torch_geometric.data import Data
+from torch_geometric import loader, transforms, utils
+from torch_geometric.data import Data, InMemoryDataset
 from torch_geometric.nn import EdgeConv, GCNConv, SAGEConv
 
 from edgewise.ops.dropout.switch import VARIABLE
@@ -65,7 +65,7 @@ def place_of(work):
         ("cross_entropy_loss", lambda: F.cross_entropy(X, X), Category.REST, "cross_entropy", ""),
         ("zeros", lambda: np.zeros(3), Category.REST, "np.zeros", "no faster form"),
         ("sorted", lambda: sorted([1]), Category.REST, "sorted", "no faster form"),
-        ("scatter_add_", lambda: utils.degree(EDGES[0]), Category.REST, "degree", "no faster"),
+        ("randperm", lambda: utils.shuffle_node(X), Category.REST, "shuffle_node", "no faster"),
         ("stack", lambda: list(DataLoader([X])), Category.LOADING, "making batches", "left to"),
         (
             "div_",
@@ -122,7 +122,14 @@ def test_a_hook_gives_the_reason_of_this_call(monkeypatch):
     hooked = guarding.guarded(lambda x, reason: x.sort(), attempt, "utils._a.b", applies=lambda: 1)
     for reason in ("it is small", "it is small", "it is odd"):
         assert sampled_in("sort", lambda r=reason: hooked(X, r))[1:3] == ("b", reason)
-    assert "does not take" in sampled_in("sort", lambda: hooked(X, "")).reason
+    assert sampled_in("sort", lambda: hooked(X, "")).what == "sort"
+
+
+def test_a_hook_that_gave_no_reason_gets_a_plain_one():
+    with switched_on():
+        cost = sampled_in("scatter_add_", lambda: utils.scatter(EDGES[0], EDGES[1]))
+    assert cost.what == "scatter"
+    assert "of a kind that Edgewise does not take" in cost.reason
 
 
 def test_a_hook_on_torch_gives_its_reason(monkeypatch):
@@ -135,7 +142,21 @@ def test_a_hook_on_torch_gives_its_reason(monkeypatch):
 def test_the_keys_of_hooks_on_torch_are_those_that_they_count_under():
     with switched_on():
         keys = {*costs._HOOKED_OPS.values(), *costs._HOOKED_OPTIMIZERS.values()}
+    keys.add(costs._HOOKED_FETCH)
     assert keys <= records._by_function.keys()
+
+
+def test_batches_that_were_left_to_pyg_say_why(monkeypatch):
+    monkeypatch.setattr(records, "_by_function", {})
+    dataset = InMemoryDataset(transform=lambda graph: graph)
+    dataset.data, dataset.slices = dataset.collate([Data(X), Data(X)])
+    records.of_function(costs._HOOKED_FETCH)["it has a transform"] += 1
+    cost = sampled_in("cat", lambda: list(loader.DataLoader(dataset, batch_size=2)))
+    assert cost[:3] == (Category.LOADING, "making batches", "it has a transform")
+
+
+def test_another_library_goes_by_the_name_that_the_user_called():
+    assert sampled_in("reduce", lambda: np.ptp(X.numpy())).what == "numpy's ptp"
 
 
 def test_an_optimizer_is_one_thing():
