@@ -34,16 +34,17 @@ PyFrameObject* as_frame(nb::handle frame) { return reinterpret_cast<PyFrameObjec
 
 /// Innermost first: code, globals, offset, line, and `self` where the code is `method`.
 nb::list stack_from(nb::object frame, nb::handle method) {
-  static PyObject* const kCode = PyUnicode_InternFromString("f_code");
-  static PyObject* const kGlobals = PyUnicode_InternFromString("f_globals");
-  static PyObject* const kOffset = PyUnicode_InternFromString("f_lasti");
-  static PyObject* const kCaller = PyUnicode_InternFromString("f_back");
+  static PyObject* const code_name = PyUnicode_InternFromString("f_code");
+  static PyObject* const globals_name = PyUnicode_InternFromString("f_globals");
+  static PyObject* const offset_name = PyUnicode_InternFromString("f_lasti");
+  static PyObject* const caller_name = PyUnicode_InternFromString("f_back");
   nb::list stack;
-  for (; !frame.is_none(); frame = nb::getattr(frame, kCaller)) {
-    const nb::object code = nb::getattr(frame, kCode);
+  for (; !frame.is_none(); frame = nb::getattr(frame, caller_name)) {
+    const nb::object code = nb::getattr(frame, code_name);
     const nb::object self =
         code.is(method) ? frame.attr("f_locals").attr("get")("self") : nb::none();
-    stack.append(nb::make_tuple(code, nb::getattr(frame, kGlobals), nb::getattr(frame, kOffset),
+    stack.append(nb::make_tuple(code, nb::getattr(frame, globals_name),
+                                nb::getattr(frame, offset_name),
                                 PyFrame_GetLineNumber(as_frame(frame)), self));
   }
   return stack;

@@ -9,7 +9,7 @@ import sys
 import threading
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import pairwise
@@ -26,6 +26,8 @@ from edgewise import _native
 from edgewise.dispatch.modes import is_intercepted
 from edgewise.pyg.profile.costs import TIMED_BACKWARD, Cost, add, cost_of_finishing, cost_of_node
 from edgewise.pyg.profile.stacks import LAYER_CALL, RawFrame, Stack, stack_of
+
+Outputs = Sequence[Tensor | GradientEdge]
 
 _SHARE_OF_TIME = 0.01  # that following steps may take
 _FIRST_ALLOWANCE = 0.05  # seconds
@@ -72,7 +74,7 @@ class _Site:
     seconds: float = 0  # not yet shared out
 
 
-def _nodes_behind(outputs: Iterable[object]) -> set[Node]:
+def _nodes_behind(outputs: Outputs) -> set[Node]:
     found: set[Node] = set()
     ahead = [each.node for each in outputs if isinstance(each, GradientEdge)]
     with torch._C.DisableTorchFunction():
@@ -108,7 +110,7 @@ def _calling_line(frame: FrameType) -> tuple[str, int]:
 class _TimedPass:
     """A node's time lasts until the next begins, so it includes adding its gradients to others."""
 
-    def __init__(self, outputs: Sequence[object]) -> None:
+    def __init__(self, outputs: Outputs) -> None:
         self._marks: list[tuple[Node | None, float]] = []
         # A leaf's node is left alone: another thread's pass may be running it.
         nodes = [node for node in _nodes_behind(outputs) if node.next_functions]
@@ -150,7 +152,7 @@ class BackwardTimer:
         self._started, self._spent = perf_counter(), 0.0
 
     def start(self) -> None:
-        torch.autograd._engine_run_backward = self._watched
+        torch.autograd._engine_run_backward = self._watched  # type: ignore[assignment]
 
     def stop(self) -> None:
         _native.stop_tracing()
@@ -173,7 +175,7 @@ class BackwardTimer:
             add(self._costs, cost, share * site.seconds)
         site.seconds = 0
 
-    def _run(self, outputs: Sequence[object], /, *args: object, **kwargs: object) -> object:
+    def _run(self, outputs: Outputs, /, *args: object, **kwargs: object) -> object:
         if torch._C._current_graph_task_id() >= 0:  # It is part of a node of another pass.
             return self._stock(outputs, *args, **kwargs)
         caller = sys._getframe(1)

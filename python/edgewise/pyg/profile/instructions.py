@@ -47,7 +47,8 @@ _VARIABLES = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FAST", "LOAD_DEREF", "STORE_FAST
 
 def _depths_after(instructions: list[dis.Instruction]) -> list[int]:
     """Of the value stack. Within an exception's handler, only their differences are right."""
-    depth, depths, at_targets = 0, [], {}
+    depth, depths = 0, []
+    at_targets: dict[int, int] = {}
     for each in instructions:
         if each.offset in at_targets:
             depth = at_targets[each.offset]
