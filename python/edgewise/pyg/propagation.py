@@ -29,8 +29,8 @@ NodeCounts = tuple[int | None, int | None] | None
 Derived = TypeVar("Derived")
 
 # To a layer, a matrix's values are weights, or weights only in torch's product, or something else.
-_WEIGHTED = (nn.GCNConv, nn.GCN2Conv, nn.LGConv, nn.APPNP, nn.SGConv, nn.TAGConv)
-_WEIGHTED += (nn.GraphConv, nn.GatedGraphConv)
+_NORMALIZING = (nn.GCNConv, nn.GCN2Conv, nn.LGConv, nn.APPNP, nn.SGConv, nn.TAGConv)
+_WEIGHTED = (*_NORMALIZING, nn.GraphConv, nn.GatedGraphConv)
 _UNWEIGHTED = (nn.SAGEConv, nn.GINConv)
 _READING_VALUES = (nn.GINEConv, nn.RGCNConv)
 

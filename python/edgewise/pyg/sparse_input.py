@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 Matrix: TypeAlias = "Tensor | SparseTensor"
 
 REDUCTIONS = ("sum", "mean", "min", "max")
-_LEAST_WIDTH, _LEAST_PRODUCTS = 32, 1 << 20
+_LEAST_PRODUCTS, _LEAST_CSR_PRODUCTS, _LEAST_CSR_WIDTH = 1 << 11, 1 << 20, 32
 _LAYOUTS = (torch.sparse_csr, torch.sparse_coo, torch.sparse_csc)
 _FROM_TORCH_SPARSE = ("matmul", "fill_diag", "set_diag", "sum", "mul")
 _ONLY_FOR_TORCHS = {
@@ -170,12 +170,12 @@ def multiplied(edges: Edges, x: Tensor, weight: Tensor | None, reduce: str) -> T
 
 def is_torch_as_fast(matrix: Matrix, x: Tensor) -> bool:
     """Its CSR product is slow only for wide features, and in the backward pass."""
-    return (
-        isinstance(matrix, Tensor)
-        and matrix.layout == torch.sparse_csr
-        and not learns(matrix, x)
-        and (x.shape[-1] < _LEAST_WIDTH or matrix._nnz() * x.shape[-1] < _LEAST_PRODUCTS)
-    )
+    if not isinstance(matrix, Tensor) or learns(matrix, x):
+        return False
+    products = matrix._nnz() * x.shape[-1]
+    if matrix.layout == torch.sparse_csr:
+        return x.shape[-1] < _LEAST_CSR_WIDTH or products < _LEAST_CSR_PRODUCTS
+    return products < _LEAST_PRODUCTS
 
 
 def product(matrix: Matrix, x: Tensor, reduce: str) -> Tensor:

@@ -19,8 +19,8 @@ _CONVERSIONS = (
     "ToSparseCsrBackward",
     "ToSparseCscBackward",
 )
-_CONSTRUCTORS = ("SparseCooTensorWithDimsAndTensorsBackward", "SparseCompressedTensorBackward")
-_CONSTRUCTORS += ("CompressedMatrixBackward",)
+_CONSTRUCTORS = ("SparseCooTensorWithDimsAndTensorsBackward", "SparseCompressedTensorBackward", "CompressedMatrixBackward")
+_REDUCTIONS = {name: name for name in REDUCTIONS} | {"amin": "min", "amax": "max"}
 _outcomes = records.of_function("sparse products")
 
 
@@ -65,9 +65,10 @@ def _sparse_mm(*arguments: Tensor, **named: object) -> Tensor | None:
     rest = *arguments[2:], *named.values()
     if len(arguments) < 2 or len(rest) != 1 or named.keys() - {"reduce"}:
         return None
-    reduce = rest[0].removeprefix("a") if rest[0] in ("amin", "amax") else rest[0]
-    is_known = reduce in REDUCTIONS and arguments[0].layout == torch.sparse_csr
-    return _served(arguments[0], arguments[1], reduce, is_masked=True) if is_known else None
+    reduce = _REDUCTIONS.get(rest[0]) if isinstance(rest[0], str) else None
+    if reduce is None or arguments[0].layout != torch.sparse_csr:
+        return None
+    return _served(arguments[0], arguments[1], reduce, is_masked=True)
 
 
 def hook() -> None:

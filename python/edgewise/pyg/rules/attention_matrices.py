@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from types import ModuleType
+from typing import cast
 
 import torch
 from torch import Tensor
@@ -75,7 +76,7 @@ def on_matrix(
     out = rule(layer, x, edge_index, attr, *sizes, asks_for_weights)
     if isinstance(out, Tensor):
         return out
-    out, (edge_index, weights) = out  # type: ignore[misc]
+    out, (edge_index, weights) = cast(tuple[Tensor, tuple[Tensor, Tensor]], out)
     if home is not None and adds_loops:
         matrix = _with_loops(home, layer, matrix)
         weights = _in_order_of(matrix, edge_index, weights)
