@@ -9,11 +9,11 @@ from torch_geometric.nn import LGConv
 from torch_geometric.nn.models import InnerProductDecoder, LightGCN
 
 from edgewise.dispatch.dtypes import INDEX_DTYPES
+from edgewise.dispatch.modes import learns
 from edgewise.ops.indexing.products import InnerProducts
 from edgewise.ops.skip_gram.primitives import DistinctValues
 from edgewise.pyg import scope
 from edgewise.pyg.everywhere.placing import before_method
-from edgewise.pyg.propagation import learns
 from edgewise.pyg.refusal import Unfused, require
 from edgewise.pyg.sublayers import has_hooks
 

@@ -19,7 +19,11 @@ _CONVERSIONS = (
     "ToSparseCsrBackward",
     "ToSparseCscBackward",
 )
-_CONSTRUCTORS = ("SparseCooTensorWithDimsAndTensorsBackward", "SparseCompressedTensorBackward", "CompressedMatrixBackward")
+_CONSTRUCTORS = (
+    "SparseCooTensorWithDimsAndTensorsBackward",
+    "SparseCompressedTensorBackward",
+    "CompressedMatrixBackward",
+)
 _REDUCTIONS = {name: name for name in REDUCTIONS} | {"amin": "min", "amax": "max"}
 _outcomes = records.of_function("sparse products")
 
