@@ -35,9 +35,9 @@ bool all_lie_below(Indices index, std::int64_t bound, Executor& executor) {
 }
 
 /// A checked list of row numbers.
-class RowList {
+class RowNumbers {
  public:
-  RowList(std::string_view op, Indices index, std::int64_t rows, Executor& executor)
+  RowNumbers(std::string_view op, Indices index, std::int64_t rows, Executor& executor)
       : index_(index), rows_(rows), counts_from_end_(!all_lie_below(index, rows, executor)) {
     if (!counts_from_end_) return;
     const IndexRange range = find_range(index, executor);
@@ -79,8 +79,8 @@ void for_each_listed_part(std::int64_t begin, std::int64_t end, const Body& body
 
 /// Entry i adds factors[i] * x[origins[i]] to row destinations[i]. Without origins, it adds x[i].
 struct Pushes {
-  const RowList& destinations;
-  const RowList* origins;
+  const RowNumbers& destinations;
+  const RowNumbers* origins;
   const void* factors;  // null for ones
   const void* x;
   std::int64_t stride;
@@ -111,7 +111,8 @@ void push_into_part(const Pushes& pushes, Range rows, Range columns, const Outpu
 }
 
 /// The bounds of `parts` runs of rows, which get about as many entries each.
-std::vector<std::int64_t> even_bounds(const RowList& list, std::int64_t parts, std::int64_t rows) {
+std::vector<std::int64_t> even_bounds(const RowNumbers& list, std::int64_t parts,
+                                      std::int64_t rows) {
   constexpr std::int64_t kSamplesInPart = 64;
   std::vector<std::int64_t> sample(parts > 1 ? parts * kSamplesInPart : 0);
   for (std::int64_t i = 0; i < std::ssize(sample); ++i) {
@@ -165,7 +166,7 @@ void check_pairs(std::string_view op, const Input& z, Indices sources, Indices t
 }  // namespace
 
 void take_rows(const RowBytes& source, Indices index, void* out, Executor& executor) {
-  const RowList list("take_rows", index, source.rows, executor);
+  const RowNumbers list("take_rows", index, source.rows, executor);
   if (source.length == 0) return;
   parallel_for(executor, list.size(), grain_for(2 + source.length / 8), [&](auto begin, auto end) {
     std::array<std::int64_t, kListedAtOnce> scratch;
@@ -188,7 +189,7 @@ void add_rows(Input rows, std::int64_t stride, Indices index, Output out, Execut
   check_full_precision("add_rows", rows.dtype);
   check_array("add_rows", "rows", rows, {rows.dtype, index.size(), rows.width});
   check_array("add_rows", "out", out, like(rows, out.rows));
-  const RowList list("add_rows", index, out.rows, executor);
+  const RowNumbers list("add_rows", index, out.rows, executor);
   if (stride == rows.width && !list.counts_from_end() && scatter_is_faster(rows, out)) {
     scatter(rows, index, Reduce::sum, out, {}, executor);
     return;
@@ -201,8 +202,8 @@ void inner_products(Input z, Indices sources, Indices targets, Output out, Execu
   constexpr std::string_view kOp = "inner_products";
   check_pairs(kOp, z, sources, targets);
   check_array(kOp, "out", out, {z.dtype, sources.size(), 1});
-  const RowList left(kOp, sources, z.rows, executor);
-  const RowList right(kOp, targets, z.rows, executor);
+  const RowNumbers left(kOp, sources, z.rows, executor);
+  const RowNumbers right(kOp, targets, z.rows, executor);
   if (z.width == 0) {
     clear_rows(out, executor);
     return;
@@ -226,8 +227,8 @@ void inner_products_backward(Input grad, Input z, Indices sources, Indices targe
   check_pairs(kOp, z, sources, targets);
   check_array(kOp, "grad", grad, {z.dtype, sources.size(), 1});
   check_array(kOp, "grad_z", grad_z, like(z, z.rows));
-  const RowList left(kOp, sources, z.rows, executor);
-  const RowList right(kOp, targets, z.rows, executor);
+  const RowNumbers left(kOp, sources, z.rows, executor);
+  const RowNumbers right(kOp, targets, z.rows, executor);
   clear_rows(grad_z, executor);
   push_listed({left, &right, grad.data, z.data, z.width}, grad_z, executor);
   push_listed({right, &left, grad.data, z.data, z.width}, grad_z, executor);

@@ -21,7 +21,7 @@ _OUT_OF_RANGE = "a node is out of range"
 
 
 def _plain_pairs(given: object) -> Tensor:
-    pairs = given.as_tensor() if type(given) is EdgeIndex else given
+    pairs = EdgeIndex.as_tensor(given) if type(given) is EdgeIndex else given
     if not (
         scope.is_plain_torch(pairs)
         and pairs.dtype in INDEX_DTYPES

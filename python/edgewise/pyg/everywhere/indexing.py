@@ -172,5 +172,5 @@ def hook() -> None:
     functions = torch._C._VariableFunctions  # PyG has wrapped `torch.index_select` by now.
     for stock in (functions.index_select, torch._C.TensorBase.index_select):
         before_builtin(stock, partial(_select, stock), Large(2, _LEAST_ENTRIES))
-    stock = functions.embedding
-    before_builtin(stock, partial(_look_up, stock), Large(1, _LEAST_ENTRIES))
+    embedding = functions.embedding
+    before_builtin(embedding, partial(_look_up, embedding), Large(1, _LEAST_ENTRIES))
