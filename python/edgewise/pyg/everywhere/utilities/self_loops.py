@@ -5,7 +5,6 @@ from torch import Tensor
 from torch_geometric.utils import loop
 
 from edgewise import _native
-from edgewise.dispatch.checks import count_from
 from edgewise.ops.structure.edges import EdgesByLoops
 from edgewise.pyg.everywhere.placing import before_function
 from edgewise.pyg.everywhere.utilities.accepting import check_size, count_edges, result_of, rows_at
@@ -30,9 +29,7 @@ def _node_count(edge_index: Tensor, num_nodes: int | None) -> int:
     check_size(num_nodes)
     if num_nodes is not None:
         return num_nodes
-    count = count_from(edge_index)
-    require(count > 0 or edge_index.shape[1] == 0, "its ids are negative")
-    return count
+    return 1 + int(edge_index.max()) if edge_index.shape[1] else 0
 
 
 def _put_loops(rows: Tensor, edge_index: Tensor, edge_attr: Tensor | None) -> Tensor:
