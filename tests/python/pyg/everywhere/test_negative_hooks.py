@@ -156,6 +156,17 @@ def test_no_negative_leaks_from_an_undirected_split(is_stored_twice):
     assert 70 < (negatives[0] < negatives[1]).sum() < 130
 
 
+@pytest.mark.parametrize("has_training_negatives", [True, False])
+def test_no_negative_leaks_reversed_from_a_directed_split(has_training_negatives):
+    edges = torch.tensor(random.sample(list(permutations(range(30), 2)), 310)).t()
+    split = RandomLinkSplit(split_labels=True, add_negative_train_samples=has_training_negatives)
+    parts = split(Data(edge_index=edges, num_nodes=30))[0 if has_training_negatives else 1 :]
+    negatives = [listed(part.neg_edge_label_index) for part in parts]
+    assert list(map(len, map(set, negatives))) == [217, 31, 62][-len(parts) :]
+    for one, other in combinations(negatives, 2):
+        assert set(map(frozenset, one)).isdisjoint(map(frozenset, other))
+
+
 def test_a_split_shares_out_the_few_negatives_that_exist():
     edges = torch.tensor(list(combinations(range(11), 2))[15:]).t()
     split = RandomLinkSplit(0.2, 0.2, is_undirected=True, split_labels=True)

@@ -1,4 +1,4 @@
-"""`RandomLinkSplit`, with negatives that cannot leak from one split of an undirected graph.
+"""`RandomLinkSplit`, with negatives that cannot leak from one split into another.
 
 The edges are shuffled as PyG shuffles them, so a seed gives the positives that it always gave.
 """
@@ -15,6 +15,7 @@ from torch_geometric.data.storage import EdgeStorage
 from torch_geometric.transforms import RandomLinkSplit
 
 from edgewise.dispatch.checks import readable_range
+from edgewise.ops.sorting.primitives import Coalesce
 from edgewise.pyg.everywhere.placing import before_method
 from edgewise.pyg.everywhere.sampling.arguments import natural, plain_edges
 from edgewise.pyg.everywhere.sampling.negatives import draw_negatives
@@ -109,7 +110,25 @@ def _positives(relation: _Relation) -> Tensor:
     return order if relation.candidates is None else relation.candidates[order]
 
 
-def _negatives(relation: _Relation) -> tuple[Tensor, ...]:
+def _with_reverses_together(drawn: Tensor, nodes: int, counts: list[int]) -> list[Tensor]:
+    """A symmetric decoder cannot tell (u, v) from (v, u), so the two go into one split.
+
+    The last split takes what is left, which is one more if only such couples remain.
+    """
+    _, pair_of = Coalesce(drawn.sort(0).values, nodes, True).run()
+    is_coupled = pair_of.bincount()[pair_of] == 2
+    coupled, singles = is_coupled.nonzero().view(-1), (~is_coupled).nonzero().view(-1)
+    couples = coupled[pair_of[coupled].argsort(stable=True)].view(-1, 2)
+    couples = couples[couples[:, 0].argsort()]  # Or the first split would get the smallest ids.
+    parts = []
+    for count in counts:
+        taken = min(len(couples), count // 2)
+        parts.append(torch.cat([couples[:taken].flatten(), singles[: count - 2 * taken]]))
+        couples, singles = couples[taken:], singles[count - 2 * taken :]
+    return [drawn[:, part] for part in (*parts, torch.cat([couples.flatten(), singles]))]
+
+
+def _negatives(relation: _Relation) -> list[Tensor]:
     """One draw serves all three splits, so that they share none."""
     (train, val, _), wanted = relation.negatives, sum(relation.negatives)
     drawn = draw_negatives(relation.edges, relation.size, relation.pairs, wanted)
@@ -121,7 +140,9 @@ def _negatives(relation: _Relation) -> tuple[Tensor, ...]:
             stacklevel=2,
         )
         train, val = (int(count / wanted * found) for count in (train, val))
-    return drawn[:, :train], drawn[:, train : train + val], drawn[:, train + val :]
+    if relation.pairs == "directed":
+        return _with_reverses_together(drawn, relation.size[0], [train, val])
+    return [drawn[:, :train], drawn[:, train : train + val], drawn[:, train + val :]]
 
 
 def _forward(split: RandomLinkSplit, /, data: Graph) -> tuple[Graph, ...]:
