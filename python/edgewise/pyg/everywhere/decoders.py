@@ -20,8 +20,10 @@ from edgewise.pyg.sublayers import has_hooks
 _OUT_OF_RANGE = "a node is out of range"
 
 
-def _plain_pairs(given: object) -> Tensor:
-    pairs = EdgeIndex.as_tensor(given) if type(given) is EdgeIndex else given
+def _plain_pairs(pairs: Tensor) -> Tensor:
+    if type(pairs) is EdgeIndex:
+        known: EdgeIndex = pairs
+        pairs = known.as_tensor()
     if not (
         scope.is_plain_torch(pairs)
         and pairs.dtype in INDEX_DTYPES
