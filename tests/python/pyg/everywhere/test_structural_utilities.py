@@ -138,6 +138,12 @@ def test_degrees_are_counted_in_integers(half):
     assert outcomes == {records.FUSED: 1}
 
 
+def test_a_users_wrapper_of_degree_runs_once(monkeypatch):
+    inner = utils.degree
+    monkeypatch.setattr(utils, "degree", lambda *args: inner(*args) + 1)
+    assert_equal(utils.degree(zeros(3), 1, torch.float16), [4], torch.float16)
+
+
 def test_a_float32_degree_passes_2_to_the_24():
     assert utils.degree(zeros(1).expand(2**24 + 2), 1).item() == 2**24 + 2
 

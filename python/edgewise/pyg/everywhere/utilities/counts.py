@@ -6,8 +6,11 @@ depend on the layer's definition.
 
 import torch
 from torch import Tensor
-from torch_geometric import utils
 from torch_geometric.utils import _degree, _normalized_cut, _scatter, laplacian
+from torch_geometric.utils._degree import degree as pyg_degree
+from torch_geometric.utils._normalized_cut import normalized_cut as pyg_normalized_cut
+from torch_geometric.utils._scatter import group_argsort as pyg_group_argsort
+from torch_geometric.utils.laplacian import get_laplacian as pyg_get_laplacian
 
 from edgewise.dispatch.dtypes import accumulator_dtype
 from edgewise.pyg import scope
@@ -34,7 +37,7 @@ def degree(
     )
     if not ((is_long or _is_half(wanted)) and _may_widen(index)):
         return None
-    return utils.degree(index, num_nodes, torch.int64).to(wanted)
+    return pyg_degree(index, num_nodes, torch.int64).to(wanted)
 
 
 def normalized_cut(
@@ -42,7 +45,7 @@ def normalized_cut(
 ) -> Tensor | None:
     if not (_may_widen(edge_attr) and _is_half(edge_attr.dtype)):
         return None
-    return utils.normalized_cut(edge_index, edge_attr.float(), num_nodes).to(edge_attr.dtype)
+    return pyg_normalized_cut(edge_index, edge_attr.float(), num_nodes).to(edge_attr.dtype)
 
 
 def get_laplacian(
@@ -58,7 +61,7 @@ def get_laplacian(
     if not _is_half(wanted):
         return None
     wide = None if edge_weight is None else edge_weight.float()
-    edges, weights = utils.get_laplacian(edge_index, wide, normalization, torch.float32, num_nodes)
+    edges, weights = pyg_get_laplacian(edge_index, wide, normalization, torch.float32, num_nodes)
     return edges, weights.to(wanted)
 
 
@@ -67,11 +70,11 @@ def group_argsort(src: Tensor, *args: object, **kwargs: object) -> Tensor | None
     if not _may_widen(src):
         return None
     if src.numel() == 0 and src.dtype != torch.int64:
-        return utils.group_argsort(src.long(), *args, **kwargs)
+        return pyg_group_argsort(src.long(), *args, **kwargs)
     if not _is_half(src.dtype):
         return None
     wide = torch.float32 if src.device.type == "mps" else torch.float64
-    return utils.group_argsort(src.to(wide), *args, **kwargs)
+    return pyg_group_argsort(src.to(wide), *args, **kwargs)
 
 
 def hook() -> None:

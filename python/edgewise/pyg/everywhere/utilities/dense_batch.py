@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch_geometric.experimental import is_experimental_mode_enabled
 from torch_geometric.utils import _to_dense_batch
-from torch_geometric.utils import to_dense_batch as pyg_to_dense_batch
+from torch_geometric.utils._to_dense_batch import to_dense_batch as pyg_to_dense_batch
 
 from edgewise.dispatch.dtypes import VALUE_DTYPES
 from edgewise.ops.structure.padding import PaddedLayout, PadRows
