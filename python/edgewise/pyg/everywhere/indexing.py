@@ -28,6 +28,7 @@ _LEAST_ELEMENTS = 1 << 15
 _LEAST_FOR_A_GRADIENT = 1 << 17  # where only the backward pass gains
 _SUBSCRIPT_ROW = 4
 _EMBEDDING_ROW = 48
+_WIDE_ROW = 32  # torch adds any further columns as quickly as we do.
 
 _LOOKUP = "weight", "indices", "padding_idx", "scale_grad_by_freq", "sparse"
 
@@ -89,7 +90,7 @@ def _subscript(source: Tensor, index: Tensor, has_colon: bool) -> Tensor | None:
     if index.dtype in INDEX_DTYPES:
         out = _by_numbers(source, index)
     else:
-        out = _by_mask(source, index) if width > 1 and entries >= _LEAST_MASK_ENTRIES else None
+        out = _by_mask(source, index) if width > 2 and entries >= _LEAST_MASK_ENTRIES else None
     if out is not None:
         _subscripts[records.FUSED] += 1
     return out
@@ -118,7 +119,7 @@ def _gradient_pays(index: object, source: Tensor, dim: int, row_cost: int) -> Ty
         type(index) is Tensor
         and not source.is_nested
         and (width := _width_of(source, dim)) > 1
-        and index.numel() * (width + row_cost) >= _LEAST_FOR_A_GRADIENT
+        and index.numel() * (min(width, _WIDE_ROW) + row_cost) >= _LEAST_FOR_A_GRADIENT
         and index.dtype in INDEX_DTYPES
         and _is_plain_index(index)
         and scope.is_plain_torch(source)

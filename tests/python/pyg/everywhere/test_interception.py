@@ -107,7 +107,7 @@ def reads(x, index):
 @pytest.fixture
 def operands():
     """Large enough for every hook on indexing."""
-    return torch.randn(9, 256, requires_grad=True), torch.randint(9, (600,))
+    return torch.randn(9, 32, requires_grad=True), torch.randint(9, (4000,))
 
 
 def alike_when_switched_on(observe):
