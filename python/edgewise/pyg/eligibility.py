@@ -46,11 +46,11 @@ def _objection_to_code(kind: type, stock: type, is_interpreted: bool) -> str:
 
 def objection_to_layer(layer: MessagePassing, stock: type) -> str:
     """Why no input lets this layer, of the class `stock` or a subclass, be fused, or else ""."""
-    is_interpreted, state = False, layer.__dict__
+    is_interpreted = False
     for step in _steps[stock]:
-        if step in state:
+        if step in layer.__dict__:
             # PyG itself binds `propagate` on a layer that is decomposed, or has been explained.
-            own = state[step]
+            own = layer.__dict__[step]
             is_bound = step == "propagate" and getattr(own, "__self__", None) is layer
             is_interpreted = is_bound and own.__func__ is MessagePassing.propagate
             if not (is_interpreted or (is_bound and is_generated(own.__func__))):

@@ -3,8 +3,7 @@
 import ast
 import hashlib
 import sys
-from collections.abc import Iterator
-from functools import cache, lru_cache
+from functools import cache
 from pathlib import Path
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 
@@ -38,26 +37,39 @@ def _add_words(node: object, words: list[str]) -> None:
         words.append(")")
 
 
-def _statements(node: ast.AST) -> Iterator[ast.AST]:
-    """All within it. Going into expressions too would take longer than parsing."""
-    for field in ("body", "orelse", "handlers", "finalbody", "cases"):
-        for statement in getattr(node, field, ()):
-            yield statement
-            yield from _statements(statement)
+def _lines_of_definition(lines: list[bytes], first: int) -> list[bytes]:
+    """From a definition's first line to the next statement that is indented no further."""
+    indent, has_begun = len(lines[first]) - len(lines[first].lstrip()), False
+    for at in range(first, len(lines)):
+        text = lines[at].lstrip()
+        if text and len(lines[at]) - len(text) <= indent and not text.startswith((b"#", b")")):
+            if has_begun:
+                return lines[first:at]
+            has_begun = not text.startswith(b"@")
+    return lines[first:]
 
 
-@lru_cache(maxsize=16)
-def _definitions(source: bytes) -> dict[tuple[str, int], ast.FunctionDef]:
-    return {
-        (node.name, min([node.lineno, *(each.lineno for each in node.decorator_list)])): node
-        for node in _statements(ast.parse(source))
-        if isinstance(node, ast.FunctionDef)
-    }
+def _definition(source: bytes, code: CodeType) -> ast.FunctionDef | None:
+    """Parsing whole files would hold up a program's first calls for a tenth of a second."""
+    lines, first = source.splitlines(keepends=True), code.co_firstlineno - 1
+    if first >= len(lines):
+        return None
+    opening = b"if True:\n" if lines[first][:1].isspace() else b"\n"
+    try:
+        tree, line = ast.parse(b"".join([opening, *_lines_of_definition(lines, first)])), 2
+    except SyntaxError:  # A string or a bracket went on at the margin.
+        tree, line = ast.parse(source), code.co_firstlineno
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
+            starts = [node.lineno, *(each.lineno for each in node.decorator_list)]
+            if min(starts) == line:
+                return node
+    return None
 
 
 @cache
 def _digest_of_code(path: str, code: CodeType) -> str:
-    found = _definitions(Path(path).read_bytes()).get((code.co_name, code.co_firstlineno))
+    found = _definition(Path(path).read_bytes(), code)
     words: list[str] = []
     _add_words(found, words)
     return _digest(" ".join(words))

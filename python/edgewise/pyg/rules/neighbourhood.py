@@ -48,14 +48,15 @@ def _own_scales(layer: nn.GINConv, x: Tensor, propagate: Propagation) -> Tensor 
     """1 + eps for each node, if the kernel can add a node's own row, which saves three passes."""
     eps = layer.eps
     is_constant = (
-        type(eps) is Tensor
-        and is_eager_cpu(x)
+        is_eager_cpu(x)
+        and type(eps) is Tensor
         and has_plain_memory(eps)
         and eps.shape == (1,)
         and not eps.requires_grad
     )
-    is_plain = type(propagate) is Propagation and propagate.is_linear and x.ndim == 2
-    if not (is_constant and is_plain and eps.dtype == x.dtype == accumulator_dtype(x.dtype)):
+    if not (is_constant and eps.dtype == x.dtype == accumulator_dtype(x.dtype)):
+        return None
+    if not (type(propagate) is Propagation and propagate.is_linear and x.ndim == 2):
         return None
     return x.new_full(x.shape[:1], 1 + eps.item())
 

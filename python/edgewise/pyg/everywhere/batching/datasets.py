@@ -5,6 +5,7 @@ program or in a worker. Samplers, and so the order and the random draws, are unt
 """
 
 from collections.abc import Sequence
+from copy import copy
 from types import FunctionType
 
 import numpy as np
@@ -36,7 +37,8 @@ _BAD_INDICES = "its indices are not those of single graphs"
 
 def _is_torchs(kind: type, name: str) -> bool:
     method = getattr(kind, name, None)
-    return isinstance(method, FunctionType) and method.__globals__["__name__"] == kind.__module__
+    home = method.__globals__.get("__name__") if isinstance(method, FunctionType) else None
+    return home == kind.__module__
 
 
 def _chosen(among: object, indices: Sequence[object]) -> list[int]:
@@ -63,18 +65,18 @@ def _is_plain_subset(dataset: object) -> bool:
 
 
 def _require_known(dataset: InMemoryDataset) -> None:
-    require(dataset.transform is None, "its data set has a transform")
-    kind = type(dataset._data)
+    kind: type = type(dataset._data)
+    dataset_kind: type = type(dataset)
     require(kind in MAKING_GUARDS, "its graphs are of a class of their own")
     objection = (
-        dataset_guard(type(dataset)).objection()
+        dataset_guard(dataset_kind).objection()
         or joining_guard(kind).objection()
         or MAKING_GUARDS[kind].objection()
     )
     require(not objection, objection)
     require(
         vars(dataset).keys().isdisjoint((*DATASET_METHODS, "__getitems__"))
-        and not hasattr(type(dataset), "__getitems__"),
+        and not hasattr(dataset_kind, "__getitems__"),
         "its data set has methods of its own",
     )
 
@@ -132,12 +134,14 @@ def _fetch(fetcher: _MapDatasetFetcher, possibly_batched_index: Sequence[object]
         require(type(indices) in (list, tuple, range), _BAD_INDICES)
         for among in subsets:
             indices = _chosen(among, indices)
-        batch = _batch_of(_cached_graphs(dataset, indices), type(dataset._data), collater)
+        graphs = _cached_graphs(dataset, indices)
+        if (transform := dataset.transform) is None:
+            batch = _batch_of(graphs, type(dataset._data), collater)
     except Unfused as refusal:
         _OUTCOMES[refusal.args[0]] += 1
         return None
     _OUTCOMES[records.FUSED] += 1
-    return batch
+    return batch if transform is None else collater([transform(copy(each)) for each in graphs])
 
 
 def hook() -> None:

@@ -163,11 +163,11 @@ def _cut_when_touched(graph: BaseData, name: str) -> object:
     return object.__getattribute__(graph, name)
 
 
-class _UncutData(Data):
+class _UncutData(Data):  # type: ignore[misc]
     __getattribute__ = _cut_when_touched
 
 
-class _UncutHeteroData(HeteroData):
+class _UncutHeteroData(HeteroData):  # type: ignore[misc]
     __getattribute__ = _cut_when_touched
 
 

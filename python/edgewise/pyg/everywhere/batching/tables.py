@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.utils.data import get_worker_info
 from torch_geometric.data import HeteroData, storage
 from torch_geometric.data.data import BaseData
+from torch_geometric.data.storage import BaseStorage
 
 from edgewise import _native
 from edgewise.pyg.everywhere.batching.known import GRAPH_METHODS
@@ -22,10 +23,10 @@ StoreKey = str | tuple[str, str, str] | None
 # A graph's own attributes, or its position in a data set's storage.
 Row = dict[str, object] | int
 
-_HETERO_STORES = {storage.BaseStorage, storage.NodeStorage, storage.EdgeStorage}
+_HETERO_STORES = {BaseStorage, storage.NodeStorage, storage.EdgeStorage}
 _OWN_STORE = "a graph has a store of its own"
 _OTHER_TYPES = "its graphs differ in their types of nodes and edges"
-_attributes_of = attrgetter("_mapping")
+_state_of, _attributes_of = attrgetter("__dict__"), attrgetter("_mapping")
 
 
 class Column(NamedTuple):
@@ -114,7 +115,7 @@ class Table:
 
 def _rows_by_store(kind: type, graphs: Sequence[BaseData]) -> dict[StoreKey, list[Row]]:
     """Each store's attributes in each graph. With `map`, no Python runs for a plain `Data`."""
-    states = list(map(vars, graphs))
+    states: list[dict[str, BaseStorage]] = list(map(_state_of, graphs))
     require(set().union(*states).isdisjoint(GRAPH_METHODS), "a graph has methods of its own")
     if not issubclass(kind, HeteroData):
         stores = list(map(dict.get, states, repeat("_store")))
