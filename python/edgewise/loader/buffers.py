@@ -19,6 +19,8 @@ _SIZES_REMEMBERED = 8
 # A tensor that fills less of its room than one part in this many moves out.
 _MOST_WASTE = 2
 _CPU = torch.device("cpu")
+# Older builds of torch without CUDA lack it. No room is then known to be free.
+_use_count = getattr(torch._C, "_storage_Use_Count", None)
 
 
 def _new_bytes(size: int) -> Tensor:
@@ -34,7 +36,8 @@ class Room:
         self._own_holders = self._holders()
 
     def _holders(self) -> tuple[int, int]:
-        return torch._C._storage_Use_Count(self._storage._cdata), sys.getrefcount(self._storage)
+        tensors = 0 if _use_count is None else _use_count(self._storage._cdata)
+        return tensors, sys.getrefcount(self._storage)
 
     def is_free(self) -> bool:
         return self._holders() == self._own_holders
@@ -68,7 +71,7 @@ class Buffers:
         self._pins, self._least_bytes = pins, 1 if pins else _LEAST_KEPT_BYTES
         # The rooms that were given out. One that is being filled, or looked at, is in no queue.
         self._rooms: dict[Hashable, deque[Room]] = defaultdict(
-            lambda: deque(maxlen=0 if pins else spares)
+            lambda: deque(maxlen=0 if pins or _use_count is None else spares)
         )
         self._sizes: dict[Hashable, deque[int]] = defaultdict(
             lambda: deque(maxlen=_SIZES_REMEMBERED)

@@ -344,8 +344,14 @@ def test_memory_is_used_again_only_once_nothing_holds_it(hold, loader):
         addresses.append(batch.x.data_ptr())
         ballast.append(torch.empty_like(batch.x))  # It would take the place of any that was freed.
     assert address not in addresses
-    assert len(set(addresses[:-1])) <= 3
+    assert len(set(addresses[:-1])) <= 3 or buffers._use_count is None
     del held
+
+
+def test_memory_is_never_used_again_where_torch_cannot_count_its_holders(loader, monkeypatch):
+    monkeypatch.setattr(buffers, "_use_count", None)
+    held = [batch.x[1:] for batch in loader]
+    assert len({x.data_ptr() for x in held}) == len(held)
 
 
 def test_memory_that_was_shared_is_not_used_again(loader):
