@@ -23,7 +23,7 @@ class DeepGCN(torch.nn.Module):
         return self.last(x, adjacency)
 
 
-epochs = loop.start(epochs=6)
+epochs = loop.start(epochs=12)
 graph = data.like_arxiv(nodes=20_000)
 adjacency = SparseTensor.from_edge_index(graph.edge_index, sparse_sizes=graph.size()).t()
 model = DeepGCN(graph.num_features, 256, int(graph.y.max()) + 1)
