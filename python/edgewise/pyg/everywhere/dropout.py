@@ -13,7 +13,7 @@ from edgewise.pyg import records, scope
 from edgewise.pyg.everywhere.placing import Large, before_builtin
 
 # torch draws for fewer in the time that our call takes.
-_LEAST_ELEMENTS = 4096
+_LEAST_ELEMENTS = 8192
 _outcomes = records.of_function("torch.dropout")
 
 

@@ -9,7 +9,7 @@ from torch_geometric.nn import GATConv
 
 from edgewise.pyg import records
 
-SHAPE = (100, 64)
+SHAPE = (150, 64)
 
 
 @pytest.fixture(autouse=True)
