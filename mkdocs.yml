@@ -25,6 +25,8 @@ nav:
   - Reference:
       - status.md
       - layers.md
+      - programs.md
+      - pyg-utilities.md
       - loaders.md
       - standins.md
       - operators.md
