@@ -17,13 +17,8 @@ from edgewise.graph.edges import Edges
 from edgewise.ops.reduce.groups import Groups
 from edgewise.ops.reduce.primitives import Gather, Reduce
 from edgewise.ops.spmm.degrees import CountIncoming
-from edgewise.pyg.propagation import (
-    Propagation,
-    Scales,
-    check_matrix,
-    kept_while_equal,
-    plan_propagation,
-)
+from edgewise.pyg.planning import check_matrix, plan_propagation
+from edgewise.pyg.propagation import Propagation, Scales, kept_while_equal
 from edgewise.pyg.refusal import require
 from edgewise.pyg.sparse_input import Matrix, check_factors, is_matrix, mark_as_pyg_does
 

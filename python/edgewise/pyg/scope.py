@@ -24,6 +24,7 @@ class _Thread(threading.local):
 
 
 thread = _Thread()
+_has_names = getattr(Tensor, "has_names", lambda _: False)
 _saving_hooks = getattr(torch._C._autograd, "_top_saved_tensors_default_hooks", lambda _: None)
 
 
@@ -51,5 +52,5 @@ def is_plain_torch(tensor: object) -> TypeGuard[Tensor]:
         and isinstance(tensor, Tensor)
         and not _is_torch_function_mode_enabled()  # It would see the questions below.
         and is_eager_cpu(tensor)
-        and not tensor.is_nested
+        and not (tensor.is_nested or _has_names(tensor))
     )

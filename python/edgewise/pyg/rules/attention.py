@@ -15,13 +15,7 @@ from edgewise.ops.attention.primitives import Attention
 from edgewise.ops.dropout.switch import keeps_torchs_draws
 from edgewise.pyg.fingerprints import is_generated
 from edgewise.pyg.linear import edge_operands
-from edgewise.pyg.propagation import (
-    Features,
-    NodeCounts,
-    as_edge_features,
-    pair,
-    plan_propagation,
-)
+from edgewise.pyg.planning import Features, NodeCounts, as_edge_features, pair, plan_propagation
 from edgewise.pyg.refusal import Unfused, require
 from edgewise.pyg.rules.attention_matrices import Output, on_matrix
 from edgewise.pyg.sparse_input import is_matrix

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch_geometric.nn import MessagePassing
 
 from edgewise.graph.edges import Edges
-from edgewise.pyg.propagation import Features, check_matrix, collected, features_among, pair
+from edgewise.pyg.planning import Features, check_matrix, collected, features_among, pair
 from edgewise.pyg.refusal import require
 from edgewise.pyg.sparse_input import Matrix, entries_of, mark_as_pyg_does
 

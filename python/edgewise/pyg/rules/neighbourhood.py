@@ -10,14 +10,8 @@ from edgewise.dispatch.modes import has_plain_memory, is_eager_cpu, learns
 from edgewise.ops.spmm.primitives import Spmm
 from edgewise.ops.spmm.rectified import RectifiedSum
 from edgewise.pyg.linear import edge_operands, neighbours_and_root
-from edgewise.pyg.propagation import (
-    Features,
-    NodeCounts,
-    Propagation,
-    as_edge_features,
-    pair,
-    plan_propagation,
-)
+from edgewise.pyg.planning import Features, NodeCounts, as_edge_features, pair, plan_propagation
+from edgewise.pyg.propagation import Propagation
 from edgewise.pyg.refusal import require
 
 

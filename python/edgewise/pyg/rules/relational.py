@@ -14,7 +14,8 @@ from edgewise.ops.reduce.primitives import Reduce
 from edgewise.ops.spmm.primitives import Spmm
 from edgewise.ops.spmm.relations import Pairs, pair_relations
 from edgewise.pyg.linear import is_finite, may_go_first
-from edgewise.pyg.propagation import Propagation, kept_while_equal, plan_propagation
+from edgewise.pyg.planning import plan_propagation
+from edgewise.pyg.propagation import Propagation, kept_while_equal
 from edgewise.pyg.refusal import Unfused, require
 from edgewise.pyg.sparse_input import is_matrix
 

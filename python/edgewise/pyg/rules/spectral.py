@@ -12,7 +12,8 @@ from edgewise.dispatch.dtypes import cast
 from edgewise.dispatch.modes import learns
 from edgewise.pyg.linear import is_cheaper_first, is_finite, may_go_first, sent_first
 from edgewise.pyg.normalization import Normalization, adjacency_of
-from edgewise.pyg.propagation import Propagation, plan_propagation, plus
+from edgewise.pyg.planning import plan_propagation
+from edgewise.pyg.propagation import Propagation, plus
 from edgewise.pyg.refusal import require
 from edgewise.pyg.sparse_input import Matrix, is_matrix
 from edgewise.pyg.sublayers import applied, is_plain
