@@ -33,6 +33,14 @@ void bind_features(nb::module_& module) {
              "x"_a);
 
   module.def(
+      "has_nonzeros",
+      with_tensors(+[](const Tensor& x, const PatternArgument& pattern, const Tensor& values) {
+        TorchExecutor executor;
+        return has_nonzeros(input(x), {*pattern, input(values)}, executor);
+      }),
+      "x"_a, "pattern"_a, "values"_a);
+
+  module.def(
       "nonzero_product",
       with_tensors(+[](const PatternArgument& pattern, const Tensor& values, const Tensor& weight,
                        bool by_input, const OptionalTensor& bias, const Tensor& out) {
@@ -49,7 +57,7 @@ void bind_features(nb::module_& module) {
                return nonzero_product_gradient({*pattern, input(values)}, input(grad),
                                                weight_rows(by_input), output(out), executor);
              }),
-             "pattern"_a, "values"_a, "grad"_a, "by_input"_a, "out"_a);
+             "transposed"_a, "values"_a, "grad"_a, "by_input"_a, "out"_a);
 }
 
 }  // namespace edgewise::bindings

@@ -21,6 +21,10 @@ bool looks_mostly_zero(Input x);
 bool find_nonzeros(Input x, const NewPattern& out, const Result& values,
                    Executor& executor = default_executor());
 
+/// Whether `found`, which `find_nonzeros` gave for some matrix, is right for `x`. It reads all of
+/// `x` too, but in about half the time.
+bool has_nonzeros(Input x, const SparseMatrix& found, Executor& executor = default_executor());
+
 /// How the weights of a linear map are stored.
 enum class WeightRows : std::uint8_t { inputs, outputs };
 
@@ -30,8 +34,9 @@ bool nonzero_product(const SparseMatrix& x, Input weight, WeightRows layout,
                      std::optional<Input> bias, Output out,
                      Executor& executor = default_executor());
 
-/// The gradient of the weight, given that of `out`. Likewise false if that is not finite.
-bool nonzero_product_gradient(const SparseMatrix& x, Input grad, WeightRows layout,
+/// The gradient of the weight, given x's transpose and the gradient of `out`. Likewise false if
+/// that is not finite.
+bool nonzero_product_gradient(const SparseMatrix& transposed, Input grad, WeightRows layout,
                               Output grad_weight, Executor& executor = default_executor());
 
 }  // namespace edgewise

@@ -1,9 +1,9 @@
-// Nothing is remembered between calls. Confirming a remembered list would mean reading every
-// element, which is all that finding it again takes.
+// Finding the entries of a dense matrix, and confirming those that were found before.
 #include <array>
 #include <atomic>
 #include <limits>
 #include <numeric>
+#include <utility>
 #include <vector>
 
 #include "edgewise/nonzeros.h"
@@ -11,6 +11,7 @@
 #include "ops/checks.h"
 #include "runtime/parallel.h"
 #include "runtime/random.h"
+#include "sparse/pattern.h"
 
 namespace edgewise {
 namespace {
@@ -25,7 +26,7 @@ struct Found {
   std::vector<T> values;
 };
 
-/// Adds to `counts` for each row.
+/// Writes the number of entries in each of the rows.
 template <typename T>
 void scan_rows(const Input& x, Range rows, std::int64_t* counts, Found<T>& found) {
   const auto list_nonzeros = cpu::active_build().element_kernels(x.dtype).list_nonzeros;
@@ -34,6 +35,7 @@ void scan_rows(const Input& x, Range rows, std::int64_t* counts, Found<T>& found
   const std::int64_t width = x.width;
   const std::int64_t end = rows.end * width;
   std::int64_t row = rows.begin;
+  std::int64_t in_row = 0;
   std::int64_t row_start = row * x.width;
   found.columns.reserve(rows.size() * x.width / kZeroRatio / 2);
   found.values.reserve(found.columns.capacity());
@@ -47,12 +49,14 @@ void scan_rows(const Input& x, Range rows, std::int64_t* counts, Found<T>& found
     T* values = found.values.data() + before;
     for (int i = 0; i < count; ++i) {
       const std::int64_t place = first + places[i];
-      for (; place - row_start >= width; row_start += width) ++row;
-      ++counts[row];
+      for (; place - row_start >= width; row_start += width)
+        counts[row++] = std::exchange(in_row, 0);
+      ++in_row;
       columns[i] = static_cast<std::int32_t>(place - row_start);
       values[i] = elements[place];
     }
   }
+  counts[row] = in_row;
 }
 
 template <typename T>
@@ -82,7 +86,54 @@ bool find_entries(const Input& x, const NewPattern& out, const Result& values, E
   return true;
 }
 
+/// The entries are distinct and not 0. So if x has as many, and has these, it has no others.
+template <typename T, typename Column>
+bool rows_agree(const Input& x, Range rows, const std::int64_t* offsets, const Column* columns,
+                const T* values) {
+  const auto count_nonzeros = cpu::active_build().element_kernels(x.dtype).count_nonzeros;
+  bool agree = count_nonzeros(x.at(rows.begin), rows.size() * x.width) ==
+               offsets[rows.end] - offsets[rows.begin];
+  for (std::int64_t row = rows.begin; row < rows.end; ++row) {
+    const T* elements = static_cast<const T*>(x.at(row));
+    for (std::int64_t entry = offsets[row]; entry < offsets[row + 1]; ++entry) {
+      agree &= elements[columns[entry]] == values[entry];  // A NaN is merely found again.
+    }
+  }
+  return agree;
+}
+
+void check_matrix_of_floats(std::string_view op, const Input& x) {
+  check_array(op, "x", x, {x.dtype, x.rows, x.width});
+  require(x.width > 0 && x.width <= std::numeric_limits<std::int32_t>::max(), op, ": x has ",
+          x.width, " columns, but it must have from 1 to 2^31 - 1");
+}
+
 }  // namespace
+
+bool has_nonzeros(Input x, const SparseMatrix& found, Executor& executor) {
+  constexpr std::string_view kName = "has_nonzeros";
+  const Pattern& pattern = found.pattern;
+  const Input values = found.values.value_or(Input());
+  check_matrix_of_floats(kName, x);
+  check_whole(kName, pattern, executor);
+  check_array(kName, "values", values, {x.dtype, pattern.size(), 1});
+  if (pattern.num_rows() != x.rows || pattern.num_columns != x.width) return false;
+  // Few enough to be in the first cache still, when their entries are compared.
+  const std::int64_t part_rows = ceil_div(cpu::kRunElements, x.width);
+  std::atomic<bool> agree = true;
+  with_float(kName, x.dtype, [&]<typename T>(T) {
+    pattern.columns.visit([&](const auto* columns) {
+      const std::int64_t grain = grain_for(part_rows * x.width / 4);
+      parallel_each(executor, ceil_div(x.rows, part_rows), grain, [&](std::int64_t part) {
+        if (agree && !rows_agree(x, nth_piece(part, part_rows, x.rows), pattern.offsets.data(),
+                                 columns, static_cast<const T*>(values.data))) {
+          agree = false;
+        }
+      });
+    });
+  });
+  return agree;
+}
 
 bool looks_mostly_zero(Input x) {
   if (x.dtype == DType::int64 || x.size() < kProbes * kProbeElements) return false;
@@ -99,9 +150,7 @@ bool looks_mostly_zero(Input x) {
 }
 
 bool find_nonzeros(Input x, const NewPattern& out, const Result& values, Executor& executor) {
-  check_array("find_nonzeros", "x", x, {x.dtype, x.rows, x.width});
-  require(x.width > 0 && x.width <= std::numeric_limits<std::int32_t>::max(),
-          "find_nonzeros: x has ", x.width, " columns, but it must have from 1 to 2^31 - 1");
+  check_matrix_of_floats("find_nonzeros", x);
   bool is_mostly_zero = false;
   with_float("find_nonzeros", x.dtype,
              [&]<typename T>(T) { is_mostly_zero = find_entries<T>(x, out, values, executor); });

@@ -93,7 +93,7 @@ struct SortedWeights {
 };
 
 /// Edge e carries row sources[e] of `x`, or row e if `sources` is empty, times its weight.
-/// `x` may hold just the columns from `first_column` on.
+/// `x` may hold just the columns from `first_column` on. `sources` is read kMaxLookahead further.
 class RowMessages final : public MessageSource {
  public:
   RowMessages(Input x, Indices sources, SortedWeights weights = {}, std::int64_t first_column = 0)

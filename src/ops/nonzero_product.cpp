@@ -1,10 +1,8 @@
 // The product is an SpMM whose sources are the inputs, and its gradient one whose sources are the
 // rows. Both need the weights with a row for each input.
 #include <atomic>
-#include <vector>
 
 #include "edgewise/nonzeros.h"
-#include "edgewise/reduce.h"
 #include "kernels/cpu/build.h"
 #include "ops/checks.h"
 #include "ops/row_reduction.h"
@@ -64,31 +62,57 @@ void write_transpose(const Input& from, const Output& to, Executor& executor) {
 
 /// Checks all but the array with a row for each of x's, and returns the number of outputs.
 template <typename Void>
-std::int64_t check_factors(const SparseMatrix& x, const BasicArray<Void>& weight, WeightRows layout,
-                           Executor& executor) {
+std::int64_t check_factors(const SparseMatrix& x, std::int64_t inputs,
+                           const BasicArray<Void>& weight, WeightRows layout, Executor& executor) {
   check_full_precision(kProduct, weight.dtype);
   check_whole(kProduct, x.pattern, executor);
   require(x.values.has_value(), kProduct, ": x has no values");
   check_array(kProduct, "values", x.values, {weight.dtype, x.pattern.size(), 1});
-  const std::int64_t inputs = x.pattern.num_columns;
   const bool by_input = layout == WeightRows::inputs;
   check_array(kProduct, "weight", weight,
               {weight.dtype, by_input ? inputs : weight.rows, by_input ? weight.width : inputs});
   return by_input ? weight.width : weight.rows;
 }
 
-void sum_weighted_rows(const Pattern& pattern, const void* values, const Input& rows,
-                       const Epilogue& epilogue, const Output& out, Executor& executor) {
-  const SortedWeights weights = {values, rows.dtype, pattern.size(), rows.width};
+/// The kernels read ahead in a list of sources, and a caller's has no room for that at its end.
+class UnpaddedRowMessages final : public MessageSource {
+ public:
+  UnpaddedRowMessages(Input x, Indices sources, SortedWeights weights)
+      : padded_(x, sources, weights), edges_(sources.size()), is_staged_(sources.is_wide()) {}
+
+  Traits traits() const override { return padded_.traits(); }
+
+  Messages load(const MessageBlock& block, Scratch& scratch) const override {
+    Messages messages = padded_.load(block, scratch);
+    if (is_staged_ || block.end + cpu::kMaxLookahead <= edges_) return messages;
+    const std::int64_t count = block.end - block.begin;
+    auto* copy = static_cast<std::int32_t*>(
+        scratch.values((count + cpu::kMaxLookahead) * std::int64_t{sizeof(std::int32_t)}));
+    std::fill_n(std::copy_n(messages.sources, count, copy), cpu::kMaxLookahead, 0);
+    messages.sources = copy;
+    return messages;
+  }
+
+ private:
+  RowMessages padded_;
+  std::int64_t edges_;
+  bool is_staged_;
+};
+
+void sum_weighted_rows(const SparseMatrix& x, const Input& rows, const Epilogue& epilogue,
+                       const Output& out, Executor& executor) {
+  const Pattern& pattern = x.pattern;
+  const SortedWeights weights = {x.values.value_or(Input()).data, rows.dtype, pattern.size(),
+                                 rows.width};
   reduce_rows({.offsets = pattern.offsets, .reduce = Reduce::sum, .out = out, .epilogue = epilogue},
-              RowMessages(rows, pattern.columns, weights), executor);
+              UnpaddedRowMessages(rows, pattern.columns, weights), executor);
 }
 
 }  // namespace
 
 bool nonzero_product(const SparseMatrix& x, Input weight, WeightRows layout,
                      std::optional<Input> bias, Output out, Executor& executor) {
-  const std::int64_t outputs = check_factors(x, weight, layout, executor);
+  const std::int64_t outputs = check_factors(x, x.pattern.num_columns, weight, layout, executor);
   check_array(kProduct, "bias", bias, {weight.dtype, outputs, 1});
   check_array(kProduct, "out", out, {weight.dtype, x.pattern.num_rows(), outputs});
   if (!all_finite(weight, executor)) return false;
@@ -99,46 +123,23 @@ bool nonzero_product(const SparseMatrix& x, Input weight, WeightRows layout,
     write_transpose(weight, turned, executor);
     weight = Input(turned.data, turned.dtype, turned.rows, outputs);
   }
-  sum_weighted_rows(x.pattern, x.values.value_or(Input()).data, weight,
-                    {.bias = bias.value_or(Input())}, out, executor);
+  sum_weighted_rows(x, weight, {.bias = bias.value_or(Input())}, out, executor);
   return true;
 }
 
-bool nonzero_product_gradient(const SparseMatrix& x, Input grad, WeightRows layout,
+bool nonzero_product_gradient(const SparseMatrix& transposed, Input grad, WeightRows layout,
                               Output grad_weight, Executor& executor) {
-  const std::int64_t outputs = check_factors(x, grad_weight, layout, executor);
-  check_array(kProduct, "grad", grad, {grad_weight.dtype, x.pattern.num_rows(), outputs});
+  const std::int64_t inputs = transposed.pattern.num_rows();
+  const std::int64_t outputs = check_factors(transposed, inputs, grad_weight, layout, executor);
+  check_array(kProduct, "grad", grad, {grad_weight.dtype, transposed.pattern.num_columns, outputs});
   if (!all_finite(grad, executor)) return false;
-
-  // Scratch memory for results of whatever width the transposition chooses.
-  std::array<Storage, 3> lists;
-  std::array<Indices, 3> found;
-  const auto result = [&](int which) {
-    return Result([&, which](std::int64_t count, std::int64_t bytes) {
-      lists.at(which) = Storage(count, bytes);
-      void* data = lists.at(which).data();
-      found.at(which) = bytes == 8 ? Indices(static_cast<std::int64_t*>(data), count)
-                                   : Indices(static_cast<std::int32_t*>(data), count);
-      return data;
-    });
-  };
-  transpose(x.pattern, std::nullopt, {result(0), result(1)}, result(2), executor);
-  const std::int64_t inputs = x.pattern.num_columns;
-  const Pattern by_input = {
-      {static_cast<const std::int64_t*>(found[0].data()), static_cast<std::size_t>(inputs + 1)},
-      found[1],
-      x.pattern.num_rows()};
-  const Storage values(by_input.size(), size_of(grad.dtype));
-  gather(x.values.value_or(Input()), {found[2], false},
-         Output(values.data(), grad.dtype, by_input.size(), 1), executor);
-
   if (layout == WeightRows::inputs) {
-    sum_weighted_rows(by_input, values.data(), grad, {}, grad_weight, executor);
+    sum_weighted_rows(transposed, grad, {}, grad_weight, executor);
     return true;
   }
   const Storage turned(grad_weight.size(), size_of(grad.dtype));
-  sum_weighted_rows(by_input, values.data(), grad, {},
-                    Output(turned.data(), grad.dtype, inputs, outputs), executor);
+  sum_weighted_rows(transposed, grad, {}, Output(turned.data(), grad.dtype, inputs, outputs),
+                    executor);
   write_transpose(Input(turned.data(), grad.dtype, inputs, outputs), grad_weight, executor);
   return true;
 }

@@ -83,7 +83,11 @@ void check_products(std::int64_t rows, std::int64_t inputs, std::int64_t outputs
   ASSERT_TRUE(nonzero_product(found.matrix(inputs), weights.in(), layout,
                               Matrix(bias, dtype, 1).in(), out.out()));
   EXPECT_TRUE(out.matches(product));
-  ASSERT_TRUE(nonzero_product_gradient(found.matrix(inputs), Matrix(grad, dtype, outputs).in(),
+  Values turned(x.size());
+  for (std::int64_t at = 0; at < rows * inputs; ++at)
+    turned[at % inputs * rows + at / inputs] = x[at];
+  ASSERT_TRUE(found.find(Matrix(turned, dtype, rows).in()));
+  ASSERT_TRUE(nonzero_product_gradient(found.matrix(rows), Matrix(grad, dtype, outputs).in(),
                                        layout, weights.out()));
   EXPECT_TRUE(weights.matches(gradient));
 }
@@ -96,18 +100,35 @@ TEST_P(Features, ProductsOnNonzeros) {
   }
 }
 
+TEST_P(Features, EveryChangeToAnElementIsSeen) {
+  constexpr std::int64_t kWidth = 37;
+  Values x = mostly_zero(120 * kWidth, 40);
+  const Input matrix(x.data(), 120, kWidth);
+  Nonzeros<double> found;
+  ASSERT_TRUE(found.find(matrix));
+  for (std::size_t at = 0; at < x.size(); ++at) {
+    const std::size_t next = (at + 1) % x.size();
+    const double before = std::exchange(x[at], x[at] == 0 ? 1e-310 : 0);
+    ASSERT_FALSE(has_nonzeros(matrix, found.matrix(kWidth)));
+    x[at] = before;
+    std::swap(x[at], x[next]);
+    ASSERT_EQ(has_nonzeros(matrix, found.matrix(kWidth)), x[at] == x[next]);
+    std::swap(x[at], x[next]);
+  }
+}
+
 TEST_P(Features, NonzerosAreRefusedWhereZerosMatter) {
   Nonzeros<float> found;
   EXPECT_FALSE(found.find(Matrix(mostly_zero(6400, 8), DType::float32, 64).in()));
   EXPECT_TRUE(found.offsets.empty());
   ASSERT_TRUE(found.find(Matrix(mostly_zero(6400, 40), DType::float32, 64).in()));
-  for (const std::size_t place : {0, 298, 299}) {
+  for (const std::size_t place : {0, 190, 191}) {
     std::vector<float> grad(300);
     std::vector<float> weight(192);
-    grad[place] = std::numeric_limits<float>::infinity();
-    EXPECT_FALSE(nonzero_product_gradient(found.matrix(64), Input(grad.data(), 100, 3),
-                                          WeightRows::inputs, Output(weight.data(), 64, 3)));
-    weight[place % 192] = std::numeric_limits<float>::quiet_NaN();
+    weight[place] = std::numeric_limits<float>::infinity();
+    EXPECT_FALSE(nonzero_product_gradient(found.matrix(64), Input(weight.data(), 64, 3),
+                                          WeightRows::inputs, Output(grad.data(), 100, 3)));
+    weight[place] = std::numeric_limits<float>::quiet_NaN();
     EXPECT_FALSE(nonzero_product(found.matrix(64), Input(weight.data(), 64, 3), WeightRows::inputs,
                                  std::nullopt, Output(grad.data(), 100, 3)));
   }

@@ -104,6 +104,20 @@ int list_nonzeros(const void* data, int count, std::uint16_t* places) {
 }
 
 template <typename T>
+std::int64_t count_nonzeros(const void* data, std::int64_t count) {
+  constexpr int kStep = kLanes<T>;
+  const T* x = static_cast<const T*>(data);
+  Vector<LaneInt<Accumulator<T>>, kStep> lanes = {};
+  _Pragma("GCC unroll 4") for (std::int64_t i = 0; i <= count - kStep; i += kStep) {
+    lanes -= load<kStep>(x + i) != 0;
+  }
+  std::int64_t found = 0;
+  for (int lane = 0; lane < kStep; ++lane) found += lanes[lane];
+  for (std::int64_t i = count - count % kStep; i < count; ++i) found += load<1>(x + i) != 0 ? 1 : 0;
+  return found;
+}
+
+template <typename T>
 bool is_finite(const void* data, int count) {
   constexpr int kStep = kLanes<T>;
   using Lanes = Vector<LaneInt<Accumulator<T>>, kStep>;
@@ -118,7 +132,7 @@ bool is_finite(const void* data, int count) {
 
 template <typename T>
 constexpr ElementKernels kElementTable = {drop<T>, drop_nonzeros<T>, list_nonzeros<T>,
-                                          is_finite<T>};
+                                          count_nonzeros<T>, is_finite<T>};
 
 }  // namespace
 

@@ -25,6 +25,8 @@ struct ElementKernels {
   void (*drop_nonzeros)(const DropArgs& args);
   /// Lists the places that do not hold 0, and returns how many. `places` has room for all.
   int (*list_nonzeros)(const void* x, int count, std::uint16_t* places);
+  /// Also for more than a run, up to 2^31 elements.
+  std::int64_t (*count_nonzeros)(const void* x, std::int64_t count);
   bool (*is_finite)(const void* x, int count);
 };
 

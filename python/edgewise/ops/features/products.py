@@ -9,15 +9,10 @@ from edgewise import _native
 from edgewise.dispatch.primitive import Gradients, Primitive, Wanted
 from edgewise.dispatch.runtime import new_output
 from edgewise.dispatch.samples import NODES, PTR, constant, sample_of
+from edgewise.ops.features.nonzeros import transposed
 from edgewise.ops.sparse.pattern import Pattern
 
 _KERNEL_DTYPES = (torch.float32, torch.float64)
-
-
-def nonzeros_of(x: Tensor) -> tuple[Pattern, Tensor] | None:
-    """Of a plain float32 or float64 matrix on the CPU, if it is mostly zero."""
-    ptr, columns, bits = _native.find_nonzeros(x)
-    return None if ptr is None else (Pattern(ptr, columns, x.shape[1]), bits.view(x.dtype))
 
 
 def _dense(pattern: Pattern, values: Tensor) -> Tensor:
@@ -75,7 +70,7 @@ class WeightGradient(Primitive[Tensor], name="nonzero_product_gradient", serves=
     def native(self) -> Tensor:
         out = self.allocate()
         is_served = out.dtype in _KERNEL_DTYPES and _native.nonzero_product_gradient(
-            self.pattern, self.values, self.grad, self.by_input, out
+            *transposed(self.pattern, self.values), self.grad, self.by_input, out
         )
         return out if is_served else self.portable()
 

@@ -6,7 +6,8 @@ from torch.nn import functional
 
 from edgewise import _native
 from edgewise.dispatch.modes import has_plain_memory
-from edgewise.ops.features.products import NonzeroProduct, nonzeros_of
+from edgewise.ops.features.nonzeros import nonzeros_of
+from edgewise.ops.features.products import NonzeroProduct
 from edgewise.pyg import records, scope
 from edgewise.pyg.everywhere.placing import Large, before_builtin
 from edgewise.pyg.everywhere.sparse_products import sparse_times_dense
