@@ -29,6 +29,13 @@ settings.register_profile(
 settings.load_profile("quick")
 
 
+def pytest_sessionstart():
+    """A class's first layer decides for all whether PyG's generated code can take a matrix."""
+    from torch_geometric import nn
+
+    nn.SAGEConv(1, 1), nn.GraphConv(1, 1), nn.GINConv(torch.nn.Identity())
+
+
 def pytest_collection_finish():
     """Or each full collection would walk all of torch, PyG and the tests."""
     gc.freeze()

@@ -22,6 +22,8 @@ def _each_op(x: Tensor, edges: Tensor) -> object:
     op, nodes, batch = "sample", x.shape[0], (edges[0, : x.shape[0]] % 7).sort().values
     best = TopNodes(op, x[:, 0], batch, 0.5).run()
     distinct, _ = Coalesce(edges, nodes, True).run()
+    # On the host, since not every device has float64.
+    walks = ReturnProbabilities(op, edges.cpu(), None, nodes, 3, False).run()
     return (
         EdgesBetween(op, edges, Chosen(best, nodes), NO_NODES, None, True, True, True, True).run(),
         EdgesWithinHops(op, edges, batch[:9], 2, nodes, False, True, True).run(),
@@ -29,7 +31,7 @@ def _each_op(x: Tensor, edges: Tensor) -> object:
         DropEdges(op, edges, 0.3, False, draw_seed()).run(),
         PaddedLayout(op, batch, None, 5).run(),
         LineGraphEdges(op, distinct, nodes, False).run(),
-        ReturnProbabilities(op, edges, None, nodes, 3, False).run(),
+        walks.float().to(x.device),
     )
 
 

@@ -90,5 +90,5 @@ def hook() -> None:
     before_builtin(functional.linear, _linear, is_large)
     for function in (torch.matmul, Tensor.matmul, Tensor.__matmul__):
         before_builtin(function, _matmul, is_large)
-    for function in (torch.mm, Tensor.mm):
-        before_builtin(function, _mm, is_large)
+    before_builtin(torch.mm, _mm, is_large)
+    before_builtin(Tensor.mm, _mm, is_large)

@@ -1,5 +1,6 @@
 """`edgewise run --report` on a whole program, which does what could upset a profiler."""
 
+import os
 import re
 import signal
 import subprocess
@@ -40,7 +41,11 @@ signal.raise_signal(signal.SIGINT)
 @pytest.mark.lengthy
 def test_it_prints_once_after_an_interrupt_and_finds_the_waits():
     command = [sys.executable, "-m", "edgewise", "run", "--report", "-c", PROGRAM]
-    ended = subprocess.run(command, capture_output=True, text=True, timeout=180)
+    # Or a thread of torch's or NumPy's own could take the signal that the program waits for.
+    alone = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS")}
+    ended = subprocess.run(
+        command, env=os.environ | alone, capture_output=True, text=True, timeout=180
+    )
     report = ended.stderr.partition("KeyboardInterrupt")[2]
     assert (ended.returncode, ended.stdout.split()) == (-signal.SIGINT, ["0.005", "32.0"])
     assert ended.stderr.count("s of imports and start-up") == 1
