@@ -51,6 +51,12 @@ def _seeded():
     torch.set_flush_denormal(False)  # Loading what an older Inductor built turns it on.
 
 
+@pytest.fixture(autouse=True)
+def _with_kernels_on_tiny_graphs(monkeypatch):
+    """Or the hooks on PyG's gather and scatter would leave nearly every test's sums to torch."""
+    monkeypatch.setattr("edgewise.pyg.functions._LEAST_ELEMENTS", 0)
+
+
 @pytest.fixture(params=["native", "portable"])
 def route(request, monkeypatch):
     """Runs a test on the C++ kernels, and again on the portable forms."""

@@ -13,6 +13,7 @@ from torch_geometric.nn import MessagePassing, MultiAggregation
 from edgewise.dispatch.dtypes import FLOAT_DTYPES
 from edgewise.dispatch.modes import are_plain_rows, has_plain_memory, is_eager_cpu, is_intercepted
 from edgewise.ops.reduce import scatter as scattering
+from edgewise.ops.reduce.primitives import LINEAR
 from edgewise.ops.reduce.softmax import softmax as fused_softmax
 from edgewise.ops.summary.functions import multi_scatter
 from edgewise.pyg.sublayers import summaries_of, takes_one_pass
@@ -22,6 +23,8 @@ Result = TypeVar("Result")
 
 _REDUCTIONS = ("sum", "add", "mean", "min", "max", "amin", "amax", "mul")
 _LEAST_VARIANCE = 1e-5
+# On fewer elements, torch's sums and their gradients take less time than a call of ours.
+_LEAST_ELEMENTS = 1 << 16
 
 
 def _is_eager_elsewhere(src: object) -> bool:
@@ -41,6 +44,11 @@ def _applies(src: Tensor, groups: Tensor | None) -> bool:
     )
 
 
+def _is_better_left(src: Tensor, elements: int) -> bool:
+    """In half precision ours are the more exact, so they take any size."""
+    return elements < _LEAST_ELEMENTS and src.requires_grad and src.dtype.itemsize >= 4
+
+
 def _unless_refused(
     op: Callable[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
 ) -> Result | None:
@@ -55,6 +63,8 @@ def scatter(
 ) -> Tensor | None:
     is_sized = dim_size is None or (type(dim_size) is int and dim_size >= 0)
     if is_sized and reduce in scattering.BASIC_REDUCTIONS and are_plain_rows(src, index, dim):
+        if reduce in LINEAR and _is_better_left(src, src.numel()):
+            return None
         return _unless_refused(scattering.scatter_plain_rows, src, index, dim_size, reduce)
     if not (_applies(src, index) and reduce in _REDUCTIONS):
         return None
@@ -63,6 +73,8 @@ def scatter(
 
 def gather(layer: MessagePassing, src: Tensor, index: Tensor) -> Tensor | None:
     if are_plain_rows(src, index, layer.node_dim):
+        if _is_better_left(src, index.numel() * src.shape[1:].numel()):
+            return None
         return _unless_refused(scattering.gather_plain_rows, src, index)
     if not _applies(src, index):
         return None

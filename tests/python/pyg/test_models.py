@@ -66,6 +66,14 @@ def test_any_layer_gets_our_kernels_and_its_stock_twin_does_not(make, steps):
     assert (our_steps(fused(*args)), our_steps(stock(*args))) == (steps, set())
 
 
+def test_tiny_sums_are_left_to_torch_except_in_half_precision(monkeypatch):
+    monkeypatch.setattr("edgewise.pyg.functions._LEAST_ELEMENTS", 1000)
+    layer, x, edges = ew.accelerate(nn.SimpleConv()), leaf(10, 5), awkward_edges()
+    assert not our_steps(layer(x, edges))
+    assert our_steps(layer(x.bfloat16(), edges)) == {"Gather", "Reduce"}
+    assert our_steps(layer(leaf(10, 100), edges)) == {"Gather", "Reduce"}
+
+
 def test_pygs_own_errors_are_kept():
     layer = ew.accelerate(OwnAttention())
     with pytest.raises(IndexError, match="Found indices in 'edge_index' that are larger"):
