@@ -3,6 +3,7 @@ import os
 import shutil
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -52,9 +53,10 @@ def _seeded():
 
 
 @pytest.fixture(autouse=True)
-def _with_kernels_on_tiny_graphs(monkeypatch):
+def _with_kernels_on_tiny_graphs():
     """Or the hooks on PyG's gather and scatter would leave nearly every test's sums to torch."""
-    monkeypatch.setattr("edgewise.pyg.functions._LEAST_ELEMENTS", 0)
+    with mock.patch("edgewise.pyg.functions._LEAST_ELEMENTS", 0):
+        yield
 
 
 @pytest.fixture(params=["native", "portable"])

@@ -133,12 +133,14 @@ def methods_of(stock: type) -> tuple[str, ...]:
 
 
 def _helpers() -> tuple[tuple[object, str], ...]:
-    places = (key.rpartition(".") for key in _KNOWN)
+    """The functions that a layer may call. Compiled code reaches no other hook."""
+    prefixes = ("F.", "nn.aggr.", "nn.conv.", "nn.dense.", "utils.")
+    places = (key.rpartition(".") for key in _KNOWN if key.startswith(prefixes))
     homes = (
         (functional if home == "F" else sys.modules.get(f"torch_geometric.{home}"), name)
         for home, _, name in places
     )
-    return tuple((home, name) for home, name in homes if hasattr(home, name))
+    return tuple((home, name) for home, name in homes if home and hasattr(home, name))
 
 
 _HELPERS = _helpers()

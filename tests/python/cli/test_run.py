@@ -38,12 +38,12 @@ os.environ["EDGEWISE_ROUTE"] = "host"
 from torch_geometric.nn import EdgeConv, GATConv, SAGEConv, global_mean_pool
 
 def work():
-    x, edges = torch.randn(4, 3, requires_grad=True), torch.tensor([[0, 1], [1, 2]])
+    x, edges = torch.randn(40_000, 3, requires_grad=True), torch.tensor([[0, 1], [1, 2]])
     layers = GATConv(3, 3), SAGEConv(3, 3, aggr="softmax"), EdgeConv(torch.nn.Linear(6, 3))
     assert type(layers[0]) is GATConv and b"edgewise" not in pickle.dumps(layers)
     for layer in layers:
         x = layer(x, edges)
-    return type(global_mean_pool(x, torch.tensor([0, 0, 1, 1])).grad_fn).__name__
+    return type(global_mean_pool(x, torch.arange(len(x)) % 2).grad_fn).__name__
 
 from edgewise.dispatch.routes import route_for
 print(torch.get_num_threads(), route_for("spmm", "xla"), work())

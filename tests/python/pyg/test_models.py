@@ -241,8 +241,9 @@ def test_distributed_data_parallel(tmp_path):
         ew.pyg.import_pyg()
         from torch_geometric.nn import GAT
         torch.set_num_threads(1)
-        stock = GAT(5, 4, 2, heads=2)
-        graphs = [(torch.randn(9, 5), torch.randint(9, (2, 30))) for _ in range(2)]
+        torch.manual_seed(0)
+        stock = GAT(5, 4, 2, heads=2).double()
+        graphs = [(torch.randn(9, 5).double(), torch.randint(9, (2, 30))) for _ in range(2)]
         fused = ew.accelerate(copy.deepcopy(stock))
         (sum(stock(*graph).square().sum() for graph in graphs) / 2).backward()
         child = os.fork()

@@ -14,6 +14,7 @@ from torch_geometric.data import Data
 from torch_geometric.nn import TopKPooling
 from torch_geometric.nn.pool.connect import filter_edges
 from torch_geometric.nn.pool.select import topk as selecting
+from versions import PYG
 
 from edgewise.pyg import records, scope
 
@@ -77,8 +78,9 @@ def test_pooling_many_features_equals_pygs(monkeypatch):
 
     with outcomes_of("SelectTopK.forward") as outcomes:
         found = results()
-    monkeypatch.setattr(scope, "is_everywhere", False)
-    torch.testing.assert_close(found, results())
+    with monkeypatch.context() as stock:
+        stock.setattr(scope, "is_everywhere", False)
+        torch.testing.assert_close(found, results())
     assert outcomes == {records.FUSED: 1}
 
 
@@ -234,6 +236,7 @@ def test_sparse_and_typed_edges_keep_their_kind():
     assert type(utils.add_self_loops(EdgeIndex(PATH))[0]) is EdgeIndex
 
 
+@pytest.mark.skipif(PYG < (2, 6), reason="this PyG's own code cannot be traced")
 def test_a_trace_sees_pygs_own_code():
     traced = make_fx(utils.add_self_loops)(PATH, None, None, 3)
     assert "edgewise" not in traced.code

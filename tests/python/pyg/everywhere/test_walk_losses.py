@@ -5,6 +5,7 @@ import copy
 import pytest
 import torch
 from switching import outcomes_of, switched_on
+from versions import PYG
 from walk_models import metapath2vec_of, node2vec_of
 
 from edgewise.pyg import records
@@ -29,6 +30,7 @@ def test_the_loss_saturates_as_pygs_does(score, dtype):
 
 
 @pytest.mark.parametrize("is_sparse", [False, True])
+@pytest.mark.skipif(PYG < (2, 6), reason="this PyG's own walks fail at a dead end")
 def test_training_with_dead_ends_gives_pygs_table(is_sparse):
     stock = metapath2vec_of(900, 8, is_sparse).double()
     ours = copy.deepcopy(stock)
