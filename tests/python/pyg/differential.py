@@ -29,6 +29,7 @@ REFUSALS_OF_MATRICES = {
     "PyG's product breaks ties otherwise",
     "it drops the values of a matrix that it does not multiply by",
     "it merges dropped entries",
+    "it sends messages along a CSC or an uncoalesced matrix",  # Only PyG 2.5.2 takes one.
     "it has a matrix, and flows back",  # PyG takes one only if it makes no hop.
 }
 

@@ -55,6 +55,7 @@ def test_the_installed_release_is_known():
 )
 def test_a_replacement_counts_for_as_long_as_it_stands(monkeypatch, kind, owner, name, reason):
     layer, args = ew.accelerate(kind(5, 3, bias=False)), (torch.randn(10, 5), awkward_edges())
+    vars(layer).pop("propagate", None)  # PyG 2.5.2 binds it there, which hides the class's.
     before = layer(*args)
     with monkeypatch.context() as patch:
         patch.setattr(owner, name, zeroed(getattr(owner, name)))
