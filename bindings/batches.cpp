@@ -4,8 +4,6 @@
 
 #include "edgewise/batching.h"
 #include "new_tensors.h"
-#include "strided_tensor.h"
-#include "watch.h"
 
 namespace edgewise::bindings {
 namespace {
@@ -246,7 +244,6 @@ void bind_batches(nb::module_& module) {
   module.def("graph_numbers", with_tensors(graph_numbers), "offsets"_a);
   module.def("cluster_edges", with_tensors(cluster_edges), "offsets"_a, "columns"_a,
              "part_offsets"_a, "parts"_a, "columns_first"_a);
-  bind_watch(module);
 }
 
 }  // namespace edgewise::bindings

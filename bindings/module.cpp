@@ -2,7 +2,6 @@
 #include <nanobind/stl/vector.h>
 
 #include "new_tensors.h"
-#include "stacks.h"
 #include "torch_executor.h"
 #include "views.h"
 
@@ -48,4 +47,5 @@ NB_MODULE(_native, module) {
   edgewise::bindings::bind_optimizers(module);
   edgewise::bindings::bind_stacks(module);
   edgewise::bindings::bind_structure(module);
+  edgewise::bindings::bind_watch(module);
 }

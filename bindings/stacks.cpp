@@ -2,19 +2,16 @@
 //
 // In Python, a stack would change while it was read, a trace function would keep the program's
 // locals alive and show in `sys.gettrace`, and torch.compile would compile the watcher.
-#include "stacks.h"
-
 #include <sys/resource.h>
 
 #include <chrono>
 #include <cstdint>
 #include <thread>
 
+#include "views.h"
+
 namespace edgewise::bindings {
 namespace {
-
-namespace nb = nanobind;
-using namespace nb::literals;
 
 /// A collection within `sys._current_frames` can deadlock, and would let other threads move on.
 class NoCollection {

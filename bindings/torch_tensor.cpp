@@ -2,7 +2,6 @@
 
 #include "edgewise/array.h"
 #include "runtime/message.h"
-#include "strided_tensor.h"
 
 namespace edgewise::bindings {
 namespace {

@@ -31,6 +31,9 @@ using TensorHandle = nb::typed<nb::handle, Tensor>;
 bool connect_tensors(const nb::typed<nb::callable, nb::capsule(Tensor)>& to_dlpack,
                      std::optional<nb::typed<nb::handle, nb::capsule>> table);
 
+/// Fills in `view`, whatever the strides. It is valid while the tensor and the returned object are.
+nb::object describe_tensor(nb::handle tensor, nb::dlpack::dltensor& view);
+
 /// A contiguous view of a CPU tensor, or of a copy if it is strided. Make and destroy it under the
 /// GIL, and keep the tensor alive meanwhile.
 class Tensor {

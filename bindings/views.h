@@ -133,6 +133,8 @@ void bind_indexing(nb::module_& module);
 void bind_interception(nb::module_& module);
 void bind_negatives(nb::module_& module);
 void bind_optimizers(nb::module_& module);
+void bind_stacks(nb::module_& module);
 void bind_structure(nb::module_& module);
+void bind_watch(nb::module_& module);
 
 }  // namespace edgewise::bindings

@@ -1,13 +1,11 @@
-#include "watch.h"
-
+// Seeing, at the cost of a few loads each, that no attribute in a list has been bound anew.
 #include <cstdint>
 #include <vector>
 
+#include "views.h"
+
 namespace edgewise::bindings {
 namespace {
-
-namespace nb = nanobind;
-using namespace nb::literals;
 
 class WatchedAttribute {
  public:
