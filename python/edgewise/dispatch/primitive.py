@@ -132,6 +132,8 @@ class Primitive(Op[Result]):
                 wanted[name] = tensor.shape
         for name in self.unread():
             saved[operands.tensor_places[name]] = None
+        if isinstance(output, Tensor):  # An optimizer takes a step on zeros, but not on None.
+            ctx.set_materialize_grads(False)
         ctx.call = operands.others(self), wanted
         ctx.save_for_backward(*saved)
 
@@ -152,7 +154,9 @@ class Primitive(Op[Result]):
         """For a function that takes these operands. Any other name gets no gradient."""
         joined, count = cls.operands.joined, len(cls.operands.tensor_places)
 
-        def backward(ctx: Any, grad: Tensor, *more: Tensor) -> tuple[Tensor | None, ...]:
+        def backward(ctx: Any, grad: Tensor | None, *more: Tensor) -> tuple[Tensor | None, ...]:
+            if grad is None and not more:
+                return (None,) * len(inputs)
             saved, (others, wanted) = ctx.saved_tensors, ctx.call
             found = joined(saved, others).gradients(
                 (grad, *more) if more else grad, wanted, saved[count:]

@@ -46,12 +46,13 @@ class DropoutInPlace(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, seed: Tensor, chance: float, scale: float) -> Tensor:
         ctx.mark_dirty(x)
+        ctx.set_materialize_grads(False)
         ctx.draw = seed, chance, scale
         return Dropout(x, *ctx.draw).written_to(x)
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None, None]:
-        return Dropout(grad, *ctx.draw).run(), None, None, None
+    def backward(ctx: Any, grad: Tensor | None) -> tuple[Tensor | None, None, None, None]:
+        return None if grad is None else Dropout(grad, *ctx.draw).run(), None, None, None
 
 
 @sample_of(Dropout, constant(20261230), NODES)

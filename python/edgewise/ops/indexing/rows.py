@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from math import prod
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -47,13 +46,7 @@ class TakeRows(Primitive[Tensor], name="take_rows"):
     def unread(self) -> Sequence[str]:
         return ("source",)
 
-    def _save(self, ctx: Any, tensors: Sequence[Tensor | None], output: object) -> None:
-        ctx.set_materialize_grads(False)  # An optimizer takes a step on zeros, but not on None.
-        super()._save(ctx, tensors, output)
-
-    def gradients(self, grad: Tensor | None, wanted: Wanted, kept: Sequence[Tensor]) -> Gradients:
-        if grad is None:
-            return {}
+    def gradients(self, grad: Tensor, wanted: Wanted, kept: Sequence[Tensor]) -> Gradients:
         sums = AddRows(full_precision(grad), self.index, wanted["source"][0]).run()
         return {"source": cast(sums, grad.dtype)}
 

@@ -46,7 +46,7 @@ class MaskedRows(TakeRows):
 class PaddedRows(TakeRows):
     padding: int
 
-    def gradients(self, grad: Tensor | None, wanted: Wanted, kept: Sequence[Tensor]) -> Gradients:
+    def gradients(self, grad: Tensor, wanted: Wanted, kept: Sequence[Tensor]) -> Gradients:
         found = super().gradients(grad, wanted, kept)
         if (sums := found.get("source")) is not None:
             sums[self.padding].zero_()

@@ -48,6 +48,19 @@ def test_checkpointing_draws_the_same_mask(is_reentrant, in_place):
     assert torch.equal(x.grad, 2 * out)
 
 
+@pytest.mark.parametrize("in_place", [False, True])
+def test_no_gradient_does_not_become_zeros(in_place):
+    class Blocked(torch.autograd.Function):
+        forward = staticmethod(lambda _, x: x.clone())
+        backward = staticmethod(lambda *_: None)
+
+    weight = torch.ones(64, 500, requires_grad=True)
+    hidden = functional.linear(torch.eye(500), weight)
+    assert hidden.grad_fn.name() == "NonzeroProductBackward"
+    Blocked.apply(functional.dropout(hidden, inplace=in_place)).sum().backward()
+    assert weight.grad is None
+
+
 def test_no_mask_is_stored():
     sizes = []
     with torch.autograd.graph.saved_tensors_hooks(lambda x: sizes.append(x.numel()), lambda x: x):
