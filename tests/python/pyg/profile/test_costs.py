@@ -35,6 +35,11 @@ def raw_stack(top):
     ]
 
 
+@pytest.fixture(autouse=True)
+def _without_other_tests_reasons(monkeypatch):
+    monkeypatch.setattr(records, "latest_reasons", {})
+
+
 def sampled_in(name, work, held_gil=False):
     """The cost of `work` as it makes its last call of the built-in `name`."""
     found = []
