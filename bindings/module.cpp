@@ -48,4 +48,8 @@ NB_MODULE(_native, module) {
   edgewise::bindings::bind_stacks(module);
   edgewise::bindings::bind_structure(module);
   edgewise::bindings::bind_watch(module);
+  edgewise::bindings::bind_zeros(module);
+  edgewise::bindings::bind_deferral(module);
+  edgewise::bindings::bind_combination(module);
+  edgewise::bindings::bind_blocks(module);
 }

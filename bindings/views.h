@@ -136,5 +136,9 @@ void bind_optimizers(nb::module_& module);
 void bind_stacks(nb::module_& module);
 void bind_structure(nb::module_& module);
 void bind_watch(nb::module_& module);
+void bind_zeros(nb::module_& module);
+void bind_deferral(nb::module_& module);
+void bind_combination(nb::module_& module);
+void bind_blocks(nb::module_& module);
 
 }  // namespace edgewise::bindings

@@ -1,0 +1,1 @@
+"""A layer and what follows it, as one op."""
