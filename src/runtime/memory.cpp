@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <fstream>
 #include <new>
 #include <stdexcept>
@@ -12,6 +13,9 @@
 
 #ifdef __linux__
 #include <sys/sysinfo.h>
+#endif
+#ifdef __APPLE__
+#include <sys/sysctl.h>
 #endif
 
 namespace edgewise {
@@ -40,14 +44,55 @@ double machine_bytes() {
   return static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
 }
 
-// sysconf reports the sum over a socket's core complexes; sysfs gives what one core can reach.
-std::int64_t read_cache_bytes() {
-  for (const char* level : {"index3", "index2"}) {
-    std::ifstream file(message("/sys/devices/system/cpu/cpu0/cache/", level, "/size"));
-    std::int64_t kibibytes = 0;
-    if (file >> kibibytes && kibibytes >= 4096) return kibibytes << 10;
+struct Caches {
+  std::int64_t first = 32 << 10;
+  std::int64_t second = 512 << 10;
+  std::int64_t last = 16 << 20;
+};
+
+// The size of the cache that holds data at `level`, or 0.
+std::int64_t read_cache_bytes(int level) {
+#ifdef __APPLE__
+  // The first kind of core is the fast one. An Intel Mac has one kind, under the shorter name.
+  for (const char* cores : {"hw.perflevel0.l", "hw.l"}) {
+    const std::string name = message(cores, level, level == 1 ? "d" : "", "cachesize");
+    std::int64_t bytes = 0;
+    std::size_t length = sizeof(bytes);
+    if (sysctlbyname(name.c_str(), &bytes, &length, nullptr, 0) == 0) return bytes;
   }
-  return 16 << 20;
+#else
+  // sysconf reports the sum over a socket's core complexes; sysfs gives what one core can reach.
+  for (int index = 0;; ++index) {
+    const std::string folder = message("/sys/devices/system/cpu/cpu0/cache/index", index);
+    int its_level = 0;
+    if (!(std::ifstream(folder + "/level") >> its_level)) break;
+    std::string type;
+    std::int64_t kibibytes = 0;
+    if (its_level == level && std::ifstream(folder + "/type") >> type && type != "Instruction" &&
+        std::ifstream(folder + "/size") >> kibibytes) {
+      return kibibytes << 10;
+    }
+  }
+#endif
+  return 0;
+}
+
+// Virtual machines can report nonsense, so a size is believed only within the range of real ones.
+Caches read_caches() {
+  Caches found;
+  const std::int64_t first = read_cache_bytes(1);
+  const std::int64_t second = read_cache_bytes(2);
+  const std::int64_t last = std::max(second, read_cache_bytes(3));
+  if (first >= 16 << 10 && first <= 256 << 10) found.first = first;
+  // A larger second level is shared by a cluster of cores.
+  if (second >= 256 << 10) found.second = std::min<std::int64_t>(second, 4 << 20);
+  if (last >= 4 << 20) found.last = last;
+  return found;
+}
+
+const Caches& caches() {
+  static const Caches found = read_caches();
+  return found;
 }
 
 }  // namespace
@@ -65,10 +110,11 @@ void advise_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] std::int64_
 #endif
 }
 
-std::int64_t last_level_cache_bytes() {
-  static const std::int64_t bytes = read_cache_bytes();
-  return bytes;
-}
+std::int64_t first_level_cache_bytes() { return caches().first; }
+
+std::int64_t second_level_cache_bytes() { return caches().second; }
+
+std::int64_t last_level_cache_bytes() { return caches().last; }
 
 Storage::Storage(std::int64_t count, std::int64_t item_bytes) {
   const double wanted = static_cast<double>(count) * static_cast<double>(item_bytes);

@@ -19,7 +19,10 @@ void require_memory(std::string_view op, double bytes);
 /// Asks for huge pages under a large range that has not been written yet.
 void advise_huge_pages(void* data, std::int64_t bytes);
 
-/// The size of the last-level cache, or a typical one where the system does not say.
+/// The sizes of the data caches that one core can reach, or typical ones where the system does not
+/// say. They may steer the order of work, but never a result.
+std::int64_t first_level_cache_bytes();
+std::int64_t second_level_cache_bytes();
 std::int64_t last_level_cache_bytes();
 
 /// Uninitialised bytes, aligned to a cache line.

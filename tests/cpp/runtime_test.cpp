@@ -4,6 +4,7 @@
 #include <atomic>
 #include <memory>
 
+#include "runtime/memory.h"
 #include "runtime/parallel.h"
 #include "support.h"
 
@@ -62,6 +63,12 @@ TEST(ThreadPool, ResultsDoNotDependOnItsSize) {
     };
     for (const int threads : {2, 7}) EXPECT_TRUE(run(threads) == run(1));
   }
+}
+
+TEST(Caches, GrowFromLevelToLevel) {
+  EXPECT_GE(first_level_cache_bytes(), 16 << 10);
+  EXPECT_GE(second_level_cache_bytes(), first_level_cache_bytes());
+  EXPECT_GE(last_level_cache_bytes(), second_level_cache_bytes());
 }
 
 TEST(Isa, RefusesWhatIsNotAvailable) {
