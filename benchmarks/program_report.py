@@ -19,12 +19,15 @@ def _warm(samples, steps="epochs"):
     return [each for sample in samples for each in sample[steps][1:] or sample[steps]]
 
 
-def _epoch(samples):
-    times = _warm(samples)
+def median_and_spread(times):
     if len(times) == 1:
         return milliseconds(times[0])
     lower, middle, upper = quantiles(times, method="inclusive")
     return f"{milliseconds(middle)} ±{(upper - lower) / 2 / middle:.0%}"
+
+
+def _epoch(samples):
+    return median_and_spread(_warm(samples))
 
 
 def _first_epoch(samples):
@@ -58,17 +61,17 @@ _PAIRED_COLUMNS = {
 }
 
 
-def _problem(samples):
+def first_problem(samples):
     """The sample that has one. A failure is not hidden by the rounds that passed."""
     return next((sample for sample in samples if "problem" in sample), None)
 
 
 def _cell(describe, samples):
-    return problem["problem"] if (problem := _problem(samples)) else describe(samples)
+    return problem["problem"] if (problem := first_problem(samples)) else describe(samples)
 
 
 def _speedup(sides):
-    if any(map(_problem, sides.values())):
+    if any(map(first_problem, sides.values())):
         return None
     return median(_warm(sides[STOCK])) / median(_warm(sides[OURS]))
 
@@ -130,7 +133,7 @@ def _section(run):
         f"`{program}`, {side}, {problem['problem']}: {problem['reason']}"
         for program, sides in programs.items()
         for side, samples in sides.items()
-        if (problem := _problem(samples))
+        if (problem := first_problem(samples))
     ]
     table = markdown_table(header, [_row(*each) for each in programs.items()])
     listed = "".join(f"- {note}\n" for note in notes)

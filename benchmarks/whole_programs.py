@@ -28,14 +28,14 @@ HERE = Path(__file__).resolve().parent
 PROGRAMS = {file.stem: file for file in sorted((HERE / "programs").glob("*.py"))}
 ROOT = Path("build/benchmarks")
 
-_STEP = re.compile(r"^(epoch|evaluation) \d+: (\S+) s \(.*\), (\w+) (\S+)$", re.MULTILINE)
+STEP = re.compile(r"^(\w+) \d+: (\S+) s \(.*\), (\w+) (\S+)$", re.MULTILINE)
 _REAL_DATA = re.compile(r"^data: (.+)$", re.MULTILINE)
 _MISSING_PACKAGE = re.compile(
-    r"(Import|ModuleNotFound)Error: .*(torch.(scatter|sparse|cluster)|pyg.lib)"
+    r"(Import|ModuleNotFound)Error: .*(torch.(scatter|sparse|cluster)|pyg.lib|'dgl')"
 )
 _LIST_PACKAGES = """
 from importlib.metadata import distributions
-for name in "torch torch_geometric torch_scatter torch_sparse torch_cluster pyg_lib".split():
+for name in "torch torch_geometric torch_scatter torch_sparse torch_cluster pyg_lib dgl".split():
     if found := next(iter(distributions(name=name)), None):
         print(name, found.version)
 """
@@ -51,7 +51,7 @@ def processor():
     return named[1] if named else os.uname().machine
 
 
-def _run_to_end(command, variables):
+def run_to_end(command, variables):
     """Its exit status, what it printed, its seconds and its peak resident bytes."""
     with tempfile.TemporaryFile("w+", errors="replace") as output:
         started = time.perf_counter()
@@ -64,6 +64,15 @@ def _run_to_end(command, variables):
         return process.returncode, output.read(), seconds, usage.ru_maxrss * 1024
 
 
+def problem_of(status, printed, is_peer):
+    """The sample of a process that gave no figures. Only a peer may lack a package."""
+    last_line = printed.strip().rpartition("\n")[2]
+    if is_peer and _MISSING_PACKAGE.match(last_line):
+        return {"problem": "absent", "reason": last_line}
+    print(printed[-4000:], file=sys.stderr)
+    return {"problem": "failed", "reason": f"status {status}: {last_line}"}
+
+
 def measure(side, program, seed, options):
     """One process's figures, or else its `problem`."""
     launchers = {
@@ -73,14 +82,10 @@ def measure(side, program, seed, options):
     command = [*launchers[side], PROGRAMS[program], f"--seed={seed}"]
     command += [f"--epochs={options.epochs}"] if options.epochs else []
     variables = variables_for(options.allocator, options.threads)
-    status, printed, seconds, peak_bytes = _run_to_end(command, variables)
-    steps = _STEP.findall(printed)
+    status, printed, seconds, peak_bytes = run_to_end(command, variables)
+    steps = STEP.findall(printed)
     if status or not steps:
-        last_line = printed.strip().rpartition("\n")[2]
-        if side == STOCK and _MISSING_PACKAGE.match(last_line):
-            return {"problem": "absent", "reason": last_line}
-        print(printed[-4000:], file=sys.stderr)
-        return {"problem": "failed", "reason": f"status {status}: {last_line}"}
+        return problem_of(status, printed, is_peer=side == STOCK)
     *_, metric, value = steps[-1]
     return {
         "data": ", ".join(_REAL_DATA.findall(printed)) or "generated",
@@ -107,13 +112,13 @@ def complete(options, results, machine):
         print(f"{program}, seed {seed}: {program_report.one_line(measured)}", flush=True)
 
 
-def _count(text):
+def count_option(text):
     if int(text) < 1:
         raise argparse.ArgumentTypeError("must be at least 1")
     return int(text)
 
 
-def _python(text):
+def command_option(text):
     if not shutil.which(text):
         raise argparse.ArgumentTypeError(f"{text} is not a command")
     return text
@@ -126,12 +131,16 @@ def parse_options():
     add = parser.add_argument
     add("--programs", nargs="*", choices=PROGRAMS, default=list(PROGRAMS), help="none: only report")
     add("--allocator", choices=["tuned", "default"], default="tuned")
-    add("--seeds", type=_count, default=1, help="how many, to compare the metrics")
-    add("--rounds", type=_count, help="for each seed: two by default, or one if there are several")
-    add("--epochs", type=_count, help="in place of each program's own few")
-    add("--threads", type=_count, default=len(os.sched_getaffinity(0)))
-    add("--python", type=_python, default=sys.executable, help="has the Edgewise to time")
-    add("--extensions-python", type=_python, help="has stock PyG; by default the same")
+    add("--seeds", type=count_option, default=1, help="how many, to compare the metrics")
+    add(
+        "--rounds",
+        type=count_option,
+        help="for each seed: two by default, or one if there are several",
+    )
+    add("--epochs", type=count_option, help="in place of each program's own few")
+    add("--threads", type=count_option, default=len(os.sched_getaffinity(0)))
+    add("--python", type=command_option, default=sys.executable, help="has the Edgewise to time")
+    add("--extensions-python", type=command_option, help="has stock PyG; by default the same")
     add("--out", type=Path, help=f"a run to resume, or a new folder; by default one in {ROOT}")
     options = parser.parse_args()
     if not options.programs and not (options.out and any(options.out.glob(f"{SUITE}.*.json"))):
