@@ -1,5 +1,6 @@
 #include <nanobind/stl/tuple.h>
 
+#include "edgewise/partial_attention.h"
 #include "torch_executor.h"
 #include "views.h"
 
@@ -30,44 +31,47 @@ Attention attention_of(const Tensor& query, const Tensor& key, const Tensor& val
 }
 
 void bind_attention(nb::module_& module) {
-  module.def("attention",
-             with_tensors(+[](const Graph& graph, bool reverse, const Tensor& query,
-                              const Tensor& key, const Tensor& value, const OptionalTensor& edge,
-                              const OptionalTensor& projection, const OptionalTensor& vector,
-                              Settings settings, const Tensor& out, const Tensor& normalizers,
-                              const OptionalTensor& weights) {
-               TorchExecutor executor;
-               attention(oriented(graph, reverse),
-                         attention_of(query, key, value, edge, projection, vector, settings),
-                         {output(out), output(normalizers), output(weights)}, executor);
-             }),
-             "plan"_a, "reverse"_a, "query"_a, "key"_a, "value"_a, "edge"_a, "projection"_a,
-             "vector"_a, "settings"_a, "out"_a, "normalizers"_a, "weights"_a);
+  module.def(
+      "attention",
+      with_tensors(+[](const Graph& graph, bool reverse, const Tensor& query, const Tensor& key,
+                       const Tensor& value, const OptionalTensor& edge,
+                       const OptionalTensor& projection, const OptionalTensor& vector,
+                       Settings settings, const OptionalTensor& edge_ids, const Tensor& out,
+                       const Tensor& normalizers, const OptionalTensor& weights) {
+        TorchExecutor executor;
+        partial_attention(oriented(graph, reverse),
+                          {attention_of(query, key, value, edge, projection, vector, settings),
+                           span_of<std::int64_t>(edge_ids)},
+                          {output(out), output(normalizers), output(weights)}, executor);
+      }),
+      "plan"_a, "reverse"_a, "query"_a, "key"_a, "value"_a, "edge"_a, "projection"_a, "vector"_a,
+      "settings"_a, "edge_ids"_a, "out"_a, "normalizers"_a, "weights"_a);
 
   module.def(
       "attention_backward",
       with_tensors(
           +[](const Graph& graph, bool reverse, const Tensor& query, const Tensor& key,
               const Tensor& value, const OptionalTensor& edge, const OptionalTensor& projection,
-              const OptionalTensor& vector, Settings settings, const Tensor& out,
-              const Tensor& normalizers, const OptionalTensor& weights, const Tensor& grad,
-              const OptionalTensor& grad_weights, const Tensor& grad_query, const Tensor& grad_key,
-              const Tensor& grad_value, const OptionalTensor& grad_edge,
+              const OptionalTensor& vector, Settings settings, const OptionalTensor& edge_ids,
+              const Tensor& out, const Tensor& normalizers, const OptionalTensor& weights,
+              const Tensor& grad, const OptionalTensor& grad_weights, const Tensor& grad_query,
+              const Tensor& grad_key, const Tensor& grad_value, const OptionalTensor& grad_edge,
               const OptionalTensor& grad_projection, const OptionalTensor& grad_vector) {
             TorchExecutor executor;
-            attention_backward(oriented(graph, reverse),
-                               attention_of(query, key, value, edge, projection, vector, settings),
-                               {input(out), input(normalizers), input(weights)}, input(grad),
-                               input(grad_weights),
-                               {output(grad_query),
-                                output(grad_key),
-                                output(grad_value),
-                                {output(grad_edge), output(grad_projection)},
-                                output(grad_vector)},
-                               executor);
+            partial_attention_backward(
+                oriented(graph, reverse),
+                {attention_of(query, key, value, edge, projection, vector, settings),
+                 span_of<std::int64_t>(edge_ids)},
+                {input(out), input(normalizers), input(weights)}, input(grad), input(grad_weights),
+                {output(grad_query),
+                 output(grad_key),
+                 output(grad_value),
+                 {output(grad_edge), output(grad_projection)},
+                 output(grad_vector)},
+                executor);
           }),
       "plan"_a, "reverse"_a, "query"_a, "key"_a, "value"_a, "edge"_a, "projection"_a, "vector"_a,
-      "settings"_a, "out"_a, "normalizers"_a, "weights"_a, "grad"_a, "grad_weights"_a,
+      "settings"_a, "edge_ids"_a, "out"_a, "normalizers"_a, "weights"_a, "grad"_a, "grad_weights"_a,
       "grad_query"_a, "grad_key"_a, "grad_value"_a, "grad_edge"_a, "grad_projection"_a,
       "grad_vector"_a);
 }

@@ -16,7 +16,7 @@ constexpr std::size_t kNormalizers = 1;
 template <typename T>
 class Aggregate final : public RowPass {
  public:
-  explicit Aggregate(const Attention& given) : block_(given, RowsBy::target) {}
+  explicit Aggregate(const PartialAttention& given) : block_(given, RowsBy::target) {}
 
   void run(const RowBlock& block, const Results& results) override {
     const cpu::Heads heads = block_.value_heads();
@@ -57,7 +57,7 @@ class Aggregate final : public RowPass {
 template <typename T>
 class ReportWeights final : public RowPass {
  public:
-  ReportWeights(const Attention& given, const Input& statistics, const Output& out)
+  ReportWeights(const PartialAttention& given, const Input& statistics, const Output& out)
       : given_(given), statistics_(statistics), out_(out), block_(given, RowsBy::target) {}
 
   void run(const RowBlock& block, const Results&) override {
@@ -68,7 +68,7 @@ class ReportWeights final : public RowPass {
   }
 
  private:
-  const Attention& given_;
+  const PartialAttention& given_;
   Input statistics_;
   Output out_;
   AttentionBlock<T> block_;
@@ -77,7 +77,7 @@ class ReportWeights final : public RowPass {
 };
 
 template <typename T>
-void report_weights(const Graph& graph, const Attention& given,
+void report_weights(const Graph& graph, const PartialAttention& given,
                     const AttentionResult<Output>& result, Executor& executor) {
   const std::int64_t width = 2 * given.heads;
   const Buffer<T> statistics(graph.num_targets() * width);
@@ -96,8 +96,8 @@ void report_weights(const Graph& graph, const Attention& given,
 
 }  // namespace
 
-void attention(const Graph& graph, const Attention& attention,
-               const AttentionResult<Output>& result, Executor& executor) {
+void partial_attention(const Graph& graph, const PartialAttention& attention,
+                       const AttentionResult<Output>& result, Executor& executor) {
   check_attention(graph, attention, result);
   with_float("attention", attention.value.dtype, [&]<typename T>(T) {
     for_each_row_block(graph,
@@ -108,6 +108,11 @@ void attention(const Graph& graph, const Attention& attention,
                        executor);
     if (result.weights) report_weights<T>(graph, attention, result, executor);
   });
+}
+
+void attention(const Graph& graph, const Attention& attention,
+               const AttentionResult<Output>& result, Executor& executor) {
+  partial_attention(graph, {attention}, result, executor);
 }
 
 }  // namespace edgewise

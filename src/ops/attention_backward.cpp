@@ -13,7 +13,7 @@ namespace {
 
 template <typename T>
 struct Backward {
-  const Attention& given;
+  const PartialAttention& given;
   Input grad;
   std::optional<Input> grad_weights;
   /// For each target: its peaks, its inverse totals, its means, and for `gat` its query.
@@ -28,7 +28,7 @@ struct Backward {
 
 /// Sums, over each run, the gradient of the near one of key and query.
 template <typename T>
-void sum_score_gradients(const Attention& given, const AttentionBlock<T>& block,
+void sum_score_gradients(const PartialAttention& given, const AttentionBlock<T>& block,
                          const cpu::Runs& runs, const T* grad_scores, T* out) {
   block.kernels.sums({block.key_heads(), runs, grad_scores, block.keys_and_queries(), out,
                       given.score == Score::gatv2 ? cpu::Term::slope : cpu::Term::far,
@@ -86,7 +86,7 @@ class SourcePass final : public RowPass {
   /// Fills `weights_`, after dropout, and `grad_scores_`, through any leaky_relu or scale at the
   /// end.
   void recompute(const RowBlock& block) {
-    const Attention& given = job_.given;
+    const PartialAttention& given = job_.given;
     T* weights = weights_.data();
     T* grad_scores = grad_scores_.data();
     T* grad_weights = scratch_.data();
@@ -192,7 +192,7 @@ Buffer<T> weight_means(const Graph& graph, const Input& weights, const Input& gr
 
 /// Side by side, so that an edge finds them all with one cache miss.
 template <typename T>
-Buffer<T> target_statistics(const Attention& given, const AttentionResult<Input>& result,
+Buffer<T> target_statistics(const PartialAttention& given, const AttentionResult<Input>& result,
                             const Input& grad, const Buffer<T>& extra_means, std::int64_t width,
                             Executor& executor) {
   const std::int64_t heads = given.heads;
@@ -230,9 +230,10 @@ Buffer<T> target_statistics(const Attention& given, const AttentionResult<Input>
 }
 
 template <typename T>
-void run_backward(const Graph& graph, const Attention& given, const AttentionResult<Input>& result,
-                  const Input& grad, const std::optional<Input>& grad_weights,
-                  const AttentionGradients& out, Executor& executor) {
+void run_backward(const Graph& graph, const PartialAttention& given,
+                  const AttentionResult<Input>& result, const Input& grad,
+                  const std::optional<Input>& grad_weights, const AttentionGradients& out,
+                  Executor& executor) {
   const bool is_gat = given.score == Score::gat;
   const std::int64_t width = 4 * given.heads;
   const Buffer<T> statistics = target_statistics<T>(
@@ -277,10 +278,10 @@ void run_backward(const Graph& graph, const Attention& given, const AttentionRes
 
 }  // namespace
 
-void attention_backward(const Graph& graph, const Attention& attention,
-                        const AttentionResult<Input>& result, Input grad,
-                        std::optional<Input> grad_weights, const AttentionGradients& gradients,
-                        Executor& executor) {
+void partial_attention_backward(const Graph& graph, const PartialAttention& attention,
+                                const AttentionResult<Input>& result, Input grad,
+                                std::optional<Input> grad_weights,
+                                const AttentionGradients& gradients, Executor& executor) {
   constexpr std::string_view kOp = "attention_backward";
   check_attention(graph, attention, result);
   check_array(kOp, "grad", grad, like(result.out, result.out.rows));
@@ -296,6 +297,13 @@ void attention_backward(const Graph& graph, const Attention& attention,
   with_float(kOp, grad.dtype, [&]<typename T>(T) {
     run_backward<T>(graph, attention, result, grad, grad_weights, gradients, executor);
   });
+}
+
+void attention_backward(const Graph& graph, const Attention& attention,
+                        const AttentionResult<Input>& result, Input grad,
+                        std::optional<Input> grad_weights, const AttentionGradients& gradients,
+                        Executor& executor) {
+  partial_attention_backward(graph, {attention}, result, grad, grad_weights, gradients, executor);
 }
 
 }  // namespace edgewise

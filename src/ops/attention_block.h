@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "edgewise/attention.h"
+#include "edgewise/partial_attention.h"
 #include "ops/edge_rows.h"
 #include "runtime/random.h"
 
@@ -13,7 +13,7 @@ namespace edgewise {
 
 /// Checks all that both passes are given.
 template <typename Array>
-void check_attention(const Graph& graph, const Attention& given,
+void check_attention(const Graph& graph, const PartialAttention& given,
                      const AttentionResult<Array>& result) {
   constexpr std::string_view kOp = "attention";
   const auto& [query, key, value] = std::tie(given.query, given.key, given.value);
@@ -39,12 +39,16 @@ void check_attention(const Graph& graph, const Attention& given,
   check_array(kOp, "vector", given.vector, like(key, 1));
   require(given.dropout >= 0 && given.dropout <= 1, "attention: dropout is ", given.dropout,
           ", but it must lie in [0, 1]");
+  require(given.edge_ids.empty() || std::ssize(given.edge_ids) == graph.num_edges(),
+          "attention: edge_ids must have an entry for each edge");
   check_array(kOp, "out", result.out, like(value, query.rows));
   check_array(kOp, "normalizers", result.normalizers, {value.dtype, query.rows, 2 * given.heads});
   check_array(kOp, "weights", result.weights, {value.dtype, graph.num_edges(), given.heads});
 }
 
-inline bool needs_edge_ids(const Attention& given) { return given.edge || given.dropout > 0; }
+inline bool needs_edge_ids(const PartialAttention& given) {
+  return given.edge || given.dropout > 0;
+}
 
 /// Which end of the edges a pass has a row for.
 enum class RowsBy : std::uint8_t { target, source };
@@ -55,7 +59,7 @@ class AttentionBlock {
   /// A value for each head of each edge.
   using PerHead = AlignedVector<T>;
 
-  AttentionBlock(const Attention& given, RowsBy rows_by)
+  AttentionBlock(const PartialAttention& given, RowsBy rows_by)
       : given_(given),
         by_source_(rows_by == RowsBy::source),
         max_edges_(block_edges(given.value.row_bytes())),
@@ -171,14 +175,16 @@ class AttentionBlock {
     const std::uint64_t seed = given_.seed;
     const std::int64_t heads = given_.heads;
     for (std::int64_t edge = 0; edge < block_->edges; ++edge) {
+      const std::int64_t place = block_->ids[edge];
+      const std::uint64_t id = given_.edge_ids.empty() ? place : given_.edge_ids[place];
       for (std::int64_t head = 0; head < heads; ++head) {
-        const std::uint64_t draw = random_bits(seed, block_->ids[edge] * heads + head) >> 32;
+        const std::uint64_t draw = random_bits(seed, id * heads + head) >> 32;
         kept_[edge * heads + head] = factors[draw >= threshold ? 1 : 0];
       }
     }
   }
 
-  const Attention& given_;
+  const PartialAttention& given_;
   Input queries_ = given_.query;
   bool by_source_;
   std::int64_t max_edges_;

@@ -1,5 +1,6 @@
 """The steps of attention in plain torch ops."""
 
+import torch
 from torch import Tensor
 from torch.nn.functional import leaky_relu
 
@@ -8,10 +9,15 @@ from edgewise.ops.dropout.bits import edge_draws
 from edgewise.ops.spmm.portable import edge_rows, ends
 
 
-def dropped(weights: Tensor, chance: float, seed: Tensor | None) -> Tensor:
+def dropped(weights: Tensor, chance: float, seed: Tensor | None, edge_ids: Tensor | None) -> Tensor:
     if seed is None:
         return weights
-    is_kept = edge_draws(seed, weights.numel()) >= int(chance * (1 << 32))
+    if edge_ids is None:
+        items = torch.arange(weights.numel(), device=seed.device)
+    else:
+        heads = weights.shape[1]
+        items = edge_ids.unsqueeze(1) * heads + torch.arange(heads, device=seed.device)
+    is_kept = edge_draws(seed, items) >= int(chance * (1 << 32))
     return weights * is_kept.reshape(weights.shape) / (1 - chance if chance < 1 else 1)
 
 

@@ -28,7 +28,16 @@ Attended = tuple[Tensor, Tensor, Tensor]
 _Settings = tuple[str, float, float, int, bool]
 _Optional = Tensor | None
 _KernelInputs = tuple[
-    _native.Plan, bool, Tensor, Tensor, Tensor, _Optional, _Optional, _Optional, _Settings
+    _native.Plan,
+    bool,
+    Tensor,
+    Tensor,
+    Tensor,
+    _Optional,
+    _Optional,
+    _Optional,
+    _Settings,
+    _Optional,
 ]
 
 
@@ -60,11 +69,15 @@ class Attention(Fused[Attended], name="attention"):
             value.new_empty((0,) if self.report == "none" else (self.edges.num_edges, heads)),
         )
 
+    def dropout_ids(self) -> Tensor | None:
+        """The number that dropout knows each edge by, if that is not its position."""
+        return None
+
     def kernel_inputs(self) -> _KernelInputs:
         seed = 0 if self.seed is None else int(self.seed)
         settings = self.score, self.factor, self.dropout, seed, self.report == "softmax"
         operands = self.query, self.key, self.value, self.edge, self.projection, self.vector
-        return self.edges.plan(), self.edges.reverse, *operands, settings
+        return self.edges.plan(), self.edges.reverse, *operands, settings, self.dropout_ids()
 
     def native(self) -> Attended:
         out, normalizers, weights = self.allocate()
@@ -81,7 +94,7 @@ class Attention(Fused[Attended], name="attention"):
         operands = self.query, self.key, self.edge, self.projection, self.vector
         softmax = targets.softmax(portable.scores(self.edges, self.score, self.factor, *operands))
         applied, values = (
-            portable.dropped(softmax, self.dropout, self.seed),
+            portable.dropped(softmax, self.dropout, self.seed, self.dropout_ids()),
             sources.spread(self.value),
         )
         if self.edge is not None and self.score == "dot":
@@ -141,7 +154,7 @@ class Attention(Fused[Attended], name="attention"):
         softmax = Softmax(
             self._scores(uses_kernels), Groups(edges.targets), self.query.shape[0]
         ).run()
-        applied = portable.dropped(softmax, self.dropout, self.seed)
+        applied = portable.dropped(softmax, self.dropout, self.seed, self.dropout_ids())
         out = Spmm(edges, value, applied).run()
         if self.score == "dot" and self.edge is not None:
             for c in chunks_of(edges, value):

@@ -12,24 +12,24 @@ def _shifted(bits: Tensor, shift: int) -> Tensor:
     return ((bits & -(1 << shift)) >> shift) & ((1 << 64 - shift) - 1)
 
 
-def _random_bits(seed: Tensor, count: int) -> Tensor:
+def _random_bits(seed: Tensor, items: Tensor) -> Tensor:
     def mixed(bits: Tensor, shift: int, factor: int) -> Tensor:
         return (bits ^ _shifted(bits, shift)) * (factor - (1 << 64))
 
-    items = torch.arange(1, count + 1, device=seed.device)
-    bits = seed + items * (0x9E3779B97F4A7C15 - (1 << 64))
+    bits = seed + (items + 1) * (0x9E3779B97F4A7C15 - (1 << 64))
     bits = mixed(mixed(bits, 30, 0xBF58476D1CE4E5B9), 27, 0x94D049BB133111EB)
     return bits ^ _shifted(bits, 31)
 
 
-def edge_draws(seed: Tensor, count: int) -> Tensor:
+def edge_draws(seed: Tensor, items: Tensor) -> Tensor:
     """The 32-bit numbers of attention's kernels."""
-    return _shifted(_random_bits(seed, count), 32)
+    return _shifted(_random_bits(seed, items), 32)
 
 
 def element_draws(seed: Tensor, count: int) -> Tensor:
     """Those of the dropout kernel."""
-    keys = _random_bits(seed, (count + _RUN_ELEMENTS - 1) // _RUN_ELEMENTS).unsqueeze(1)
+    runs = torch.arange((count + _RUN_ELEMENTS - 1) // _RUN_ELEMENTS, device=seed.device)
+    keys = _random_bits(seed, runs).unsqueeze(1)
     bits = (torch.arange(_RUN_ELEMENTS, device=seed.device) * 0x9E3779B9 + keys) & _LOW_HALF
     bits = ((bits ^ (bits >> 16)) * 0x7FEB352D) & _LOW_HALF ^ _shifted(keys, 32)
     return ((bits ^ (bits >> 15)) * 0x846CA68B).flatten()[:count] & _LOW_HALF
