@@ -1,6 +1,7 @@
 #include <nanobind/stl/tuple.h>
 
 #include "edgewise/partial_attention.h"
+#include "edgewise/shared_attention.h"
 #include "torch_executor.h"
 #include "views.h"
 
@@ -74,6 +75,55 @@ void bind_attention(nb::module_& module) {
       "settings"_a, "edge_ids"_a, "out"_a, "normalizers"_a, "weights"_a, "grad"_a, "grad_weights"_a,
       "grad_query"_a, "grad_key"_a, "grad_value"_a, "grad_edge"_a, "grad_projection"_a,
       "grad_vector"_a);
+}
+
+/// The negative slope, dropout, and its seed.
+using SharedSettings = std::tuple<double, double, std::uint64_t>;
+
+PartialAttention shared_attention_of(const Tensor& query, const Tensor& key, const Tensor& x,
+                                     const OptionalTensor& edge, const SharedSettings& settings,
+                                     const OptionalTensor& edge_ids) {
+  PartialAttention given;
+  given.score = Score::gat;
+  given.query = input(query);
+  given.key = input(key);
+  given.value = input(x);
+  given.heads = given.key.width;
+  if (edge) given.edge = {input(*edge)};
+  std::tie(given.negative_slope, given.dropout, given.seed) = settings;
+  given.edge_ids = span_of<std::int64_t>(edge_ids);
+  return given;
+}
+
+void bind_shared_attention(nb::module_& module) {
+  module.def("shared_attention",
+             with_tensors(+[](const Graph& graph, bool reverse, const Tensor& query,
+                              const Tensor& key, const Tensor& x, const OptionalTensor& edge,
+                              SharedSettings settings, const OptionalTensor& edge_ids,
+                              const Tensor& out, const Tensor& normalizers) {
+               TorchExecutor executor;
+               shared_attention(oriented(graph, reverse),
+                                shared_attention_of(query, key, x, edge, settings, edge_ids),
+                                output(out, 1), output(normalizers), executor);
+             }),
+             "plan"_a, "reverse"_a, "query"_a, "key"_a, "x"_a, "edge"_a, "settings"_a, "edge_ids"_a,
+             "out"_a, "normalizers"_a);
+
+  module.def(
+      "shared_attention_backward",
+      with_tensors(+[](const Graph& graph, bool reverse, const Tensor& query, const Tensor& key,
+                       const Tensor& x, const OptionalTensor& edge, SharedSettings settings,
+                       const OptionalTensor& edge_ids, const Tensor& normalizers,
+                       const Tensor& grad, const Tensor& grad_query, const Tensor& grad_key,
+                       const OptionalTensor& grad_x, const OptionalTensor& grad_edge) {
+        TorchExecutor executor;
+        shared_attention_backward(
+            oriented(graph, reverse), shared_attention_of(query, key, x, edge, settings, edge_ids),
+            input(normalizers), input(grad, 1),
+            {output(grad_query), output(grad_key), output(grad_x), output(grad_edge)}, executor);
+      }),
+      "plan"_a, "reverse"_a, "query"_a, "key"_a, "x"_a, "edge"_a, "settings"_a, "edge_ids"_a,
+      "normalizers"_a, "grad"_a, "grad_query"_a, "grad_key"_a, "grad_x"_a, "grad_edge"_a);
 }
 
 void bind_head_scores(nb::module_& module) {
@@ -153,6 +203,7 @@ void bind_summary(nb::module_& module) {
 
 void bind_fused(nb::module_& module) {
   bind_attention(module);
+  bind_shared_attention(module);
   bind_head_scores(module);
   bind_rectified_sum(module);
   bind_summary(module);

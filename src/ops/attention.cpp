@@ -29,21 +29,12 @@ class Aggregate final : public RowPass {
   }
 
   void merge(const Merge& parts) override {
-    const auto [heads, width] = block_.value_heads();
-    T* peaks = parts.results.get<T>(kNormalizers);
-    const T* more_peaks = parts.more.get<T>(kNormalizers);
-    for (std::int64_t head = 0; head < heads; ++head) {
-      const T peak = std::max(peaks[head], more_peaks[head]);
-      const T mass = peaks[heads + head] * std::exp(peaks[head] - peak);
-      const T more_mass = more_peaks[heads + head] * std::exp(more_peaks[head] - peak);
-      const T total = mass + more_mass;
-      peaks[head] = peak;
-      peaks[heads + head] = total;
-      const T share = total == 0 ? 0 : more_mass / total;
-      const T kept = total == 0 ? 0 : mass / total;
-      T* out = parts.results.get<T>(kOut) + head * width;
-      const T* more = parts.more.get<T>(kOut) + head * width;
-      for (std::int64_t i = 0; i < width; ++i) out[i] = out[i] * kept + more[i] * share;
+    const cpu::Heads heads = block_.value_heads();
+    for (std::int64_t head = 0; head < heads.count; ++head) {
+      const auto head_of = [&](const Results& results) -> HeadResult<T> {
+        return {results.get<T>(kNormalizers) + head, results.get<T>(kOut) + head * heads.width};
+      };
+      merge_head(head_of(parts.results), head_of(parts.more), heads);
     }
   }
 
@@ -79,13 +70,8 @@ class ReportWeights final : public RowPass {
 template <typename T>
 void report_weights(const Graph& graph, const PartialAttention& given,
                     const AttentionResult<Output>& result, Executor& executor) {
-  const std::int64_t width = 2 * given.heads;
-  const Buffer<T> statistics(graph.num_targets() * width);
-  parallel_each(executor, graph.num_targets(), grain_for(4 * width), [&](std::int64_t row) {
-    invert_normalizers(static_cast<const T*>(result.normalizers.at(row)), given.heads,
-                       &statistics[row * width]);
-  });
-  const Input table(statistics.data(), graph.num_targets(), width);
+  const Buffer<T> statistics = inverted_normalizers<T>(result.normalizers, executor);
+  const Input table(statistics.data(), graph.num_targets(), 2 * given.heads);
   for_each_row_block(graph,
                      {{},
                       given.value.row_bytes(),

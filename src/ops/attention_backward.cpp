@@ -190,14 +190,16 @@ Buffer<T> weight_means(const Graph& graph, const Input& weights, const Input& gr
   return means;
 }
 
-/// Side by side, so that an edge finds them all with one cache miss.
+/// Side by side, so that an edge finds them all with one cache miss. Blocks of targets that no edge
+/// leads into are left unwritten.
 template <typename T>
-Buffer<T> target_statistics(const PartialAttention& given, const AttentionResult<Input>& result,
-                            const Input& grad, const Buffer<T>& extra_means, std::int64_t width,
-                            Executor& executor) {
+Buffer<T> target_statistics(const Graph& graph, const PartialAttention& given,
+                            const AttentionResult<Input>& result, const Input& grad,
+                            const Buffer<T>& extra_means, std::int64_t width, Executor& executor) {
   const std::int64_t heads = given.heads;
   const T* queries = given.score == Score::gat ? data_of<T>(given.query) : nullptr;
   Buffer<T> statistics(grad.rows * width);
+  const std::span<const std::int64_t> offsets = graph.offsets(executor);
   const std::int64_t blocks = ceil_div(grad.rows, kMaxRowBlockEdges);
   parallel_for(executor, blocks, 2, [&](std::int64_t block, std::int64_t end) {
     AlignedVector<T> means((kMaxRowBlockEdges + cpu::kMaxLanes) * heads);
@@ -205,6 +207,7 @@ Buffer<T> target_statistics(const PartialAttention& given, const AttentionResult
     for (; block < end; ++block) {
       const std::int64_t first = block * kMaxRowBlockEdges;
       const std::int64_t count = std::min(kMaxRowBlockEdges, grad.rows - first);
+      if (offsets[first] == offsets[first + count]) continue;
       const auto rows_from = [&](const Input& array) {
         return block_rows(static_cast<const T*>(array.at(first)), array.width);
       };
@@ -237,7 +240,7 @@ void run_backward(const Graph& graph, const PartialAttention& given,
   const bool is_gat = given.score == Score::gat;
   const std::int64_t width = 4 * given.heads;
   const Buffer<T> statistics = target_statistics<T>(
-      given, result, grad,
+      graph, given, result, grad,
       grad_weights ? weight_means<T>(graph, *result.weights, *grad_weights, executor) : Buffer<T>(),
       width, executor);
   // A score of gat is a plain sum, whose gradient is also the edge's, and adds up to the query's.

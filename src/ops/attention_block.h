@@ -7,9 +7,17 @@
 
 #include "edgewise/partial_attention.h"
 #include "ops/edge_rows.h"
+#include "runtime/parallel.h"
 #include "runtime/random.h"
 
 namespace edgewise {
+
+inline void check_dropout(std::string_view op, const Graph& graph, const PartialAttention& given) {
+  require(given.dropout >= 0 && given.dropout <= 1, op, ": dropout is ", given.dropout,
+          ", but it must lie in [0, 1]");
+  require(given.edge_ids.empty() || std::ssize(given.edge_ids) == graph.num_edges(), op,
+          ": edge_ids must have an entry for each edge");
+}
 
 /// Checks all that both passes are given.
 template <typename Array>
@@ -37,10 +45,7 @@ void check_attention(const Graph& graph, const PartialAttention& given,
   require(given.vector.has_value() == (given.score == Score::gatv2),
           "attention: gatv2 needs a vector, and no other score takes one");
   check_array(kOp, "vector", given.vector, like(key, 1));
-  require(given.dropout >= 0 && given.dropout <= 1, "attention: dropout is ", given.dropout,
-          ", but it must lie in [0, 1]");
-  require(given.edge_ids.empty() || std::ssize(given.edge_ids) == graph.num_edges(),
-          "attention: edge_ids must have an entry for each edge");
+  check_dropout(kOp, graph, given);
   check_array(kOp, "out", result.out, like(value, query.rows));
   check_array(kOp, "normalizers", result.normalizers, {value.dtype, query.rows, 2 * given.heads});
   check_array(kOp, "weights", result.weights, {value.dtype, graph.num_edges(), given.heads});
@@ -206,6 +211,39 @@ void invert_normalizers(const T* normalizers, std::int64_t heads, T* out) {
     const T total = normalizers[heads + head];
     out[head] = normalizers[head];
     out[heads + head] = total == 0 ? 0 : 1 / total;
+  }
+}
+
+template <typename T, typename Array>
+Buffer<T> inverted_normalizers(const Array& normalizers, Executor& executor) {
+  const std::int64_t width = normalizers.width;
+  Buffer<T> inverted(normalizers.size());
+  parallel_each(executor, normalizers.rows, grain_for(4 * width), [&](std::int64_t row) {
+    invert_normalizers(static_cast<const T*>(normalizers.at(row)), width / 2,
+                       &inverted[row * width]);
+  });
+  return inverted;
+}
+
+/// One head's results for a piece of a row.
+template <typename T>
+struct HeadResult {
+  T* peak;  // within a row of normalizers
+  T* out;
+};
+
+template <typename T>
+void merge_head(HeadResult<T> into, HeadResult<T> more, cpu::Heads heads) {
+  const T peak = std::max(*into.peak, *more.peak);
+  const T mass = into.peak[heads.count] * std::exp(*into.peak - peak);
+  const T more_mass = more.peak[heads.count] * std::exp(*more.peak - peak);
+  const T total = mass + more_mass;
+  *into.peak = peak;
+  into.peak[heads.count] = total;
+  const T share = total == 0 ? 0 : more_mass / total;
+  const T kept = total == 0 ? 0 : mass / total;
+  for (std::int64_t i = 0; i < heads.width; ++i) {
+    into.out[i] = into.out[i] * kept + more.out[i] * share;
   }
 }
 

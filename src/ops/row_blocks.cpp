@@ -18,20 +18,22 @@ constexpr std::int64_t kListLength = kMaxRowBlockEdges + cpu::kMaxLookahead;
 class SpareRows {
  public:
   SpareRows(std::span<const Output> shapes, std::int64_t count) : shapes_(shapes) {
-    for (const Output& shape : shapes) row_bytes_ += shape.row_bytes();
+    for (const Output& shape : shapes) row_bytes_ += bytes_of(shape);
     storage_ = Storage(count, row_bytes_);
   }
 
   Results operator[](std::int64_t row) const {
     Results results;
     char* next = storage_.data() + row * row_bytes_;
-    for (std::size_t i = 0; i < shapes_.size(); next += shapes_[i++].row_bytes()) {
+    for (std::size_t i = 0; i < shapes_.size(); next += bytes_of(shapes_[i++])) {
       results.starts[i] = next;
     }
     return results;
   }
 
  private:
+  static std::int64_t bytes_of(const Output& shape) { return shape.batch * shape.row_bytes(); }
+
   std::span<const Output> shapes_;
   std::int64_t row_bytes_ = 0;
   Storage storage_;
@@ -40,6 +42,7 @@ class SpareRows {
 Results row_of(const RowJob& job, std::int64_t row) {
   Results results;
   for (std::size_t i = 0; i < job.results.size(); ++i) results.starts[i] = job.results[i].at(row);
+  if (!job.results.empty()) results.matrix_rows = job.results[0].rows;
   return results;
 }
 

@@ -35,6 +35,8 @@ struct RowBlock {
 /// The start of each matrix that a pass writes, or of one row of each.
 struct Results {
   std::array<void*, 6> starts = {};
+  /// Where a result is a batch, the rows from one of its matrices to the next.
+  std::int64_t matrix_rows = 1;
 
   template <typename T>
   T* get(std::size_t which) const {
@@ -60,7 +62,7 @@ class RowPass {
     Results more;
     std::int64_t more_edges;
   };
-  /// Adds them, unless overridden.
+  /// Adds them, unless overridden, as it must be for a batch.
   virtual void merge(const Merge& parts);
 };
 

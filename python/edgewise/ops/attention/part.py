@@ -2,11 +2,11 @@
 
 from torch import Tensor
 
-from edgewise.dispatch.composite import parts_of
 from edgewise.ops.attention.primitives import Attended, Attention, AttentionBackward
+from edgewise.ops.attention.unregistered import Unregistered
 
 
-class AttentionOfPart(Attention):
+class AttentionOfPart(Attention, Unregistered[Attended]):
     """`edge_ids` gives each edge's number in the whole graph. Only eager code calls it."""
 
     edge_ids: Tensor | None = None
@@ -14,12 +14,6 @@ class AttentionOfPart(Attention):
     def dropout_ids(self) -> Tensor | None:
         return self.edge_ids
 
-    def _run_intercepted(self) -> Attended:
-        return self.portable()
 
-
-class AttentionOfPartBackward(AttentionBackward):
+class AttentionOfPartBackward(AttentionBackward, Unregistered[Tensor | tuple[Tensor, ...]]):
     forward: AttentionOfPart
-
-    def _run_intercepted(self) -> tuple[Tensor, ...]:
-        return parts_of(self.portable())
