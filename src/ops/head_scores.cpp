@@ -1,6 +1,7 @@
 // These products are so thin that a BLAS spends most of its time packing them.
 #include "edgewise/attention.h"
 #include "ops/task_sums.h"
+#include "ops/zero_rows.h"
 #include "runtime/parallel.h"
 
 namespace edgewise {
@@ -45,6 +46,13 @@ void forward(const Input& x, const Input& vectors, cpu::Heads heads, const Outpu
   });
 }
 
+bool has_no_gradient(const Input& grad, std::int64_t first, std::int64_t count) {
+  for (std::int64_t which = 0; which < grad.batch; ++which) {
+    if (!are_zero_rows(grad, which * grad.rows + first, count)) return false;
+  }
+  return true;
+}
+
 /// A row's gradient is a run with an item for each vector; a vector's, one with an item for each
 /// row.
 template <typename T>
@@ -65,6 +73,10 @@ void backward(const Input& grad, const Input& x, const Input& vectors, cpu::Head
     const auto [begin, end] = nth_piece(task, kTaskRows, x.rows);
     for (std::int64_t first = begin; first < end; first += kBlockRows) {
       const std::array<std::int64_t, 2> rows = {0, std::min(kBlockRows, end - first)};
+      if (has_no_gradient(grad, first, rows[1])) {
+        std::fill_n(static_cast<T*>(grad_x.at(first)), rows[1] * x.width, 0);
+        continue;
+      }
       for (std::int64_t which = 0; which < count; ++which) {
         const auto* given = static_cast<const T*>(grad.at(which * x.rows + first));
         kernels.sums(
