@@ -37,6 +37,11 @@ class Topology:
         )
 
     @cached_property
+    def order(self):
+        """The place in `edges` of each edge of `by_target`."""
+        return (self.edges[1] * self.nodes + self.edges[0]).argsort(stable=True)
+
+    @cached_property
     def ptr(self):
         return torch.searchsorted(self.by_target[1], torch.arange(self.nodes + 1))
 

@@ -5,7 +5,7 @@ from statistics import geometric_mean, median
 import plots
 import saved
 from formats import markdown_table, milliseconds
-from suites import OURS, SUITES
+from suites import OURS, SUITES, WEIGHTED
 
 
 def seconds(case, name):
@@ -29,6 +29,7 @@ def bandwidth_share(run, case):
         moved = edges * 2 * row + 8 * (nodes if run["suite"].endswith("-sorted") else edges)
         return moved / seconds(case, OURS) / run["bandwidth"]
     index_bytes = {"segment": 0, "scatter": 8}.get(run["suite"].split("-")[0], 4)
+    index_bytes += 4 if run["suite"] in WEIGHTED else 0
     passes = 2 if run["suite"] == "spmm-backward" else 1
     moved = passes * (edges * (row + index_bytes) + nodes * (row + 8))
     return moved / seconds(case, OURS) / run["bandwidth"]

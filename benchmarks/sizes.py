@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from suites import SUITES
+from suites import SUITES, WEIGHTED
 
 
 class Size(NamedTuple):
@@ -34,6 +34,7 @@ _QUICK = {
     "attention": [(("mini",), None)],
     "spmm-sum": [(("cora",), (16,)), (("small",), (1, 16, 47, 128))],
     "spmm-cold": [(("cora", "small"), (16,))],
+    **{name: [(("cora", "mini"), (12,))] for name in WEIGHTED},
     "spmm-max": _QUICK_KERNEL,
     "spmm-backward": _QUICK_KERNEL,
     "scatter-sum": _QUICK_KERNEL,
@@ -59,6 +60,7 @@ _SOFTMAX = [(_KERNEL_GRAPHS, (1, 8))]
 _PUBLISHED = {
     "spmm-sum": [((*_KERNEL_GRAPHS, "communities"), None), (("medium", "large"), (16, 64))],
     "spmm-cold": [((*_KERNEL_GRAPHS, "medium"), None)],
+    **{name: [(("facebook", "small"), None)] for name in WEIGHTED},
     "spmm-max": _KERNEL,
     "spmm-backward": [(_KERNEL_GRAPHS, (1, 16, 47))],
     "scatter-sum": _KERNEL,

@@ -8,6 +8,7 @@ GRAPHS = (
     *("ogbn-arxiv", "reddit", "ogbn-products"),
 )
 WIDTHS = (1, 4, 16, 47, 64, 128, 256)
+WEIGHTED_WIDTHS = (1, 4, 12, 16, 47, 64, 128, 256)
 HEADS = (1, 4, 8)
 LAYERS = (
     *("GCNConv", "SAGEConv", "SAGEConv-multi", "GINConv", "GINEConv", "GraphConv"),
@@ -39,9 +40,20 @@ class Suite(NamedTuple):
     isolates_cases: bool = False
 
 
+WEIGHTED = {
+    name: Suite(f"Weighted SpMM on {form}", variants=WEIGHTED_WIDTHS)
+    for name, form in {
+        "weighted": "a Graph, same weights",
+        "weighted-new": "a Graph, new weights",
+        "weighted-bare": "an edge_index, same weights",
+        "weighted-bare-new": "an edge_index, new weights",
+    }.items()
+}
+
 SUITES = {
     "spmm-sum": Suite("SpMM sum, warm"),
     "spmm-cold": Suite("SpMM sum, cold", variants=(16, 64)),
+    **WEIGHTED,
     "spmm-max": Suite("SpMM max", limit=6e8),
     "spmm-backward": Suite("SpMM backward with weight gradients", limit=6e8),
     "scatter-sum": Suite("Unsorted scatter sum", limit=6e8),

@@ -10,19 +10,23 @@ import signal
 import sys
 import warnings
 from pathlib import Path
+from statistics import mean
 from time import perf_counter
 
 import torch
 from batches import BatchCase
 from case import Case, Topology
-from suites import OURS, SUITES
+from suites import OURS, SUITES, WEIGHTED
 from training import fingerprint
 from utilities import UtilityCase
+from weighted import WeightedCase
 
 SAMPLE_SECONDS = 0.01
 WARM_UP_STEPS = 3
 LONG_STEP_SECONDS = 4
 REWARMED_BELOW_SECONDS = 0.05
+# These follow the first call on a new plan, and so bear the cost of whatever it builds later.
+EARLY_CALLS = 9
 LIBC = ctypes.CDLL(None)
 PR_SET_PDEATHSIG = 1
 
@@ -37,6 +41,20 @@ def _timed(run, calls=1):
         result = None  # Freed first, so that its memory can be reused.
         result = run()
     return (perf_counter() - start) / calls, result
+
+
+def _timed_from_second_call(run):
+    run.forget()
+    run()
+    return _timed(run, EARLY_CALLS)[0]
+
+
+def _kind_of(suite):
+    if SUITES[suite].is_utility:
+        return UtilityCase
+    if SUITES[suite].samples:
+        return BatchCase
+    return WeightedCase if suite in WEIGHTED else Case
 
 
 class Worker:
@@ -82,14 +100,7 @@ class Worker:
             gc.collect()  # A loader, with its processes and formats, is part of a cycle.
             LIBC.malloc_trim(0)
         torch.set_num_threads(1 if variant == "serial" else self.threads)
-        kind = (
-            UtilityCase
-            if SUITES[suite].is_utility
-            else BatchCase
-            if SUITES[suite].samples
-            else Case
-        )
-        self.case = kind(suite, self.topology, variant)
+        self.case = _kind_of(suite)(suite, self.topology, variant)
         return list(self.makers[suite])
 
     def first_call(self, name, measures_memory):
@@ -123,7 +134,12 @@ class Worker:
         run, seconds = self.runs[name], self.seconds[name]
         if seconds < REWARMED_BELOW_SECONDS:  # Others have had the caches and the cores since.
             seconds = _timed(run, int(SAMPLE_SECONDS / seconds) + 2)[0]
-        self.seconds[name] = _timed(run, int(SAMPLE_SECONDS / seconds) + 1)[0]
+        calls = int(SAMPLE_SECONDS / seconds) + 1
+        if hasattr(run, "forget"):
+            plans = range(calls // EARLY_CALLS + 1)
+            self.seconds[name] = mean(_timed_from_second_call(run) for _ in plans)
+        else:
+            self.seconds[name] = _timed(run, calls)[0]
         return self.seconds[name]
 
     def list_calls(self, name, file):

@@ -1,8 +1,11 @@
 """DGL, in its own environment, with 32-bit indices and prebuilt formats."""
 
+from functools import partial
+
 import dgl
 import torch
 from dgl import nn, ops
+from suites import WEIGHTED
 from training import HEADS, Network, attention_vectors, training_run, with_loops
 
 
@@ -30,6 +33,21 @@ def spmm(case):
 
 def spmm_cold(case):
     return lambda: ops.copy_u_sum(_graph(case.graph.nodes, case.graph.edges), case.x)
+
+
+def weighted_spmm(case):
+    graph = _sorted_graph(case)
+    return case.on_sorted_weights(
+        lambda weights: partial(ops.u_mul_e_sum, graph, case.x, weights[:, None])
+    )
+
+
+def weighted_spmm_unsorted(case):
+    """DGL's kernel can also look new weights up where they lie."""
+    if not case.has_new_weights:
+        return None
+    graph = _prebuilt(case.graph.nodes, case.graph.edges)
+    return lambda: ops.u_mul_e_sum(graph, case.x, case.next_weight()[:, None])
 
 
 def spmm_backward(case):
@@ -123,6 +141,9 @@ def softmax(case):
 
 
 CONTENDERS = {
+    **{
+        suite: {"DGL": weighted_spmm, "DGL, unsorted": weighted_spmm_unsorted} for suite in WEIGHTED
+    },
     "attention": {"DGL": attention},
     "softmax-sorted": {"DGL": softmax},
     "softmax-unsorted": {"DGL": softmax},

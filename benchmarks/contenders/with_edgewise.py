@@ -1,3 +1,5 @@
+from suites import WEIGHTED
+
 import edgewise as ew
 from contenders import layers, with_pyg, with_torch
 
@@ -26,6 +28,21 @@ def spmm(case):
 
 def spmm_cold(case):
     return lambda: ew.spmm(ew.Graph(case.graph.edges, case.graph.nodes), case.x)
+
+
+class WeightedSpmm:
+    def __init__(self, case):
+        self.case = case
+        self.forget()
+
+    def forget(self):
+        """A new tensor, like a new Graph, has no plan."""
+        edges, nodes = self.case.graph.edges, self.case.graph.nodes
+        self.graph = None
+        self.graph = edges.clone() if self.case.is_bare else ew.Graph(edges, nodes)
+
+    def __call__(self):
+        return ew.spmm(self.graph, self.case.x, self.case.next_weight())
 
 
 def spmm_backward(case):
@@ -58,6 +75,7 @@ CONTENDERS = {
         "spmm-sum": spmm,
         "spmm-max": spmm,
         "spmm-cold": spmm_cold,
+        **dict.fromkeys(WEIGHTED, WeightedSpmm),
         "scaling": spmm_cold,
         "spmm-backward": spmm_backward,
         "scatter-sum": scatter,

@@ -1,7 +1,10 @@
 """torch_scatter, torch_sparse and pyg_lib, in their own environment."""
 
+from functools import partial
+
 import pyg_lib
 import torch_scatter
+from suites import WEIGHTED
 from torch_sparse import SparseTensor
 
 
@@ -13,6 +16,13 @@ def _matrix(graph):
 def spmm(case):
     matrix = _matrix(case.graph)
     return lambda: matrix.matmul(case.x, case.reduce)
+
+
+def weighted_spmm(case):
+    matrix = _matrix(case.graph)
+    return case.on_sorted_weights(
+        lambda weights: partial(matrix.set_value(weights, "csr").matmul, case.x)
+    )
 
 
 def spmm_backward(case):
@@ -39,6 +49,7 @@ def softmax_by_ptr(case):
 
 
 CONTENDERS = {
+    **{suite: {"torch_sparse": weighted_spmm} for suite in WEIGHTED},
     "softmax-sorted": {"pyg_lib": softmax_by_ptr},
     "softmax-unsorted": {"torch_scatter": softmax},
     "spmm-sum": {"torch_sparse": spmm},

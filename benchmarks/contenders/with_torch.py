@@ -1,6 +1,9 @@
 """torch's own operators, in Edgewise's environment."""
 
+from functools import partial
+
 import torch
+from suites import WEIGHTED
 from torch.nn.functional import embedding_bag
 from training import Network, training_run, with_loops
 
@@ -49,6 +52,24 @@ def mkl(case):
 def aten(case):
     matrix, how = _matrix(case), "amax" if case.reduce == "max" else "sum"
     return lambda: torch.sparse.mm(matrix, case.x, how)
+
+
+def weighted_bag(case):
+    ptr, columns = case.graph.csr32
+    return case.on_sorted_weights(
+        lambda weights: lambda: _bag(ptr, columns, case.x, mode="sum", per_sample_weights=weights)
+    )
+
+
+def weighted_mkl(case):
+    x = case.x.squeeze(1)  # A vector takes MKL's own product for it.
+    return case.on_sorted_weights(lambda weights: partial(torch.matmul, _matrix(case, weights), x))
+
+
+def weighted_aten(case):
+    return case.on_sorted_weights(
+        lambda weights: partial(torch.sparse.mm, _matrix(case, weights), case.x, "sum")
+    )
 
 
 def aten_backward(case):
@@ -104,7 +125,14 @@ def hand_written_gcn(case, backend="inductor"):
     return training_run(case, model, prepare, torch.compile(model, backend=backend, dynamic=False))
 
 
+_WEIGHTED = {
+    "embedding_bag": weighted_bag,
+    "torch.sparse (MKL)": weighted_mkl,
+    "torch.sparse (ATen)": weighted_aten,
+}
+
 CONTENDERS = {
+    **dict.fromkeys(WEIGHTED, _WEIGHTED),
     "compile": {"Inductor": hand_written_gcn},
     "spmm-sum": {"embedding_bag": bag, "torch.sparse (MKL)": mkl, "torch.sparse (ATen)": aten},
     "spmm-cold": {"embedding_bag": bag_cold},
