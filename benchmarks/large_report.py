@@ -90,7 +90,8 @@ def _ratio_row(case, ratio, sides):
     theirs, ours = _quartiles(times[peer]), _quartiles(times[ratio.ours])
     lower, middle, upper = (each / own for each, own in zip(theirs, ours[::-1], strict=True))
     verdict = target and _verdict(target, middle >= ratio.target)
-    return [*row, f"{middle:.2f}×", f"{lower:.2f} to {upper:.2f}", verdict]
+    has_spread = min(len(times[peer]), len(times[ratio.ours])) > 1
+    return [*row, f"{middle:.2f}×", f"{lower:.2f} to {upper:.2f}" if has_spread else "", verdict]
 
 
 def _memory_cell(sides, side, field, target):
