@@ -5,6 +5,7 @@ a NaN in a row that no edge reads would reach the weights' gradient. So the map 
 where its result can be checked, and PyG's order is taken if that is not finite.
 """
 
+import copy
 import math
 
 import torch
@@ -14,8 +15,11 @@ from torch_geometric.nn import Linear
 
 from edgewise.dispatch.dtypes import autocast_dtype, cast
 from edgewise.dispatch.modes import is_eager_cpu, learns
+from edgewise.ops.zeros.linear import can_skip_rows, linear_sum, skips_in_backward, suits_nonzeros
+from edgewise.ops.zeros.receivers import receivers_of
+from edgewise.ops.zeros.rows import SomeRows
 from edgewise.pyg.propagation import Propagation
-from edgewise.pyg.sublayers import applied, is_plain
+from edgewise.pyg.sublayers import applied, is_plain, mapped
 
 # How many multiply-adds of a dense product cost as much as one feature of one message.
 _MESSAGE_COST = 12
@@ -60,7 +64,8 @@ def sent_first(
         may_go_first(weight, x, propagate) and is_cheaper_first(weight, x, propagate, copies_x)
     ):
         return None
-    sent = functional.linear(propagate.to_keep(x) if copies_x else x, weight)
+    x = propagate.to_keep(x) if copies_x else x
+    sent = linear_sum(x, weight) if skips_in_backward(x, weight) else functional.linear(x, weight)
     return sent if is_finite(sent) else None
 
 
@@ -94,6 +99,31 @@ def _can_accumulate(out: Tensor, linear: Linear, x: Tensor) -> bool:
     )
 
 
+def _into_receivers(propagate: Propagation) -> tuple[Propagation, SomeRows | None]:
+    """Into only the targets that have edges, and which those are, if the others are many."""
+    gives_others_zeros = (
+        propagate.loop_weight is None
+        and all(scale is None for scale in propagate.scales)
+        and (propagate.is_linear or type(propagate) is Propagation)
+    )
+    receivers = receivers_of(propagate.edges) if gives_others_zeros else None
+    if receivers is None:
+        return propagate, None
+    narrowed = copy.copy(propagate)
+    narrowed.edges = receivers.edges
+    return narrowed, receivers.rows
+
+
+def _joins_product(root_linear: Linear, root: Tensor, weight: Tensor, targets: int) -> bool:
+    """Whether a plain `root_linear(root)` can be a term of `linear_sum`."""
+    return (
+        root_linear.bias is None
+        and can_skip_rows(root, root_linear.weight, None)
+        and (root.shape[0], root_linear.weight.shape[0]) == (targets, weight.shape[0])
+        and root.dtype == weight.dtype
+    )
+
+
 def neighbours_and_root(
     propagate: Propagation,
     linear: Linear,
@@ -111,19 +141,37 @@ def neighbours_and_root(
         propagate.borrowed = tuple([each for each in propagate.borrowed if each is not x])
     weight = propagate.weight
     is_rewritable = is_plain(linear) and (weight is None or weight.dtype == x.dtype)
-    sent = sent_first(linear, x, propagate, is_kept) if is_rewritable else None
+    targets = propagate.edges.num_targets
+    skips = (
+        is_rewritable
+        and propagate.reduce != "several"
+        and can_skip_rows(x, linear.weight, linear.bias, targets)
+    )
+    narrowed, rows = _into_receivers(propagate) if skips else (propagate, None)
+    sent = sent_first(linear, x, narrowed, is_kept) if is_rewritable else None
     if sent is not None:
         # Under autocast, everything takes the product's dtype, as it would afterwards.
         if weight is not None and weight.dtype != sent.dtype:
             propagate = propagate.weighted(weight.to(sent.dtype))
         return propagate.times(
             sent,
-            addend=None if root is None or root_linear is None else root_linear(root),
+            addend=None if root is None or root_linear is None else mapped(root_linear, root),
             bias=None if linear.bias is None else cast(linear.bias, sent.dtype),
         )
-    out = linear(propagate.reduced(x))
+    reduced = narrowed.reduced(x)
+    if not skips or suits_nonzeros(reduced):
+        out = mapped(linear, reduced if rows is None else rows.spread(reduced))
+    elif (
+        has_plain_root
+        and root is not None
+        and root_linear is not None
+        and _joins_product(root_linear, root, linear.weight, targets)
+    ):
+        return linear_sum(reduced, linear.weight, linear.bias, root, root_linear.weight, rows)
+    else:
+        out = linear_sum(reduced, linear.weight, linear.bias, rows=rows)
     if root is None or root_linear is None:
         return out
     if is_rewritable and has_plain_root and _can_accumulate(out, root_linear, root):
         return out.addmm_(root, root_linear.weight.t())
-    return out + root_linear(root)
+    return out + mapped(root_linear, root)

@@ -8,6 +8,8 @@ from torch_geometric.nn import Linear, aggr
 from torch_geometric.nn.aggr.fused import FusedAggregation
 
 from edgewise.compat import constant_when_compiled
+from edgewise.dispatch.modes import is_eager_cpu
+from edgewise.ops.zeros.linear import linear_sum, skips_in_backward
 from edgewise.pyg.guards import Binding, Guard, methods_of, recompile_if_replaced
 
 _REDUCTIONS = {
@@ -73,9 +75,17 @@ def is_plain(linear: Linear) -> bool:
     return weight.ndim == 2 and (bias is None or bias.shape == weight.shape[:1])
 
 
+def mapped(linear: Module, x: Tensor) -> Tensor:
+    """`linear(x)`. In a plain one's backward pass, rows without a gradient need no product."""
+    is_known = type(linear) is Linear and is_eager_cpu(x) and is_plain(linear)
+    if is_known and skips_in_backward(x, linear.weight, linear.bias):
+        return linear_sum(x, linear.weight, linear.bias)
+    return linear(x)
+
+
 def applied(linear: Module, x: Tensor) -> Tensor:
     """`linear(x)`, for a kernel to keep until the backward pass, so no one else may hold it."""
-    out = linear(x)
+    out = mapped(linear, x)
     is_private = type(linear) is Linear and out is not x and not has_hooks(linear)
     return out if is_private or not torch.is_grad_enabled() else out.clone()
 

@@ -23,6 +23,7 @@ from edgewise.ops.reduce.normalizing import Softmax
 from edgewise.ops.spmm.cuda import can_pass
 from edgewise.ops.spmm.portable import chunks_of, edge_rows, ends, is_large, part_of
 from edgewise.ops.spmm.primitives import Sddmm, Spmm
+from edgewise.ops.zeros.edges import live_edges
 
 Attended = tuple[Tensor, Tensor, Tensor]
 _Settings = tuple[str, float, float, int, bool]
@@ -73,16 +74,16 @@ class Attention(Fused[Attended], name="attention"):
         """The number that dropout knows each edge by, if that is not its position."""
         return None
 
-    def kernel_inputs(self) -> _KernelInputs:
+    def kernel_inputs(self, dropout_ids: Tensor | None) -> _KernelInputs:
         seed = 0 if self.seed is None else int(self.seed)
         settings = self.score, self.factor, self.dropout, seed, self.report == "softmax"
         operands = self.query, self.key, self.value, self.edge, self.projection, self.vector
-        return self.edges.plan(), self.edges.reverse, *operands, settings, self.dropout_ids()
+        return self.edges.plan(), self.edges.reverse, *operands, settings, dropout_ids
 
     def native(self) -> Attended:
         out, normalizers, weights = self.allocate()
         wanted = None if self.report == "none" else weights
-        _native.attention(*self.kernel_inputs(), out, normalizers, wanted)
+        _native.attention(*self.kernel_inputs(self.dropout_ids()), out, normalizers, wanted)
         return out, normalizers, weights
 
     def _results(self, out: Tensor, softmax: Tensor, applied: Tensor) -> Attended:
@@ -178,12 +179,23 @@ class AttentionBackward(Backward, name="attention_backward"):
         call = self.forward
         is_read = call.report != "none" and self.grad_weights is not None
         weights, grad_weights = (self.weights, self.grad_weights) if is_read else (None, None)
+        grad, ids, grad_edge = self.grad.contiguous(), call.dropout_ids(), gradients.get("edge")
+        if live := None if is_read else live_edges(call.edges, grad, passes=3):
+            call = replace(call, edges=live.edges, edge=live.of(call.edge))
+            ids = live.ids if ids is None else live.of(ids)
+            grad_edge = (
+                None
+                if grad_edge is None
+                else grad_edge.new_empty(len(live.ids), *grad_edge.shape[1:])
+            )
         _native.attention_backward(
-            *call.kernel_inputs(),
-            *(self.out, self.normalizers, weights, self.grad, grad_weights),
+            *call.kernel_inputs(ids),
+            *(self.out, self.normalizers, weights, grad, grad_weights),
             *(gradients["query"], gradients["key"], gradients["value"]),
-            *(gradients.get("edge"), gradients.get("projection"), gradients.get("vector")),
+            *(grad_edge, gradients.get("projection"), gradients.get("vector")),
         )
+        if live and grad_edge is not None:
+            gradients["edge"].zero_().index_copy_(0, live.ids, grad_edge)
 
 
 @sample_of(Attention, WITH_REPEATS, SOURCES, SOURCES, SOURCES, (7, 2, 3), (1, 2, 3))

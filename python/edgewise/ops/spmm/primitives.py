@@ -36,6 +36,7 @@ from edgewise.ops.spmm import cuda
 from edgewise.ops.spmm.degrees import in_degrees, inverse_degrees
 from edgewise.ops.spmm.extremes import ExtremeBackward
 from edgewise.ops.spmm.portable import chunks_of, ends, is_large, part_of, sum_after, times
+from edgewise.ops.zeros.edges import live_edges
 
 _ELEMENTWISE = {"add": operator.add, "sub": operator.sub, "div": operator.truediv}
 
@@ -98,15 +99,16 @@ class Product(Primitive[Tensor]):
         if self.reduce == "mean":
             inverse = inverse_degrees(edges, accumulator_dtype(grad.dtype))
             target_scale = inverse if target_scale is None else inverse * target_scale
-        found = {}
+        found, weight, passes = {}, self.weight, ("x" in wanted) + ("weight" in wanted)
+        if live := live_edges(edges, grad, passes):
+            edges, weight = live.edges, live.of(weight) if "x" in wanted else None
         if "x" in wanted:
             scales = target_scale, source_scale, self.self_scale
-            found["x"] = type(self)(edges.reversed(), grad, self.weight, "sum", *scales).run()
+            found["x"] = type(self)(edges.reversed(), grad, weight, "sum", *scales).run()
         if "weight" in wanted:
             ndim = len(wanted["weight"])
-            found["weight"] = Sddmm(
-                edges, self.x, grad, "dot", ndim, source_scale, target_scale
-            ).run()
+            dots = Sddmm(edges, self.x, grad, "dot", ndim, source_scale, target_scale).run()
+            found["weight"] = live.spread(dots) if live else dots
         if "addend" in wanted:
             found["addend"] = grad
         if "bias" in wanted:

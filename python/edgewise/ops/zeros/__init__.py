@@ -1,0 +1,1 @@
+"""Skipping the work on rows that are plainly zero."""
