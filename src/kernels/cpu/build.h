@@ -5,6 +5,7 @@
 
 #include "kernels/cpu/adam_kernels.h"
 #include "kernels/cpu/block_kernels.h"
+#include "kernels/cpu/combination_kernels.h"
 #include "kernels/cpu/element_kernels.h"
 #include "kernels/cpu/row_updates.h"
 #include "kernels/cpu/spatial_kernels.h"
@@ -34,6 +35,7 @@ struct Build {
   std::int64_t (*rank_keys)(const KeyBitmap& bitmap, const std::uint32_t* keys, std::int64_t count,
                             std::uint32_t* ranks);
   const AdamKernels& (*adam_kernels)(DType dtype);
+  const CombinationKernelTables& (*combination_kernels)();
 };
 
 const Build& active_build();

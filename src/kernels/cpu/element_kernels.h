@@ -17,6 +17,7 @@ struct DropArgs {
   std::uint64_t key;        // random, and the run's own
   std::uint32_t threshold;  // the least draw that keeps an element
   double scale;
+  int first = 0;  // the place in the run of the first element
 };
 
 struct ElementKernels {

@@ -17,7 +17,7 @@ def aggregated(neighbours: Neighbours, x: Tensor) -> Tensor:
     return Spmm(edges, x, weight, how, source_scale, target_scale).run()
 
 
-def _value_of(term: Term, count: int) -> Tensor:
+def value_of(term: Term, count: int) -> Tensor:
     x, matrix, neighbours, places, maps_first = term
     if neighbours is None:
         x = x[:count] if places is None else TakeRows(x, places).run()
@@ -28,13 +28,23 @@ def _value_of(term: Term, count: int) -> Tensor:
     return x if matrix is None else functional.linear(x, matrix)
 
 
-def composed(call: Combination) -> Tensor:
-    out = reduce(torch.add, [_value_of(term, call.num_rows) for term in call.terms])
-    out = out.clone() if call.bias is None else out + call.bias
+def summed(call: Combination) -> Tensor:
+    """The terms and the bias, as a new tensor."""
+    out = reduce(torch.add, [value_of(term, call.num_rows) for term in call.terms])
+    return (
+        out.clone(memory_format=torch.contiguous_format) if call.bias is None else out + call.bias
+    )
+
+
+def finished(call: Combination, out: Tensor) -> Tensor:
     if call.activation == "relu":
         out = out.relu().clone()
     elif call.activation != "none":
         out = getattr(functional, call.activation)(out, call.slope)
     if call.drops is not None:
         out = dropped_rows(out, *call.drops)
-    return out if call.residual is None else out + _value_of(call.residual, call.num_rows)
+    return out if call.residual is None else out + value_of(call.residual, call.num_rows)
+
+
+def composed(call: Combination) -> Tensor:
+    return finished(call, summed(call))

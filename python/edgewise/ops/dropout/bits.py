@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor
 
-_RUN_ELEMENTS = 4096
+_RUN_BITS = 12
+_RUN_ELEMENTS = 1 << _RUN_BITS
 _LOW_HALF = (1 << 32) - 1
 
 
@@ -26,10 +27,20 @@ def edge_draws(seed: Tensor, items: Tensor) -> Tensor:
     return _shifted(_random_bits(seed, items), 32)
 
 
+def _hashed(keys: Tensor, places: Tensor) -> Tensor:
+    bits = (places * 0x9E3779B9 + keys) & _LOW_HALF
+    bits = ((bits ^ (bits >> 16)) * 0x7FEB352D) & _LOW_HALF ^ _shifted(keys, 32)
+    return ((bits ^ (bits >> 15)) * 0x846CA68B) & _LOW_HALF
+
+
 def element_draws(seed: Tensor, count: int) -> Tensor:
     """Those of the dropout kernel."""
     runs = torch.arange((count + _RUN_ELEMENTS - 1) // _RUN_ELEMENTS, device=seed.device)
     keys = _random_bits(seed, runs).unsqueeze(1)
-    bits = (torch.arange(_RUN_ELEMENTS, device=seed.device) * 0x9E3779B9 + keys) & _LOW_HALF
-    bits = ((bits ^ (bits >> 16)) * 0x7FEB352D) & _LOW_HALF ^ _shifted(keys, 32)
-    return ((bits ^ (bits >> 15)) * 0x846CA68B).flatten()[:count] & _LOW_HALF
+    return _hashed(keys, torch.arange(_RUN_ELEMENTS, device=seed.device)).flatten()[:count]
+
+
+def draws_at(seed: Tensor, elements: Tensor) -> Tensor:
+    """The same, for the elements with these numbers."""
+    keys = _random_bits(seed, _shifted(elements, _RUN_BITS))
+    return _hashed(keys, elements & (_RUN_ELEMENTS - 1))
