@@ -26,7 +26,7 @@ LAYERS = [
     ["graph"],
     ["dispatch"],
     ["migration"],
-    ["compat", "errors", "imports", "_native", "_cuda"],
+    ["compat", "errors", "imports", "instructions", "_native", "_cuda"],
 ]
 RANKS = {layer: rank for rank, peers in enumerate(LAYERS) for layer in peers}
 COMPILED = {"edgewise._native", "edgewise._cuda"}

@@ -60,6 +60,22 @@ def is_intercepted() -> bool:
     )
 
 
+def has_saving_hooks() -> bool:
+    """Whether something, such as checkpointing, takes the tensors that autograd saves."""
+    autograd = torch._C._autograd
+    if hasattr(autograd, "_top_saved_tensors_default_hooks"):
+        return autograd._top_saved_tensors_default_hooks(False) is not None
+    if not autograd._saved_tensors_hooks_is_enabled():  # type: ignore[attr-defined]
+        return False
+    try:  # Older versions only tell by refusing this.
+        autograd._saved_tensors_hooks_disable("")
+    except RuntimeError:
+        return True
+    finally:
+        autograd._saved_tensors_hooks_enable()
+    return False
+
+
 def is_eager_cpu(tensor: Tensor) -> bool:
     """Whether the core may read the tensor now, with nothing recording or transforming the call."""
     return not is_compiling() and not is_intercepted() and has_plain_memory(tensor)

@@ -53,10 +53,10 @@ def _key(edges: Tensor, sources: int, targets: int) -> Hashable:
 
 def build(edge_index: Tensor, sources: int, targets: int) -> tuple[_native.Plan, Tensor]:
     plan = _native.Plan(edge_index, sources, targets)
-    return plan, _edges_of(plan)
+    return plan, edges_of(plan)
 
 
-def _edges_of(plan: _native.Plan) -> Tensor:
+def edges_of(plan: _native.Plan) -> Tensor:
     edges = outside_inference_mode(lambda: torch.from_dlpack(plan.edges()))
     _plans[_key(edges, plan.num_sources, plan.num_targets)] = plan
     vars(edges)["_planned_for"] = plan.num_sources, plan.num_targets
@@ -70,7 +70,7 @@ def _watcher(edge_index: Tensor, key: Hashable) -> weakref.ref[torch.UntypedStor
 def adopt(edge_index: Tensor, plan: _native.Plan) -> None:
     """Caches a plan that was made elsewhere, of the first `plan.num_edges` of these edges."""
     key = edge_index.data_ptr(), plan.num_edges, plan.num_sources, plan.num_targets
-    _cache[key] = _Entry(plan, _edges_of(plan), _watcher(edge_index, key), plan.bytes)
+    _cache[key] = _Entry(plan, edges_of(plan), _watcher(edge_index, key), plan.bytes)
     _evict()
 
 
@@ -203,3 +203,30 @@ def derived(
     """`compute()`, which depends on the edges alone, kept with their plan if they have one."""
     plan = _plans.get(_key(edges, sources, targets)) if is_eager_cpu(edges) else None
     return compute() if plan is None else kept_with(plan, name, compute, variant)
+
+
+def recent(
+    plan: _native.Plan,
+    name: Hashable,
+    is_wanted: Callable[[Derived], bool],
+    compute: Callable[[], Derived],
+    most: int,
+) -> Derived:
+    """Like `kept_with`, for up to `most` variants. The one used longest ago makes room."""
+    kept: list[Derived] = kept_with(plan, name, list)
+    variants = kept.copy()
+    for place, found in enumerate(variants):
+        if is_wanted(found):
+            kept[:] = [found, *variants[:place], *variants[place + 1 :]]
+            return found
+    variants = [outside_inference_mode(compute), *variants[: most - 1]]
+    while len(variants) > 1 and not is_affordable(_size_of(variants)):
+        variants.pop()
+    kept[:] = variants
+    _make_room_for(plan)
+    return variants[0]
+
+
+def is_affordable(size: int) -> bool:
+    """Whether so many bytes may be kept with a plan, under one name."""
+    return size <= _cache_limit // 2

@@ -7,6 +7,8 @@ reason for the report, or gives None where there is nothing to say.
 from collections.abc import Callable
 from types import ModuleType, SimpleNamespace
 
+from edgewise.fusion.deferred import cells
+from edgewise.fusion.deferred.tensor import force_all
 from edgewise.pyg import records, scope
 from edgewise.pyg.guards import Binding, Guard
 from edgewise.pyg.patching import preceded
@@ -38,6 +40,8 @@ def guarded(
     def if_known(*args: object, **kwargs: object) -> object:
         if not applies():
             return None
+        if cells.pending:  # An attempt takes plain tensors only.
+            force_all((*args, *kwargs.values()), f"`{key.rpartition('.')[2]}`")
         if not (objection := guard.objection()):
             try:
                 out = attempt(*args, **kwargs)

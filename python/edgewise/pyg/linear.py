@@ -18,6 +18,7 @@ from edgewise.dispatch.modes import is_eager_cpu, learns
 from edgewise.ops.zeros.linear import can_skip_rows, linear_sum, skips_in_backward, suits_nonzeros
 from edgewise.ops.zeros.receivers import receivers_of
 from edgewise.ops.zeros.rows import SomeRows
+from edgewise.pyg.deferring import is_pending
 from edgewise.pyg.propagation import Propagation
 from edgewise.pyg.sublayers import applied, is_plain, mapped
 
@@ -32,6 +33,8 @@ def is_finite(tensor: Tensor) -> bool:
 
 
 def may_go_first(weight: Tensor, x: Tensor, propagate: Propagation) -> bool:
+    if is_pending(x):  # Its order is chosen when it is computed.
+        return False
     # float16 is so narrow that the backward pass could overflow, and that cannot be checked now.
     return (
         propagate.is_linear and is_eager_cpu(x) and autocast_dtype(weight.dtype, x) != torch.float16

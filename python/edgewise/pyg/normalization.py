@@ -17,6 +17,7 @@ from edgewise.graph.edges import Edges
 from edgewise.ops.reduce.groups import Groups
 from edgewise.ops.reduce.primitives import Gather, Reduce
 from edgewise.ops.spmm.degrees import CountIncoming
+from edgewise.pyg.deferring import is_pending
 from edgewise.pyg.planning import check_matrix, plan_propagation
 from edgewise.pyg.propagation import Propagation, Scales, kept_while_equal
 from edgewise.pyg.refusal import require
@@ -216,7 +217,7 @@ def adjacency_of(
     if weight is not None:
         return _weighted(propagate, weight, how.loop_fill)
     # Without weights, PyG ignores `improved`.
-    if not (is_eager_cpu(x) or (x.is_cpu and torch.compiler.is_compiling())):
+    if not (is_pending(x) or is_eager_cpu(x) or (x.is_cpu and torch.compiler.is_compiling())):
         # Only the CPU kernel applies both scales before it adds, and so never overflows early.
         return _weighted(propagate, x.new_ones(propagate.edges.num_edges), 1.0 if loops else None)
     propagate.dtype = x.dtype

@@ -8,13 +8,15 @@ from torch import Tensor
 from torch_geometric.nn import MessagePassing
 
 from edgewise.dispatch.dtypes import accumulator_dtype, cast, promoted
-from edgewise.dispatch.modes import learns
+from edgewise.dispatch.modes import is_eager_cpu, learns
+from edgewise.fusion.deferred.adjacency import Adjacency
+from edgewise.fusion.deferred.layers import aggregate
 from edgewise.graph.edges import Edges, planned_edges
 from edgewise.graph.plans import outside_inference_mode
 from edgewise.ops.spmm.loopless import SpmmWithoutLoops
 from edgewise.ops.spmm.primitives import Spmm
 from edgewise.ops.summary.functions import reduce_messages
-from edgewise.pyg import sparse_input
+from edgewise.pyg import deferring, records, sparse_input
 from edgewise.pyg.functions import combined, statistics_for
 from edgewise.pyg.sublayers import reduction_of, summaries_of
 
@@ -56,6 +58,7 @@ class Propagation:
         borrowed: tuple[Tensor | None, ...],
     ) -> None:
         self.layer, self.edges, self.weight, self.borrowed = layer, edges, weight, borrowed
+        self.given_edges = edges  # before any loops were added
         # That of the weights which PyG would use, and which promote the features.
         self.dtype = None if weight is None else weight.dtype
         # These need a sum. With `scales.own` or `loop_weight`, the graph's own loops are left out.
@@ -72,7 +75,36 @@ class Propagation:
         """The same, on other edges between the same nodes."""
         edges, name = self.edges, type(self.layer).__name__
         others = planned_edges(name, edge_index, edges.num_rows, edges.num_columns, edges.reverse)
-        return Propagation(self.layer, others, weight, self.borrowed)
+        propagate = Propagation(self.layer, others, weight, self.borrowed)
+        propagate.given_edges = self.given_edges
+        return propagate
+
+    def _has_deferred_form(self, x: Tensor) -> bool:
+        weights = self.weight, self.loop_weight
+        return (
+            (self.is_linear or (self.reduce != "several" and type(self) is Propagation))
+            and self.dtype in (None, x.dtype)
+            and all(
+                each is None or (each.dtype == x.dtype and is_eager_cpu(each)) for each in weights
+            )
+        )
+
+    def _can_defer(self, x: Tensor) -> bool:
+        return deferring.is_pending(x) and self.defers(x, None, 0, 0)
+
+    def defers(self, x: Tensor, root: Tensor | None, outputs: int, matrices: int) -> bool:
+        is_worth = deferring.defers(self.layer, self.edges, x, root, outputs, matrices)
+        return is_worth and self._has_deferred_form(x)
+
+    def adjacency(self) -> Adjacency:
+        """With copies of the weights, and each node's own term as a loop."""
+        (source, target, own), weight, loops = self.scales, self.weight, self.loop_weight
+        loops = own if loops is None and source is None else loops  # Or else it is their product.
+        if weight is not None:
+            weight = weight.clone() if loops is None else torch.cat([weight, loops])
+        replaces_loops = own is not None or loops is not None
+        ledger = records.ledger_of(self.layer)
+        return Adjacency(self.edges, ledger, self.reduce, replaces_loops, weight, source, target)
 
     def to_keep(self, tensor: Tensor) -> Tensor:
         for borrowed in self.borrowed:
@@ -84,6 +116,9 @@ class Propagation:
         self, x: Tensor, addend: Tensor | None = None, bias: Tensor | None = None, factor: float = 1
     ) -> Tensor:
         """factor * (A @ x) + addend + bias, promoted as torch would."""
+        if self._can_defer(x):
+            out = aggregate(x, self.adjacency())
+            return plus(out if factor == 1 else factor * out, addend, bias)
         if not self.is_linear:
             # The product also parts the result from the one that the backward pass reads.
             return plus(factor * self.reduced(x), addend, bias)
@@ -106,7 +141,7 @@ class Propagation:
 
     def reduced(self, x: Tensor, addend: Tensor | None = None) -> Tensor:
         """Like `times`, for a result that goes straight into a sub-layer."""
-        if self.is_linear:
+        if self.is_linear or self._can_defer(x):
             return self.times(x, addend)
         x, weight = self._operands(x)
         if self.reduce == "several":

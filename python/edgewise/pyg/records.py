@@ -2,6 +2,9 @@
 
 import weakref
 from collections import Counter
+from itertools import count
+
+from edgewise.fusion.deferred.ledger import Ledger
 
 FUSED = ""  # Every other outcome is the reason why a call was not fused.
 NO_RULE = "it has no fused form; its own code runs on Edgewise's gather, scatter and softmax"
@@ -12,6 +15,9 @@ _kinds: dict[int, str] = {}
 _of_freed_layers: dict[str, Counter[str]] = {}
 _by_function: dict[str, Counter[str]] = {}
 _latest_by_layer: dict[int, str] = {}
+# With a name that tells layers of one size apart. A freed layer's name is used again.
+_ledgers: dict[int, tuple[str, Ledger]] = {}
+_freed_ledgers: dict[str, Ledger] = {}
 # Why each hook last left a call to PyG, or "" if it did not say.
 latest_reasons: dict[str, str] = {}
 
@@ -30,6 +36,35 @@ def record(layer: object, outcome: str) -> None:
         weakref.finalize(layer, _retire, id(layer)).atexit = False
     outcomes[outcome] += 1
     _latest_by_layer[id(layer)] = outcome
+
+
+def _retire_ledger(key: int) -> None:
+    if key in _ledgers:
+        name, ledger = _ledgers.pop(key)
+        _freed_ledgers.setdefault(name, Ledger()).absorb(ledger)
+
+
+def ledger_of(layer: object) -> Ledger:
+    if id(layer) not in _ledgers:
+        sizes = (getattr(layer, name, None) for name in ("in_channels", "out_channels"))
+        kind = f"{type(layer).__name__}({', '.join(str(size) for size in sizes if size)})"
+        taken = {name for name, _ in _ledgers.copy().values()}
+        names = (kind if number == 1 else f"{kind} #{number}" for number in count(1))
+        _ledgers[id(layer)] = next(name for name in names if name not in taken), Ledger()
+        weakref.finalize(layer, _retire_ledger, id(layer)).atexit = False
+    return _ledgers[id(layer)][1]
+
+
+def rows_of(layer: object) -> Ledger:
+    """Empty if no call has been deferred."""
+    return _ledgers.get(id(layer), ("", Ledger()))[1]
+
+
+def rows_by_name() -> dict[str, Ledger]:
+    totals: dict[str, Ledger] = {}
+    for name, ledger in (*_freed_ledgers.copy().items(), *_ledgers.copy().values()):
+        totals.setdefault(name, Ledger()).absorb(ledger)
+    return totals
 
 
 def latest_outcome_of(layer: object) -> str:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from torch.nn import Module
 from torch_geometric.nn import MessagePassing
 
+from edgewise.fusion.deferred.ledger import Ledger
 from edgewise.pyg import hooks, records, scope
 from edgewise.pyg.eligibility import objection_to_layer
 from edgewise.pyg.records import FUSED, NO_RULE
@@ -21,12 +22,31 @@ class LayerReport(NamedTuple):
     reason: str  # why not, or else ""
     calls: int  # not counting those in compiled code
     fused_calls: int
+    computed: float | None = None  # the share of its rows, in the calls that were deferred
+    forced_by: str = ""  # the op and the line that made it compute rows without selecting them
 
     def _status(self) -> str:
         if self.fused:
             return "fused" if self.calls else "can be fused"
         share = f" in {self.calls - self.fused_calls} of them" if self.fused_calls else ""
         return f"not fused{share}: {self.reason}"
+
+
+def _rows_computed(ledger: Ledger) -> tuple[float | None, str]:
+    cause = next((cause for cause, _ in ledger.forced.most_common(1)), "")
+    return min(ledger.computed / ledger.rows, 1) if ledger.rows else None, cause
+
+
+def _table_of_rows(shares: Iterable[tuple[str, float | None, str]]) -> str:
+    rows = [(name, share, cause) for name, share, cause in shares if share is not None]
+    width = max((len(name) for name, _, _ in rows), default=0)
+    lines = [
+        f"{name:{width}}  {share:6.1%}" + (cause and f"  all were needed by {cause}")
+        for name, share, cause in rows
+    ]
+    return (
+        "\n".join(["", "", "rows computed, where the layer was deferred", *lines]) if rows else ""
+    )
 
 
 @dataclass(frozen=True, repr=False)
@@ -36,6 +56,10 @@ class Report:
     def __repr__(self) -> str:
         if not self.layers:
             return "no message-passing layers"
+        shares = ((row.name or row.kind, row.computed, row.forced_by) for row in self.layers)
+        return self._table_of_calls() + _table_of_rows(shares)
+
+    def _table_of_calls(self) -> str:
         rows = [("layer", "class", "calls", "status")]
         rows += [(row.name, row.kind, str(row.calls), row._status()) for row in self.layers]
         if not any(row.name for row in self.layers):
@@ -45,11 +69,13 @@ class Report:
         return "\n".join(line if name else line[2:] for line in lines)
 
 
-def _row(name: str, kind: str, outcomes: Counter[str], expected: str) -> LayerReport:
+def _row(name: str, kind: str, outcomes: Counter[str], expected: str, rows: Ledger) -> LayerReport:
     """`expected` is the outcome to give if there has been no call."""
     reasons: Iterable[str] = outcomes or [expected]
     reason = "; ".join(reason for reason in reasons if reason != FUSED)
-    return LayerReport(name, kind, not reason, reason, outcomes.total(), outcomes[FUSED])
+    return LayerReport(
+        name, kind, not reason, reason, outcomes.total(), outcomes[FUSED], *_rows_computed(rows)
+    )
 
 
 def _expected_outcome(layer: MessagePassing) -> str:
@@ -64,14 +90,22 @@ def _expected_outcome(layer: MessagePassing) -> str:
 def of_model(model: Module) -> Report:
     return Report(
         tuple(
-            _row(name, type(layer).__name__, records.outcomes_of(layer), _expected_outcome(layer))
+            _row(
+                name,
+                type(layer).__name__,
+                records.outcomes_of(layer),
+                _expected_outcome(layer),
+                records.rows_of(layer),
+            )
             for name, layer in model.named_modules()
             if isinstance(layer, MessagePassing)
         )
     )
 
 
-def of_process() -> Report:
-    """Every call so far, by the class of its layer."""
+def of_process() -> str:
+    """Every call so far, by the class of its layer, and then each deferred layer's rows."""
     totals = records.outcomes_by_kind()
-    return Report(tuple(_row("", kind, totals[kind], FUSED) for kind in sorted(totals)))
+    calls = Report(tuple(_row("", kind, totals[kind], FUSED, Ledger()) for kind in sorted(totals)))
+    shares = ((name, *_rows_computed(rows)) for name, rows in records.rows_by_name().items())
+    return f"{calls}{_table_of_rows(shares)}"

@@ -7,6 +7,8 @@ from torch import Tensor
 
 from edgewise.dispatch.dtypes import FLOAT_DTYPES
 from edgewise.dispatch.runtime import draw_seed
+from edgewise.fusion.deferred import fusable
+from edgewise.ops.combination.terms import Drops
 from edgewise.ops.dropout.primitives import Dropout, DropoutInPlace
 from edgewise.ops.dropout.switch import VARIABLE, keeps_torchs_draws
 from edgewise.pyg import records, scope
@@ -24,11 +26,13 @@ def _scale(chance: float, dtype: torch.dtype) -> float:
 
 
 def _serves(x: object, chance: object, is_training: object) -> bool:
+    return is_training is True and scope.is_plain_torch(x) and _draws_for(x, chance)
+
+
+def _draws_for(x: Tensor, chance: object) -> bool:
     if not (
-        is_training is True
-        and type(chance) is float
+        type(chance) is float
         and 0 < chance < 1
-        and scope.is_plain_torch(x)
         and x.numel() >= _LEAST_ELEMENTS
         and x.dtype in FLOAT_DTYPES
         and _scale(chance, x.dtype) < torch.inf
@@ -65,6 +69,12 @@ def _dropout_in_place(
     return Dropout(input, *draw).written_to(input)
 
 
+def _drops_of_deferred(x: Tensor, chance: float) -> Drops | None:
+    is_ours = scope.is_everywhere and _draws_for(x, chance)
+    return Drops(draw_seed(), chance, _scale(chance, x.dtype)) if is_ours else None
+
+
 def hook() -> None:
+    fusable.draw_drops = _drops_of_deferred
     before_builtin(torch._VF.dropout, _dropout, Large(0, _LEAST_ELEMENTS))
     before_builtin(torch._VF.dropout_, _dropout_in_place, Large(0, _LEAST_ELEMENTS))

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import torch
 
+from edgewise.instructions import operation_at
 from edgewise.pyg import guarding, records
-from edgewise.pyg.profile.instructions import operation_at
 from edgewise.pyg.profile.stacks import Owner, Stack, users_line, within_users_code
 
 

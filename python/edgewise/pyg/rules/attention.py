@@ -13,10 +13,13 @@ from edgewise.ops.attention.functions import attend
 from edgewise.ops.attention.head_scores import HeadScores
 from edgewise.ops.attention.primitives import Attention
 from edgewise.ops.dropout.switch import keeps_torchs_draws
+from edgewise.pyg import deferring
 from edgewise.pyg.fingerprints import is_generated
 from edgewise.pyg.linear import edge_operands
 from edgewise.pyg.planning import Features, NodeCounts, as_edge_features, pair, plan_propagation
+from edgewise.pyg.propagation import plus
 from edgewise.pyg.refusal import Unfused, require
+from edgewise.pyg.rules import deferred_attention as later
 from edgewise.pyg.rules.attention_matrices import Output, on_matrix
 from edgewise.pyg.sparse_input import is_matrix
 from edgewise.pyg.sublayers import applied, is_plain
@@ -195,6 +198,33 @@ def _edge_scores(layer: MessagePassing, attr: Tensor) -> Tensor:
     return attr @ (weight * layer.att_edge[0].unsqueeze(-1)).sum(1).t()
 
 
+def _looped_later(
+    home: ModuleType, layer: MessagePassing, edges: Edges, edge_index: Tensor, attr: Tensor | None
+) -> tuple[Edges, bool, Tensor | None]:
+    """Where no edge needs its number in PyG's list, only the rows that are read get their loops."""
+    if attr is None and _dropout(layer) == 0:
+        return edges, bool(layer.add_self_loops), None
+    edges, _, attr = _with_loops(home, layer, edges, edge_index, attr, False)
+    return edges, False, attr
+
+
+def _has_plain_sides(layer: MessagePassing, attr: Tensor | None) -> bool:
+    residual = layer.res if _HAS_RESIDUAL else None
+    return (residual is None or is_plain(residual)) and (attr is None or is_plain(layer.lin_edge))
+
+
+def _defers_gat(
+    layer: GATConv, edges: Edges, x: Tensor, root: Tensor | None, attr: Tensor | None
+) -> bool:
+    maps, vectors = later.gat_maps(layer, x, root), [layer.att_src, layer.att_dst]
+    others = vectors if attr is None else [*vectors, attr, layer.att_edge]
+    return (
+        later.defers(layer, edges, x, root, maps, others)
+        and all(linear.bias is None for linear, _ in maps)
+        and _has_plain_sides(layer, attr)
+    )
+
+
 def gat(
     layer: GATConv,
     x: Features,
@@ -211,6 +241,12 @@ def gat(
     _check_scoring(layer, layer.att_src, layer.att_dst, *[] if attr is None else [layer.att_edge])
     edges = _checked_edges(layer, x, root, edge_index, attr, size)
     returns_weights = _gat_returns_weights(return_attention_weights)
+    if not returns_weights and _defers_gat(layer, edges, x, root, attr):
+        x, root = deferring.entered(layer, x, root)
+        edges, replaces_loops, attr = _looped_later(conv.gat_conv, layer, edges, edge_index, attr)
+        of_edges = None if attr is None else _edge_scores(layer, attr)
+        how = later.scoring(layer, edges, replaces_loops, "gat", layer.negative_slope, of_edges)
+        return plus(later.graph_attended(layer, how, x, root), _residual(layer, root), layer.bias)
     residual = _residual(layer, root)
     sent = _by_head(layer, applied(layer.lin_src if layer.lin is None else layer.lin, x))
     if layer.lin is not None and (is_single or (root is x and is_plain(layer.lin))):
@@ -248,6 +284,19 @@ def gatv2(
     require(attr is None or layer.lin_edge is not None, "it has edge features but no `edge_dim`")
     edges = _checked_edges(layer, x, root, edge_index, attr)
     returns_weights = _gat_returns_weights(return_attention_weights)
+    maps = [(layer.lin_l, x), (layer.lin_r, root)]
+    if (
+        not returns_weights
+        and later.defers(layer, edges, x, root, maps, [layer.att, attr])
+        and _has_plain_sides(layer, attr)
+    ):
+        x, root = deferring.entered(layer, x, root)
+        sent = layer.lin_l(x)
+        own = sent if is_single and layer.share_weights else layer.lin_r(root)
+        edges, replaces_loops, attr = _looped_later(conv.gatv2_conv, layer, edges, edge_index, attr)
+        settings = "gatv2", layer.negative_slope, *_edge_rows(layer, attr), layer.att
+        how = later.scoring(layer, edges, replaces_loops, *settings)
+        return plus(later.attended(layer, how, own, sent, sent), _residual(layer, root), layer.bias)
     residual = _residual(layer, root)
     sent = _by_head(layer, applied(layer.lin_l, x))
     own = sent if is_single and layer.share_weights else _by_head(layer, applied(layer.lin_r, root))
@@ -257,6 +306,13 @@ def gatv2(
     heads, weights = _attend(layer, call, returns_weights)
     out = _joined(layer, heads, residual, layer.bias)
     return (out, (edge_index, weights)) if returns_weights else out
+
+
+def _gated(layer: TransformerConv, out: Tensor, skipped: Tensor) -> Tensor:
+    if layer.lin_beta is None:
+        return out + skipped
+    beta = layer.lin_beta(torch.cat([out, skipped, out - skipped], -1)).sigmoid()
+    return beta * skipped + (1 - beta) * out
 
 
 def transformer(
@@ -277,6 +333,18 @@ def transformer(
     )
     edges = _checked_edges(layer, x, root, edge_index, edge_attr, is_gat=False)
     returns_weights = isinstance(return_attention_weights, bool)
+    maps = [(layer.lin_query, root), (layer.lin_key, x), (layer.lin_value, x)]
+    if (
+        not returns_weights
+        and later.defers(layer, edges, x, root, maps, [edge_attr])
+        and (not layer.root_weight or is_plain(layer.lin_skip))
+        and (edge_attr is None or is_plain(layer.lin_edge))
+    ):
+        x, root = deferring.entered(layer, x, root)
+        settings = "dot", layer.out_channels**-0.5, *_edge_rows(layer, edge_attr)
+        parts = layer.lin_query(root), layer.lin_key(x), layer.lin_value(x)
+        out = later.attended(layer, later.scoring(layer, edges, False, *settings), *parts)
+        return _gated(layer, out, layer.lin_skip(root)) if layer.root_weight else out
     projected = (
         applied(layer.lin_query, root),
         applied(layer.lin_key, x),
@@ -291,7 +359,5 @@ def transformer(
     if skipped is None or layer.lin_beta is None:
         out = _joined(layer, heads, skipped)
     else:
-        out = _joined(layer, heads)
-        beta = layer.lin_beta(torch.cat([out, skipped, out - skipped], -1)).sigmoid()
-        out = beta * skipped + (1 - beta) * out
+        out = _gated(layer, _joined(layer, heads), skipped)
     return (out, (edge_index, weights)) if returns_weights else out

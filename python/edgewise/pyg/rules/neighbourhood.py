@@ -7,12 +7,37 @@ from torch_geometric import nn
 
 from edgewise.dispatch.dtypes import accumulator_dtype, cast
 from edgewise.dispatch.modes import has_plain_memory, is_eager_cpu, learns
+from edgewise.fusion.deferred.layers import aggregate
 from edgewise.ops.spmm.primitives import Spmm
 from edgewise.ops.spmm.rectified import RectifiedSum
+from edgewise.pyg import deferring
 from edgewise.pyg.linear import edge_operands, neighbours_and_root
 from edgewise.pyg.planning import Features, NodeCounts, as_edge_features, pair, plan_propagation
-from edgewise.pyg.propagation import Propagation
+from edgewise.pyg.propagation import Propagation, plus
 from edgewise.pyg.refusal import require
+from edgewise.pyg.sublayers import is_plain
+
+
+def _defers_maps(
+    propagate: Propagation, x: Tensor, root: Tensor | None, *maps: nn.Linear | None
+) -> bool:
+    given = [linear for linear in maps if linear is not None]
+    outputs = getattr(given[0], "out_channels", 0)
+    return propagate.defers(x, root, outputs, len(given)) and all(map(is_plain, given))
+
+
+def _mapped_with_root(
+    propagate: Propagation,
+    linear: nn.Linear,
+    x: Tensor,
+    root_linear: nn.Linear | None,
+    root: Tensor | None,
+) -> Tensor:
+    if not _defers_maps(propagate, x, root, linear, root_linear):
+        return neighbours_and_root(propagate, linear, x, root_linear, root)
+    x, root = deferring.entered(propagate.layer, x, root)
+    out = linear(propagate.reduced(x))
+    return out if root is None or root_linear is None else out + root_linear(root)
 
 
 def sage(layer: nn.SAGEConv, x: Features, edge_index: Tensor, size: NodeCounts = None) -> Tensor:
@@ -22,7 +47,7 @@ def sage(layer: nn.SAGEConv, x: Features, edge_index: Tensor, size: NodeCounts =
         require(layer.flow == "source_to_target", "it projects, and flows back")
         sent = layer.lin(sent).relu()
     root_linear, root = (layer.lin_r, root) if layer.root_weight else (None, None)
-    out = neighbours_and_root(propagate, layer.lin_l, sent, root_linear, root)
+    out = _mapped_with_root(propagate, layer.lin_l, sent, root_linear, root)
     return functional.normalize(out, p=2.0, dim=-1) if layer.normalize else out
 
 
@@ -35,7 +60,7 @@ def graph_conv(
 ) -> Tensor:
     x, root = pair(x)
     propagate = plan_propagation(layer, x, root, edge_index, edge_weight, size, allows_several=True)
-    return neighbours_and_root(propagate, layer.lin_rel, x, layer.lin_root, root)
+    return _mapped_with_root(propagate, layer.lin_rel, x, layer.lin_root, root)
 
 
 def _own_scales(layer: nn.GINConv, x: Tensor, propagate: Propagation) -> Tensor | None:
@@ -55,9 +80,25 @@ def _own_scales(layer: nn.GINConv, x: Tensor, propagate: Propagation) -> Tensor 
     return x.new_full(x.shape[:1], 1 + eps.item())
 
 
+def _own_rows(layer: nn.GINConv | nn.GINEConv, root: Tensor | None) -> Tensor | None:
+    eps = layer.eps
+    if root is None or (
+        type(eps) is Tensor
+        and eps.dtype == root.dtype
+        and eps.shape == (1,)
+        and not eps.requires_grad
+        and eps.item() == 0
+    ):
+        return root
+    return (1 + eps) * root
+
+
 def gin(layer: nn.GINConv, x: Features, edge_index: Tensor, size: NodeCounts = None) -> Tensor:
     x, root = pair(x)
     propagate = plan_propagation(layer, x, root, edge_index, size=size, allows_several=True)
+    if propagate.defers(x, root, x.shape[-1], 2):
+        x, root = deferring.entered(layer, x, root)
+        return layer.nn(propagate.reduced(x, _own_rows(layer, root)))
     if root is x and (own := _own_scales(layer, x, propagate)) is not None:
         return layer.nn(Spmm(propagate.edges, x, None, propagate.reduce, None, None, own).run())
     return layer.nn(propagate.reduced(x, None if root is None else (1 + layer.eps) * root))
@@ -87,6 +128,11 @@ def gine(
     else:
         edge_attr, projection, bias = edge_operands(layer.lin, edge_attr, takes_bias=True)
     width = edge_attr.shape[-1] if projection is None else projection.shape[1]
+    is_alike = width == x.shape[1] and edge_attr.dtype == x.dtype
+    if is_alike and propagate.defers(x, root, width, 2) and is_eager_cpu(edge_attr):
+        x, root = deferring.entered(layer, x, root)
+        sums = aggregate(plus(x, bias), propagate.adjacency(), edge_attr.clone(), projection)
+        return layer.nn(plus(sums, _own_rows(layer, root)))
     width = width if x.shape[1] == 1 else x.shape[1]  # Either may be broadcast.
     dtype = torch.promote_types(x.dtype, edge_attr.dtype)
     exact = accumulator_dtype(dtype)

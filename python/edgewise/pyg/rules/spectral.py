@@ -10,6 +10,8 @@ from torch_geometric.nn import conv
 
 from edgewise.dispatch.dtypes import cast
 from edgewise.dispatch.modes import learns
+from edgewise.fusion.deferred.aggregates import looks_sampled
+from edgewise.pyg import deferring
 from edgewise.pyg.linear import is_cheaper_first, is_finite, may_go_first, sent_first
 from edgewise.pyg.normalization import Normalization, adjacency_of
 from edgewise.pyg.planning import plan_propagation
@@ -17,6 +19,16 @@ from edgewise.pyg.propagation import Propagation, plus
 from edgewise.pyg.refusal import require
 from edgewise.pyg.sparse_input import Matrix, is_matrix
 from edgewise.pyg.sublayers import applied, is_plain
+
+
+def _entered(adjacency: Propagation, x: Tensor, *linears: nn.Linear) -> Tensor:
+    """Several hops soon reach all of a whole graph, so only a sampled batch is deferred."""
+    is_deferred = (
+        adjacency.defers(x, None, x.shape[-1], 1)
+        and looks_sampled(adjacency.given_edges)
+        and all(map(is_plain, linears))
+    )
+    return deferring.entered(adjacency.layer, x, None)[0] if is_deferred else x
 
 
 def _narrows_first(linears: Sequence[nn.Linear], x: Tensor, adjacency: Propagation) -> bool:
@@ -39,6 +51,8 @@ def gcn(
     how = Normalization(conv.gcn_conv, layer.add_self_loops, layer.improved, has_cache=True)
     require(layer.node_dim == -2 or is_plain(layer.lin), "its `lin` may move its nodes")
     adjacency = adjacency_of(layer, x, edge_index, edge_weight, how if layer.normalize else None)
+    if adjacency.defers(x, None, layer.out_channels, 1) and is_plain(layer.lin):
+        return adjacency.times(layer.lin(deferring.entered(layer, x, None)[0]), bias=layer.bias)
     return adjacency.times(applied(layer.lin, x), bias=layer.bias)
 
 
@@ -46,7 +60,8 @@ def light(
     layer: nn.LGConv, x: Tensor, edge_index: Tensor, edge_weight: Tensor | None = None
 ) -> Tensor:
     how = Normalization(conv.lg_conv, False) if layer.normalize else None
-    return adjacency_of(layer, x, edge_index, edge_weight, how).times(x)
+    adjacency = adjacency_of(layer, x, edge_index, edge_weight, how)
+    return adjacency.times(_entered(adjacency, x))
 
 
 def _check_dropping(layer: nn.APPNP, graph: Matrix, weight: Tensor | None) -> None:
@@ -70,6 +85,7 @@ def appnp(
         _check_dropping(layer, edge_index, edge_weight)
     how = Normalization(conv.appnp, layer.add_self_loops, has_cache=True, is_explicit=drops)
     adjacency = adjacency_of(layer, x, edge_index, edge_weight, how if layer.normalize else None)
+    x = _entered(adjacency, x) if layer.K > 0 else x
     teleported = alpha * x
     for _ in range(layer.K):
         if drops and adjacency.weight is not None:
@@ -89,10 +105,13 @@ def gcn2(
     edge_weight: Tensor | None = None,
 ) -> Tensor:
     def mixed(rows: Tensor, weight: Tensor) -> Tensor:
+        if deferring.is_pending(rows):
+            return rows * (1 - layer.beta) + rows @ (weight * layer.beta)
         return torch.addmm(rows, rows, weight, beta=1 - layer.beta, alpha=layer.beta)
 
     how = Normalization(conv.gcn2_conv, layer.add_self_loops, has_cache=True)
     adjacency = adjacency_of(layer, x, edge_index, edge_weight, how if layer.normalize else None)
+    x = _entered(adjacency, x)
     alpha, is_shared = layer.alpha, layer.weight2 is None
     initial = alpha * (x_0 if x_0.shape[0] == x.shape[0] else x_0[: x.shape[0]])
     if isinstance(alpha, (int, float)) and initial.dtype == x.dtype:
@@ -111,6 +130,7 @@ def simple(
         return layer.lin(layer._cached_x.detach())
     how = Normalization(conv.sg_conv, layer.add_self_loops)
     adjacency = adjacency_of(layer, x, edge_index, edge_weight, how)
+    x = _entered(adjacency, x, layer.lin) if not layer.cached else x
     is_rewritable = not layer.cached and layer.K > 0 and is_plain(layer.lin)
     sent = sent_first(layer.lin, x, adjacency) if is_rewritable else None
     if sent is not None:
@@ -141,6 +161,7 @@ def tag(
 ) -> Tensor:
     how = Normalization(conv.tag_conv, False) if layer.normalize else None
     adjacency, linears = adjacency_of(layer, x, edge_index, edge_weight, how), [*layer.lins]
+    x = _entered(adjacency, x, *linears)
     out = _by_horners_rule(linears, x, adjacency) if _narrows_first(linears, x, adjacency) else None
     if out is None:
         out = linears[0](x)
@@ -196,6 +217,7 @@ def cheb(
 ) -> Tensor:
     laplacian = _scaled_laplacian(layer, x, edge_index, edge_weight, batch, lambda_max)
     linears = [*layer.lins]
+    x = _entered(laplacian, x, *linears)
     narrows = _narrows_first(linears, x, laplacian)
     out = _by_clenshaws_rule(linears, x, laplacian) if narrows else None
     if out is None:

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from edgewise.pyg.profile.instructions import operation_at
+from edgewise.instructions import operation_at
 
 
 class Witness:

@@ -1,0 +1,90 @@
+"""Where deferral starts: a layer's features, and its aggregation."""
+
+import sys
+from functools import cache
+
+import torch
+from torch import Tensor
+
+from edgewise.dispatch.modes import learns
+from edgewise.fusion.deferred import aggregates, cells, context, fusable, operands, selecting
+from edgewise.fusion.deferred.adjacency import Adjacency
+from edgewise.fusion.deferred.combined import Combined, Part
+from edgewise.fusion.deferred.ledger import Ledger
+from edgewise.fusion.deferred.nodes import Form, Node, Step
+from edgewise.fusion.deferred.operands import deferred, is_operand, node_of, standing_for, whole_of
+from edgewise.fusion.deferred.steps import Aggregated
+from edgewise.fusion.deferred.tensor import is_deferred
+
+__all__ = ["selecting"]  # Importing it registers its ops.
+
+VARIABLE = "EDGEWISE_DEFER"
+
+
+def _before_compiling(*_: object) -> None:
+    for cell in list(cells.pending.values()):
+        cells.force_family(cell, "torch.compile")
+
+
+def has_compiled() -> bool:
+    """Compiled code goes by its inputs' types, so each deferred one would compile it anew."""
+    compiler = sys.modules.get("torch._dynamo")
+    if compiler is None:
+        return False
+    if _before_compiling not in compiler.callback_handler.start_callbacks:
+        compiler.callback_handler.register_start_callback(_before_compiling)
+    return compiler.convert_frame.FRAME_COUNTER > 0
+
+
+@cache
+def _native_code_gets_values() -> bool:
+    """Whether this version of torch asks, as `bindings/deferral.cpp` relies on."""
+    x = standing_for(node_of(torch.ones(1, 1, device="cpu")))
+    torch._C._has_storage(x)
+    return not is_deferred(x)
+
+
+def may_defer() -> bool:
+    return (
+        context.is_ordinary()
+        and context.is_switched_on(VARIABLE)
+        and not has_compiled()
+        and _native_code_gets_values()
+    )
+
+
+def are_features(x: object) -> bool:
+    if not is_operand(x) or x.ndim != 2 or x.shape[1] == 0 or x.dtype not in fusable.DTYPES:
+        return False
+    cell = whole_of(x)
+    return cell is None or cell.node.form.axis == 0
+
+
+def entered(x: Tensor, ledger: Ledger | None = None) -> Tensor:
+    """Features as a deferred tensor, which only Edgewise's own code may see."""
+    with context.lock:
+        if whole_of(x):
+            return x
+        node = node_of(x)
+        if ledger is not None and torch.is_grad_enabled() and not x.requires_grad:
+            aggregates.note_input(ledger, node.value)
+        operands.stay_within_budget()
+        return standing_for(node)
+
+
+def result_of(step: Step, adjacency: Adjacency, like: Node, width: int, is_learned: bool) -> Tensor:
+    targets = adjacency.edges.num_targets
+    adjacency.ledger.rows += targets
+    return deferred(Form(torch.Size([targets, width]), like.form.dtype, is_learned), step)
+
+
+def aggregate(
+    x: Tensor, adjacency: Adjacency, edge: Tensor | None = None, projection: Tensor | None = None
+) -> Tensor:
+    """With `edge`, as GINE does. The caller must not keep any tensor but `x`."""
+    with context.lock:
+        node, is_learned = node_of(x), learns(x, adjacency.weight, edge, projection)
+        step: Step = Aggregated(node, adjacency, edge, projection)
+        if edge is None and adjacency.reduce in ("sum", "mean"):
+            step = Combined((Part(node, adjacency=adjacency),))
+        return result_of(step, adjacency, node, x.shape[1], is_learned)

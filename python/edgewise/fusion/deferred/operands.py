@@ -1,0 +1,89 @@
+"""Tensors as the operands of an expression, and an expression as a tensor."""
+
+import weakref
+from typing import TypeGuard
+
+import torch
+from torch import Tensor
+
+from edgewise.dispatch.modes import has_plain_memory
+from edgewise.fusion.deferred import cells, copies
+from edgewise.fusion.deferred.cells import Slice, Whole, cell_of
+from edgewise.fusion.deferred.nodes import Form, Node, Step, known
+from edgewise.fusion.deferred.steps import Mapped
+from edgewise.fusion.deferred.tensor import is_deferred, new_handle
+
+_MOST_DEPTH = 256
+# A program may collect outputs without reading them, and each would keep a copy of its input.
+_MOST_PENDING = 256
+_LEAST_BUDGET, _COPIES_IN_BUDGET = 256 << 20, 4
+
+_copied: weakref.WeakSet[Node] = weakref.WeakSet()
+
+
+def whole_of(value: object) -> Whole | None:
+    """The cell of a tensor whose expression an op that is called now may extend."""
+    cell = cell_of(value) if is_deferred(value) else None
+    if not isinstance(cell, Whole) or cell.node.is_inference != torch.is_inference_mode_enabled():
+        return None
+    return cell if cell.node.depth < _MOST_DEPTH else None
+
+
+def is_operand(value: object) -> TypeGuard[Tensor]:
+    if is_deferred(value):
+        return isinstance(cell_of(value), Slice) or whole_of(value) is not None
+    return (
+        isinstance(value, Tensor)
+        and has_plain_memory(value)
+        and not (value.is_nested or value.is_quantized or value.is_conj())
+        and not (hasattr(value, "has_names") and value.has_names())
+    )
+
+
+def readable(tensor: Tensor) -> Tensor:
+    """A plain tensor with its values, for an op that only reads them."""
+    cell = cell_of(tensor) if is_deferred(tensor) else None
+    if isinstance(cell, Slice):
+        return cell.readable()
+    if cell is not None:
+        cells.force(tensor, "its use as a weight")
+    return tensor
+
+
+def constant_of(tensor: Tensor) -> Tensor:
+    return copies.copy_of(readable(tensor))
+
+
+def node_of(tensor: Tensor) -> Node:
+    """For an operand whose rows lie along its first dimension, unless it says otherwise."""
+    cell = whole_of(tensor)
+    if cell is None:
+        node = known(copies.shared_copy_of(readable(tensor)))
+        _copied.add(node)
+        return node
+    if cell.requires_grad and not torch.is_grad_enabled():
+        form = cell.node.form._replace(requires_grad=False)
+        return Node(form, Mapped(Tensor.detach, (cell.node,)))
+    return cell.node
+
+
+def deferred(form: Form, step: Step) -> Tensor:
+    return new_handle(Whole(Node(form, step)), form.shape, form.dtype)
+
+
+def standing_for(node: Node) -> Tensor:
+    return new_handle(Whole(node), node.form.shape, node.form.dtype)
+
+
+def _is_over_budget() -> bool:
+    sizes = {id(node.value): node.value.nbytes for node in list(_copied)}.values()
+    budget = max(_LEAST_BUDGET, _COPIES_IN_BUDGET * max(sizes, default=0))
+    return sum(sizes) > budget or len(cells.pending) > _MOST_PENDING
+
+
+def stay_within_budget() -> None:
+    for key in list(cells.pending):
+        if not _is_over_budget():
+            return
+        if (cell := cells.pending.get(key)) is not None:
+            cells.force_family(cell, "the limit on unread results")

@@ -1,0 +1,209 @@
+"""The ops that read some rows, which are then computed, and those that only take a view."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from edgewise.dispatch.dtypes import INDEX_DTYPES
+from edgewise.fusion.deferred import context
+from edgewise.fusion.deferred.cells import Slice, View, Whole, cell_of
+from edgewise.fusion.deferred.evaluation import evaluate, missing
+from edgewise.fusion.deferred.functions import FAILURES, Call, read_slices
+from edgewise.fusion.deferred.nodes import Node, picked
+from edgewise.fusion.deferred.operands import is_operand, whole_of
+from edgewise.fusion.deferred.steps import Mapped
+from edgewise.fusion.deferred.tensor import (
+    Arguments,
+    Function,
+    Keywords,
+    handles,
+    is_deferred,
+    named,
+    new_handle,
+)
+from edgewise.graph.rows import Rows, at_least, first_rows, no_marks
+
+# Each read of new rows copies those that came before.
+_MOST_PARTIAL_READS = 4
+
+
+def _source_of(tensor: object) -> Whole | None:
+    cell = whole_of(tensor)
+    return cell if cell is not None and cell.node.form.axis == 0 else None
+
+
+def _computed(cell: Whole, rows: Rows, pick: Callable[[Node], Tensor]) -> Tensor | None:
+    """None where all the rows might as well be computed."""
+    node = cell.node
+    if rows.is_whole:
+        return None
+    if missing(node, rows) is not None:
+        if cell.partial_reads == _MOST_PARTIAL_READS:
+            return None
+        cell.partial_reads += 1
+        context.as_at_the_call(node.is_inference, partial(evaluate, node, rows))
+    return pick(node)
+
+
+def _by_ids(cell: Whole, ids: Tensor) -> Tensor | None:
+    total = cell.node.rows.total
+    least, greatest = map(int, ids.aminmax()) if ids.numel() else (0, 0)
+    if least < -total or greatest >= total:
+        return None
+    ids = ids.long() if least >= 0 else ids.long() % total
+    marks = no_marks(total)
+    marks[ids] = True
+    return _computed(
+        cell, at_least(marks), lambda node: picked(node.value, node.rows.places_of(ids))
+    )
+
+
+def _by_index(cell: Whole, index: object) -> Tensor | None:
+    if type(index) is np.ndarray and index.dtype in (np.int64, np.bool_):
+        index = torch.from_numpy(index.copy())
+    if is_deferred(index) or not is_operand(index) or index.ndim != 1:
+        return None
+    if index.dtype == torch.bool and len(index) == cell.node.rows.total:
+        return _by_ids(cell, index.nonzero().view(-1))
+    return _by_ids(cell, index) if index.dtype in INDEX_DTYPES else None
+
+
+def _keeps_mode(cell: Whole | Slice) -> bool:
+    """torch gives special rules to a view that is taken while gradients are off."""
+    return torch.is_grad_enabled() or not cell.requires_grad
+
+
+def _slice_of(own: Tensor, parent: Whole | Slice, view: View) -> Tensor:
+    return new_handle(Slice(own, parent, view), own.shape, own.dtype)
+
+
+def _by_range(cell: Whole, start: int, stop: int, rest: View, view: View) -> Tensor | None:
+    """`rest` takes the result from these rows, as `view` does from all."""
+    total = cell.node.rows.total
+    if not (0 <= start < stop <= total and _keeps_mode(cell)):
+        return None
+    ids = torch.arange(start, stop, device="cpu")
+    marks = no_marks(total) if start else None
+    rows = first_rows(stop, total) if marks is None else at_least(marks.index_fill_(0, ids, True))
+    own = _computed(cell, rows, lambda node: picked(node.value, node.rows.places_of(ids)))
+    return None if own is None else _slice_of(rest(own), cell, view)
+
+
+def _is_basic(index: object) -> bool:
+    if type(index) is slice:
+        return all(
+            type(each) in (int, type(None)) for each in (index.start, index.stop, index.step)
+        )
+    return type(index) is int or index is None or index is Ellipsis
+
+
+def _subscripted(x: Tensor, index: object) -> Tensor:
+    return x[index]  # type: ignore[index]
+
+
+@handles(*named("__getitem__"))
+def _subscript(function: Function, args: Arguments, kwargs: Keywords) -> object:
+    x, index = args
+    parts = index if type(index) is tuple else (index,)
+    cell = _source_of(x)
+    if not parts or not all(map(_is_basic, parts[1:])):
+        return None
+    first, *others = parts
+    if cell is None:
+        if _is_basic(first):
+            return _view_of_slice(x, partial(_subscripted, index=index))
+        is_index = is_operand(first) and first.ndim > 0
+        return read_slices(function, args, kwargs) if is_index and not others else None
+    if not _is_basic(first):
+        keeps_columns = others in ([], [slice(None)]) and len(parts) <= len(cell.node.form.shape)
+        return _by_index(cell, first) if keeps_columns else None
+    total, view = cell.node.rows.total, partial(_subscripted, index=index)
+    if type(first) is int and -total <= first < total:
+        row = first % total
+        return _by_range(cell, row, row + 1, partial(_subscripted, index=(0, *others)), view)
+    if type(first) is not slice or first.step not in (None, 1):
+        return None
+    start, stop, _ = first.indices(total)
+    rest = partial(_subscripted, index=(slice(0, stop - start), *others))
+    return _by_range(cell, start, stop, rest, view)
+
+
+@handles(*named("index_select"))
+def _index_select(function: Function, args: Arguments, kwargs: Keywords) -> object:
+    call = Call(function, args, kwargs)
+    x, dim, index = (call.argument(*each) for each in enumerate(("input", "dim", "index")))
+    cell = _source_of(x)
+    if cell is None:
+        return read_slices(function, args, kwargs)
+    if not (type(dim) is int and dim in (0, -len(cell.node.form.shape))):
+        return None
+    if len(args) + len(kwargs) != 3 or is_deferred(index) or not is_operand(index):
+        return None
+    is_valid = index.dtype in INDEX_DTYPES and (index.numel() == 0 or int(index.min()) >= 0)
+    return _by_index(cell, index) if is_valid else None
+
+
+def _replay(call: Call) -> View | None:
+    """The call as a function of its first argument, if it has no other tensor."""
+    tensors = call.tensors()
+    if tensors is None or len(tensors) != 1 or not call.args or call.args[0] is not tensors[0]:
+        return None
+    function, (_, *args), kwargs = call.with_tensors(lambda _: None)
+    return lambda x: function(x, *args, **kwargs)
+
+
+@handles(*named("narrow"))
+def _narrow(function: Function, args: Arguments, kwargs: Keywords) -> object:
+    call = Call(function, args, kwargs)
+    view, cell = _replay(call), _source_of(call.argument(0, "input"))
+    if view is None or cell is None:
+        return view and _view_of_slice(args[0], view)
+    dim, start, length = (call.argument(*each) for each in enumerate(("dim", "start", "length"), 1))
+    if not (type(dim) is int and type(start) is int and type(length) is int):
+        return None
+    if dim not in (0, -len(cell.node.form.shape)) or len(args) + len(kwargs) != 4:
+        return None
+    return _by_range(cell, start, start + length, lambda own: own.narrow(0, 0, length), view)
+
+
+def _view_of_slice(x: object, view: View) -> Tensor | None:
+    cell = cell_of(x) if is_deferred(x) else None
+    if not (is_deferred(x) and isinstance(cell, Slice) and _keeps_mode(cell)):
+        return None
+    if cell.own.is_inference() != torch.is_inference_mode_enabled():
+        return None
+    own = view(cell.own)
+    if own is cell.own:
+        return x
+    if own.untyped_storage().data_ptr() != cell.own.untyped_storage().data_ptr():
+        return view(cell.readable())  # `reshape` had to copy.
+    return _slice_of(own, cell, view)
+
+
+def _with_columns(x: Tensor, shape: tuple[int, ...], is_detached: bool) -> Tensor:
+    return (x.detach() if is_detached else x).view(len(x), *shape)
+
+
+@handles(*named("detach view reshape flatten squeeze unsqueeze"))
+def _view(function: Function, args: Arguments, kwargs: Keywords) -> object:
+    view = _replay(Call(function, args, kwargs))
+    cell = None if view is None else _source_of(args[0])
+    if view is None or cell is None:
+        return view and _view_of_slice(args[0], view)
+    form, is_detached = cell.node.form, function.__name__ == "detach"
+    blank = torch.empty(form.shape, dtype=form.dtype, device="meta")
+    try:
+        tried = view(blank)
+    except FAILURES:
+        return None
+    if tried is blank:
+        return args[0]
+    keeps_rows = tried.shape[:1] == form.shape[:1] and tried.dtype == form.dtype
+    if not (keeps_rows and (is_detached or _keeps_mode(cell))):
+        return None
+    form = form._replace(shape=tried.shape, requires_grad=cell.requires_grad and not is_detached)
+    step = Mapped(_with_columns, (cell.node, tuple(tried.shape[1:]), is_detached))
+    return new_handle(Whole(Node(form, step), cell, view), form.shape, form.dtype)
