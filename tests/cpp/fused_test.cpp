@@ -3,6 +3,7 @@
 #include <functional>
 #include <numeric>
 
+#include "edgewise/shared_attention.h"
 #include "support.h"
 
 namespace edgewise::testing {
@@ -175,6 +176,41 @@ TEST_P(Fused, Attention) {
     check_attention(score, 5, 3, IndexWidth::wide);
     check_attention(score, 3, 11, IndexWidth::narrowest);
   }
+}
+
+TEST_P(Fused, SharedAttention) {
+  constexpr std::int64_t kHeads = 3;
+  constexpr std::int64_t kWidth = 11;
+  const auto oracle = [&](Arrays inputs) {
+    Index copies(kSources * kHeads);
+    for (std::int64_t i = 0; i < std::ssize(copies); ++i) copies[i] = i / kHeads;
+    inputs[2] = rows_at(inputs[2], copies, kWidth);
+    inputs.resize(6);
+    Index by_head(kHeads * kTargets);
+    for (std::int64_t i = 0; i < std::ssize(by_head); ++i) {
+      by_head[i] = i % kTargets * kHeads + i / kTargets;
+    }
+    return rows_at(attend_serially(Score::gat, kHeads, inputs), by_head, kWidth);
+  };
+  const Arrays given = {random_reals(kTargets * kHeads, 1), random_reals(kSources * kHeads, 2),
+                        random_reals(kSources * kWidth, 3), random_reals(kEdges * kHeads, 4)};
+  PartialAttention op = {{Score::gat, kHeads, in(given[0], kTargets), in(given[1], kSources),
+                          in(given[2], kSources), EdgeFeatures{in(given[3], kEdges)}}};
+  const Values grad = random_reals(kHeads * kTargets * kWidth, 5);
+  Values result = grad;
+  Values normalizers(kTargets * 2 * kHeads);
+  Arrays grads = given;
+  const Output by_head(result.data(), kTargets, kWidth, kHeads);
+  shared_attention(graph, op, by_head, out(normalizers, kTargets));
+  expect_close(result, oracle(given));
+  shared_attention_backward(graph, op, in(normalizers, kTargets),
+                            {grad.data(), kTargets, kWidth, kHeads},
+                            {out(grads[0], kTargets), out(grads[1], kSources),
+                             out(grads[2], kSources), out(grads[3], kEdges)});
+  expect_gradients(oracle, given, grad, grads);
+  op.edge_ids = std::span(sources).first(5);
+  EXPECT_THROW(shared_attention(graph, op, by_head, out(normalizers, kTargets)),
+               std::invalid_argument);
 }
 
 TEST_P(Fused, HeadScores) {

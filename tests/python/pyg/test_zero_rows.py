@@ -4,6 +4,7 @@ import copy
 
 import pytest
 import torch
+from switching import switched_on
 from torch.testing import assert_close
 from torch_geometric import nn
 
@@ -87,6 +88,12 @@ def test_a_row_without_a_gradient_is_not_read():
     x[-1] = torch.nan
     mapped(layer, x)[:10].sum().backward()
     assert_close(layer.weight.grad, x[:10].sum(0).expand(32, 24))
+
+
+def test_mostly_zero_features_are_left_to_their_hook():
+    layer, x = nn.Linear(512, 64), (torch.rand(512, 512) < 0.01).float()
+    with switched_on():
+        assert mapped(layer, x).grad_fn.name() == "NonzeroProductBackward"
 
 
 def test_hooks_and_autocast_get_the_module_itself():

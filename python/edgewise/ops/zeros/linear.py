@@ -12,7 +12,7 @@ from edgewise.dispatch.modes import has_plain_memory, is_eager_cpu, learns
 from edgewise.ops.zeros.rows import SomeRows, live_rows, most_share, product
 
 # With fewer multiply-adds, a Function written in Python would be felt on a dense gradient.
-_LEAST_PRODUCTS = 1 << 25
+_LEAST_PRODUCTS = 1 << 27
 _DTYPES = (torch.float32, torch.float64)
 _Optional = Tensor | None
 
