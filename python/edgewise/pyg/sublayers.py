@@ -75,11 +75,12 @@ def is_plain(linear: Linear) -> bool:
     return weight.ndim == 2 and (bias is None or bias.shape == weight.shape[:1])
 
 
-def mapped(linear: Module, x: Tensor) -> Tensor:
+def mapped(linear: Linear, x: Tensor) -> Tensor:
     """`linear(x)`. In a plain one's backward pass, rows without a gradient need no product."""
-    is_known = type(linear) is Linear and is_eager_cpu(x) and is_plain(linear)
-    if is_known and skips_in_backward(x, linear.weight, linear.bias):
-        return linear_sum(x, linear.weight, linear.bias)
+    if type(linear) is Linear and is_eager_cpu(x) and is_plain(linear):
+        weight, bias = linear.weight, linear.bias
+        if skips_in_backward(x, weight, bias):
+            return linear_sum(x, weight, bias)
     return linear(x)
 
 
