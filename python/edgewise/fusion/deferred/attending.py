@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from edgewise.fusion.deferred.adjacency import Adjacency
 from edgewise.fusion.deferred.combined import MESSAGE_COST
@@ -16,6 +15,15 @@ from edgewise.graph.rows import Rows
 from edgewise.ops.attention.head_scores import HeadScores
 from edgewise.ops.attention.part import AttentionOfPart
 from edgewise.ops.attention.shared import attend_to_rows
+from edgewise.ops.combination.composed import composed
+from edgewise.ops.combination.fused import fused
+from edgewise.ops.combination.terms import Combination, Term
+
+
+def _sum_of_products(*pairs: tuple[Tensor, Tensor]) -> Tensor:
+    call = Combination(len(pairs[0][0]), tuple(Term(x, matrix) for x, matrix in pairs))
+    out = fused(call)
+    return composed(call) if out is None else out
 
 
 class Scoring(NamedTuple):
@@ -39,13 +47,11 @@ class Scoring(NamedTuple):
     def by_head(self, rows: Tensor) -> Tensor:
         return rows.unflatten(1, (self.heads, -1))
 
-    def joined(self, heads: Tensor) -> Tensor:
-        return heads.flatten(1) if self.concatenates else heads.mean(1)
-
     def attended(self, block: Block, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         operands = query, key, value, block.of_edges(self.edge), self.projection, self.vector
         settings = self.score, self.factor, self.dropout, self.seed, "none", block.edge_ids
-        return self.joined(AttentionOfPart(block.edges, *operands, *settings).run()[0])
+        heads = AttentionOfPart(block.edges, *operands, *settings).run()[0]
+        return heads.flatten(1) if self.concatenates else heads.mean(1)
 
 
 class Attended(NamedTuple):
@@ -99,20 +105,25 @@ class GraphAttended(NamedTuple):
     def _mapped_last(self, block: Block, x: Tensor, own: Tensor | None) -> Tensor | None:
         """None unless all is finite, since only then may the order change."""
         source, target, scoring = self
-        key = functional.linear(x, source.folded())
+        key = _sum_of_products((x, source.folded()))
         query = key.new_zeros(block.edges.num_targets, scoring.heads)
         if target is not None and own is not None:
-            query = functional.linear(own, target.folded())
+            query = _sum_of_products((own, target.folded()))
         options = scoring.factor, scoring.dropout, scoring.seed, block.edge_ids
         sums = attend_to_rows(block.edges, query, key, x, block.of_edges(scoring.edge), *options)
         matrices = source.matrix.view(scoring.heads, -1, x.shape[1])
-        out = scoring.joined(torch.bmm(sums, matrices.mT).transpose(0, 1))
+        if scoring.concatenates:
+            out = torch.cat(
+                [_sum_of_products(head) for head in zip(sums, matrices, strict=True)], 1
+            )
+        else:
+            out = _sum_of_products(*zip(sums, matrices / scoring.heads, strict=True))
         checked = (each.detach().sum() for each in (out, key, query))
-        return out.contiguous() if math.isfinite(sum(checked)) else None
+        return out if math.isfinite(sum(checked)) else None
 
     def _mapped_first(self, block: Block, x: Tensor, own: Tensor | None, rows: Rows) -> Tensor:
         source, target, scoring = self
-        sent = scoring.by_head(functional.linear(x, source.matrix))
+        sent = scoring.by_head(_sum_of_products((x, source.matrix)))
         if target is None or own is None:
             (key,) = HeadScores(sent, source.vector).run()
             query = key.new_zeros(rows.size, scoring.heads)
@@ -120,7 +131,7 @@ class GraphAttended(NamedTuple):
             key, query = HeadScores(sent, torch.cat([source.vector, target.vector])).run()
         else:
             (key,) = HeadScores(sent, source.vector).run()
-            mapped = scoring.by_head(functional.linear(own, target.matrix))
+            mapped = scoring.by_head(_sum_of_products((own, target.matrix)))
             (query,) = HeadScores(mapped, target.vector).run()
         return scoring.attended(block, query, key, sent)
 
