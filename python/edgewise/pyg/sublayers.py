@@ -9,6 +9,7 @@ from torch_geometric.nn.aggr.fused import FusedAggregation
 
 from edgewise.compat import constant_when_compiled
 from edgewise.dispatch.modes import is_eager_cpu
+from edgewise.fusion.deferred.tensor import is_deferred
 from edgewise.ops.zeros.linear import linear_sum, skips_in_backward
 from edgewise.pyg.guards import Binding, Guard, methods_of, recompile_if_replaced
 
@@ -77,7 +78,7 @@ def is_plain(linear: Linear) -> bool:
 
 def mapped(linear: Linear, x: Tensor) -> Tensor:
     """`linear(x)`. In a plain one's backward pass, rows without a gradient need no product."""
-    if type(linear) is Linear and is_eager_cpu(x) and is_plain(linear):
+    if type(linear) is Linear and not is_deferred(x) and is_eager_cpu(x) and is_plain(linear):
         weight, bias = linear.weight, linear.bias
         if skips_in_backward(x, weight, bias):
             return linear_sum(x, weight, bias)

@@ -28,11 +28,15 @@ def _has_same_history(copy: Tensor, x: Tensor) -> bool:
     return source is not None and source() is x and version == version_of(x) and maker is x.grad_fn
 
 
+def latest_copy_of(x: Tensor) -> Tensor | None:
+    """Of anything in its memory, which may have changed since."""
+    latest = _latest.get(x.untyped_storage())
+    return None if latest is None else latest()
+
+
 def shared_copy_of(x: Tensor) -> Tensor:
     """The same copy for as long as the features are the same."""
-    storage = x.untyped_storage()
-    latest = _latest.get(storage)
-    copy = None if latest is None else latest()
+    storage, copy = x.untyped_storage(), latest_copy_of(x)
     if (
         copy is not None
         and copy.shape == x.shape

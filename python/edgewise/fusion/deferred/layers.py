@@ -5,9 +5,18 @@ from functools import cache
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from edgewise.dispatch.modes import learns
-from edgewise.fusion.deferred import aggregates, cells, context, fusable, operands, selecting
+from edgewise.fusion.deferred import (
+    aggregates,
+    cells,
+    context,
+    copies,
+    fusable,
+    operands,
+    selecting,
+)
 from edgewise.fusion.deferred.adjacency import Adjacency
 from edgewise.fusion.deferred.combined import Combined, Part
 from edgewise.fusion.deferred.ledger import Ledger
@@ -70,6 +79,15 @@ def entered(x: Tensor, ledger: Ledger | None = None) -> Tensor:
             aggregates.note_input(ledger, node.value)
         operands.stay_within_budget()
         return standing_for(node)
+
+
+def beside_a_layer(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor | None:
+    """`F.linear` of features that a deferred layer has just read, as in `conv(x) + skip(x)`."""
+    copy = copies.latest_copy_of(x) if cells.pending and are_features(x) else None
+    if copy is None or copy.shape != x.shape or not may_defer():
+        return None
+    are_known = is_operand(weight) and (bias is None or is_operand(bias))
+    return functional.linear(entered(x), weight, bias) if are_known else None
 
 
 def result_of(step: Step, adjacency: Adjacency, like: Node, width: int, is_learned: bool) -> Tensor:

@@ -1,4 +1,4 @@
-"""torch's matrix products, where the first factor turns out to be mostly zero."""
+"""torch's matrix products, where the first factor is mostly zero, or a deferred layer's input."""
 
 import torch
 from torch import Tensor
@@ -6,6 +6,7 @@ from torch.nn import functional
 
 from edgewise import _native
 from edgewise.dispatch.modes import has_plain_memory
+from edgewise.fusion.deferred.layers import beside_a_layer
 from edgewise.ops.features.nonzeros import nonzeros_of
 from edgewise.ops.features.products import NonzeroProduct
 from edgewise.pyg import records, scope
@@ -69,7 +70,8 @@ def _linear(
 ) -> Tensor | None:
     if more or others or input is None or weight is None:
         return None
-    return _on_nonzeros(input, weight, False, bias)
+    out = _on_nonzeros(input, weight, False, bias)
+    return beside_a_layer(input, weight, bias) if out is None and scope.is_everywhere else out
 
 
 def _matmul(*factors: Tensor, **others: object) -> Tensor | None:

@@ -22,7 +22,7 @@ from edgewise.pyg.refusal import Unfused, require
 from edgewise.pyg.rules import deferred_attention as later
 from edgewise.pyg.rules.attention_matrices import Output, on_matrix
 from edgewise.pyg.sparse_input import is_matrix
-from edgewise.pyg.sublayers import applied, is_plain
+from edgewise.pyg.sublayers import applied, is_plain, mapped
 
 # Older versions of both GAT layers have no residual, and return their weights for False too.
 _GAT_NAMES = getattr(getattr(GATConv.forward, "__code__", None), "co_names", ())
@@ -168,7 +168,7 @@ def _joined(layer: MessagePassing, heads: Tensor, *terms: Tensor | None) -> Tens
 
 def _residual(layer: MessagePassing, root: Tensor | None) -> Tensor | None:
     linear = layer.res if _HAS_RESIDUAL else None
-    return None if linear is None or root is None else linear(root)
+    return None if linear is None or root is None else mapped(linear, root)
 
 
 def _dropout(layer: MessagePassing) -> float:
@@ -311,7 +311,7 @@ def gatv2(
 def _gated(layer: TransformerConv, out: Tensor, skipped: Tensor) -> Tensor:
     if layer.lin_beta is None:
         return out + skipped
-    beta = layer.lin_beta(torch.cat([out, skipped, out - skipped], -1)).sigmoid()
+    beta = mapped(layer.lin_beta, torch.cat([out, skipped, out - skipped], -1)).sigmoid()
     return beta * skipped + (1 - beta) * out
 
 
@@ -355,7 +355,7 @@ def transformer(
     call.factor, call.dropout = layer.out_channels**-0.5, _dropout(layer)
     call.report = "softmax" if returns_weights else "none"
     heads, weights = attend(call)
-    skipped = layer.lin_skip(root) if layer.root_weight else None
+    skipped = mapped(layer.lin_skip, root) if layer.root_weight else None
     if skipped is None or layer.lin_beta is None:
         out = _joined(layer, heads, skipped)
     else:

@@ -15,7 +15,7 @@ from edgewise.pyg.linear import edge_operands, neighbours_and_root
 from edgewise.pyg.planning import Features, NodeCounts, as_edge_features, pair, plan_propagation
 from edgewise.pyg.propagation import Propagation, plus
 from edgewise.pyg.refusal import require
-from edgewise.pyg.sublayers import is_plain
+from edgewise.pyg.sublayers import is_plain, mapped
 
 
 def _defers_maps(
@@ -45,7 +45,7 @@ def sage(layer: nn.SAGEConv, x: Features, edge_index: Tensor, size: NodeCounts =
     propagate = plan_propagation(layer, sent, root, edge_index, size=size, allows_several=True)
     if layer.project and hasattr(layer, "lin"):
         require(layer.flow == "source_to_target", "it projects, and flows back")
-        sent = layer.lin(sent).relu()
+        sent = mapped(layer.lin, sent).relu()
     root_linear, root = (layer.lin_r, root) if layer.root_weight else (None, None)
     out = _mapped_with_root(propagate, layer.lin_l, sent, root_linear, root)
     return functional.normalize(out, p=2.0, dim=-1) if layer.normalize else out

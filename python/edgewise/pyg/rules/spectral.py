@@ -18,7 +18,7 @@ from edgewise.pyg.planning import plan_propagation
 from edgewise.pyg.propagation import Propagation, plus
 from edgewise.pyg.refusal import require
 from edgewise.pyg.sparse_input import Matrix, is_matrix
-from edgewise.pyg.sublayers import applied, is_plain
+from edgewise.pyg.sublayers import applied, is_plain, mapped
 
 
 def _entered(adjacency: Propagation, x: Tensor, *linears: nn.Linear) -> Tensor:
@@ -127,7 +127,7 @@ def simple(
     layer: nn.SGConv, x: Tensor, edge_index: Tensor, edge_weight: Tensor | None = None
 ) -> Tensor:
     if layer._cached_x is not None:
-        return layer.lin(layer._cached_x.detach())
+        return mapped(layer.lin, layer._cached_x.detach())
     how = Normalization(conv.sg_conv, layer.add_self_loops)
     adjacency = adjacency_of(layer, x, edge_index, edge_weight, how)
     x = _entered(adjacency, x, layer.lin) if not layer.cached else x
@@ -142,7 +142,7 @@ def simple(
         x = adjacency.times(x)
         if layer.cached:
             layer._cached_x = x
-    return layer.lin(x)
+    return mapped(layer.lin, x)
 
 
 def _by_horners_rule(
@@ -152,7 +152,7 @@ def _by_horners_rule(
     if not is_finite(last):
         return None
     for linear in linears[-2::-1]:
-        out = adjacency.times(out, linear(x))
+        out = adjacency.times(out, mapped(linear, x))
     return cast(out, last.dtype) if is_finite(out) else None
 
 
@@ -225,7 +225,7 @@ def cheb(
         for linear in linears[1:]:
             if before is None:
                 following = laplacian.times(x)
-                out = out + linear(following)
+                out = out + mapped(linear, following)
             else:
                 following = laplacian.times(x, -before, factor=2)
                 out = out + linear.forward(following)
