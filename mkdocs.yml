@@ -25,6 +25,7 @@ nav:
   - Reference:
       - status.md
       - layers.md
+      - rows.md
       - programs.md
       - pyg-utilities.md
       - loaders.md

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch._C import _is_torch_function_mode_enabled
 from torch.nn import Module
 
-from edgewise.dispatch.modes import is_eager_cpu
+from edgewise.dispatch.modes import has_saving_hooks, is_eager_cpu
 
 MARK = "_edgewise_mark"
 
@@ -25,7 +25,6 @@ class _Thread(threading.local):
 
 thread = _Thread()
 _has_names = getattr(Tensor, "has_names", lambda _: False)
-_saving_hooks = getattr(torch._C._autograd, "_top_saved_tensors_default_hooks", lambda _: None)
 
 
 def covers(module: Module) -> bool:
@@ -37,7 +36,7 @@ def is_active() -> bool:
     if torch.compiler.is_compiling():
         return False
     # A checkpointed function runs again outside the module's call, and must then save the same.
-    return is_everywhere or (thread.is_inside and _saving_hooks(False) is None)
+    return is_everywhere or (thread.is_inside and not has_saving_hooks())
 
 
 def is_active_everywhere() -> bool:
