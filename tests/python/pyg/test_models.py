@@ -116,8 +116,6 @@ def test_a_checkpointed_pool_is_recomputed_as_it_ran():
     def pool(x, batch):
         return checkpoint(nn.global_mean_pool, x, batch, use_reentrant=False)
 
-    if not hasattr(torch._C._autograd, "_top_saved_tensors_default_hooks"):
-        pytest.skip("this torch does not tell when it is checkpointing")
     assert_same(*twins(Pooled(pool).double()), leaf(10, 5), awkward_edges(), BATCH)
 
 
