@@ -29,8 +29,9 @@ _attributes_of = vars(Tensor)["__dict__"].__get__
 pending: weakref.WeakValueDictionary[int, "Whole"] = weakref.WeakValueDictionary()
 
 
-def cell_of(handle: Tensor) -> "Cell":
-    return _attributes_of(handle)[_CELL]
+def cell_of(handle: Tensor) -> "Cell | None":
+    """None once it is plain. Without the lock, another thread may make it so at any time."""
+    return _attributes_of(handle).get(_CELL)
 
 
 class Cell:
@@ -39,13 +40,18 @@ class Cell:
     requires_grad: bool
 
     def __init__(self, parent: "Cell | None", view: View) -> None:
-        self.parent, self.view = parent, view
+        self.parent, self._view, self._is_recorded = parent, view, torch.is_grad_enabled()
         self.children: weakref.WeakSet[Cell] = weakref.WeakSet()
         self.exposure: Exposure = Exposure() if parent is None else parent.exposure
         self.shell: Tensor | None = None
         self.handle: Callable[[], Tensor | None] = lambda: None
         if parent is not None:
             parent.children.add(self)
+
+    def view(self, base: Tensor) -> Tensor:
+        """torch restricts writes to a view that was taken while gradients were off."""
+        with torch.set_grad_enabled(self._is_recorded):
+            return self._view(base)
 
     def attach(self, handle: Tensor) -> None:
         _attributes_of(handle)[_CELL] = self
@@ -177,9 +183,10 @@ def _make_plain(head: Cell) -> None:
     handles = {cell: cell.handle() for cell in head.family()}
     for cell, tensor in head.plain_family().items():
         if (handle := handles.get(cell)) is not None:
+            # In this order, another thread that finds it half changed waits for the lock.
             del _attributes_of(handle)[_CELL]
-            _set_class(handle, Tensor)
             torch._C._swap_tensor_impl(handle, tensor)
+            _set_class(handle, Tensor)
     for cell in handles:
         cell.handle, cell.parent = (lambda: None), None
         pending.pop(id(cell), None)
@@ -188,8 +195,7 @@ def _make_plain(head: Cell) -> None:
 def force(handle: Tensor, cause: str) -> None:
     """Afterwards it is a plain tensor. `cause` is what the report calls the op."""
     with context.lock:
-        cell: Cell | None = _attributes_of(handle).get(_CELL)
-        if cell is not None:
+        if (cell := cell_of(handle)) is not None:
             force_family(cell.head(), cause)
 
 

@@ -1,6 +1,7 @@
 """The step that adds up products and aggregates, and applies what follows them, in one pass."""
 
 from collections.abc import Iterator
+from functools import reduce
 from typing import NamedTuple
 
 import torch
@@ -87,11 +88,11 @@ class Combined(NamedTuple):
 
     def compute(self, rows: Rows) -> Tensor:
         terms = tuple([_term_of(part, rows) for part in self.parts])
-        biases = self.biases
         call = Combination(
             rows.size,
             terms,
-            torch.stack(biases).sum(0) if len(biases) > 1 else next(iter(biases), None),
+            # Summing a stack would give all the parameters one `grad` in the same memory.
+            reduce(torch.add, self.biases) if self.biases else None,
             self.activation,
             self.slope,
             self.drops and self.drops._replace(rows=rows.ids),

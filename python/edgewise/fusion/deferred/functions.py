@@ -208,13 +208,20 @@ def _normalized(call: Call, tensors: list[Tensor]) -> object:
     return _along(call, tensors, call.argument(2, "dim", 1), is_dropped=False)
 
 
-@row_wise("sum mean amax amin argmax argmin logsumexp max min")
 def _reduced(call: Call, tensors: list[Tensor]) -> object:
-    if len(tensors) == 2:  # the greater or the lesser of each two elements
-        return elementwise(*call)
     keeps = call.argument(2, "keepdim", False)
     is_known = type(keeps) is bool and "keepdims" not in call.kwargs
     return _along(call, tensors, call.argument(1, "dim"), not keeps) if is_known else None
+
+
+row_wise("sum mean amax amin argmax argmin logsumexp")(_reduced)
+
+
+@row_wise("max min")
+def _extreme(call: Call, tensors: list[Tensor]) -> object:
+    """Of each two elements, or along a dimension, which may be given as a tensor too."""
+    is_of_pairs = len(tensors) == len(call.leaves()) == 2 and "dim" not in call.kwargs
+    return elementwise(*call) if is_of_pairs else _reduced(call, tensors)
 
 
 @row_wise("cat concat stack")

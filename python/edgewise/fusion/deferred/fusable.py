@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from types import FunctionType
 
 import torch
 from torch import Tensor
@@ -101,7 +102,9 @@ def _activation(name: Activation, function: Function, args: Arguments, kwargs: K
     call = Call(function, args, kwargs)
     option, default = _ALPHAS.get(name, ("", 0.0))
     x, slope = call.argument(0, "input"), call.argument(1, option, default)
-    is_known = len(args) <= 1 + bool(option) and kwargs.keys() <= {option, "inplace"}
+    # Nothing has checked a method's arguments yet, and only `functional` takes `inplace`.
+    names = {option, "inplace"} if type(function) is FunctionType else {option}
+    is_known = len(args) <= 1 + bool(option) and kwargs.keys() <= names - {""}
     if kwargs.get("inplace") is True and is_known:
         plain = {**kwargs, "inplace": False}
         return _written(x, slope, partial(_activation, name, function, args, plain))
@@ -159,7 +162,9 @@ def _dropout(function: Function, args: Arguments, kwargs: Keywords) -> object:
 
 def _handle_in_place(names: str, function: Function, handler: Function) -> None:
     def write(_: Function, args: Arguments, kwargs: Keywords) -> object:
-        return in_place(args[0], lambda: handler(function, args, kwargs)) if args else None
+        if not args or kwargs.keys() - {"other", "alpha", "rounding_mode"}:
+            return None
+        return in_place(args[0], lambda: handler(function, args, kwargs))
 
     handles(*named(names))(write)
 

@@ -36,6 +36,7 @@ def is_operand(value: object) -> TypeGuard[Tensor]:
         isinstance(value, Tensor)
         and has_plain_memory(value)
         and not (value.is_nested or value.is_quantized or value.is_conj())
+        and not (value.is_inference() and torch.is_grad_enabled())  # torch refuses to save it.
         and not (hasattr(value, "has_names") and value.has_names())
     )
 

@@ -25,7 +25,9 @@ def _private_combination(part: Part) -> Combined | None:
 
 def sum_of_a_stack(step: Step) -> Step | None:
     """As `HeteroConv` adds up its relations."""
-    if not (type(step) is Mapped and step.function in _SUMS and type(step.args[0]) is Node):
+    if not (type(step) is Mapped and step.function in _SUMS and step.args):
+        return None
+    if type(step.args[0]) is not Node:
         return None
     stacked, stack = step.args[0], _private_step(step.args[0])
     if not (
@@ -35,7 +37,7 @@ def sum_of_a_stack(step: Step) -> Step | None:
         and stacked.form.axis == 1
         and len(stacked.form.shape) == 3
         and stacked.form.dtype in (torch.float32, torch.float64)
-        and isinstance(nodes := stack.args[0], tuple)
+        and isinstance(nodes := next(iter(stack.args), None), tuple)
         and all(type(node) is Node and node.form.dtype == stacked.form.dtype for node in nodes)
     ):
         return None

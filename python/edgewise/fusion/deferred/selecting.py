@@ -53,7 +53,8 @@ def _by_ids(cell: Whole, ids: Tensor) -> Tensor | None:
     least, greatest = map(int, ids.aminmax()) if ids.numel() else (0, 0)
     if least < -total or greatest >= total:
         return None
-    ids = ids.long() if least >= 0 else ids.long() % total
+    # A copy either way, since the backward pass reads it.
+    ids = ids.to(torch.int64, copy=True) if least >= 0 else ids.long() % total
     marks = no_marks(total)
     marks[ids] = True
     return _computed(
@@ -193,8 +194,9 @@ def _view(function: Function, args: Arguments, kwargs: Keywords) -> object:
     cell = None if view is None else _source_of(args[0])
     if view is None or cell is None:
         return view and _view_of_slice(args[0], view)
-    form, is_detached = cell.node.form, function.__name__ == "detach"
+    form = cell.node.form
     blank = torch.empty(form.shape, dtype=form.dtype, device="meta")
+    blank.requires_grad_(cell.requires_grad)
     try:
         tried = view(blank)
     except FAILURES:
@@ -202,8 +204,8 @@ def _view(function: Function, args: Arguments, kwargs: Keywords) -> object:
     if tried is blank:
         return args[0]
     keeps_rows = tried.shape[:1] == form.shape[:1] and tried.dtype == form.dtype
-    if not (keeps_rows and (is_detached or _keeps_mode(cell))):
+    if not keeps_rows or (tried.requires_grad and not torch.is_grad_enabled()):
         return None
-    form = form._replace(shape=tried.shape, requires_grad=cell.requires_grad and not is_detached)
-    step = Mapped(_with_columns, (cell.node, tuple(tried.shape[1:]), is_detached))
+    form = form._replace(shape=tried.shape, requires_grad=tried.requires_grad)
+    step = Mapped(_with_columns, (cell.node, tuple(tried.shape[1:]), not tried.requires_grad))
     return new_handle(Whole(Node(form, step), cell, view), form.shape, form.dtype)

@@ -124,6 +124,12 @@ def force_all(values: Sequence[object], cause: str) -> None:
             force_all(value, cause)
 
 
+@handles(torch.numel, torch.is_complex, torch.is_floating_point)
+def _fact_by_function(function: Function, args: Arguments, kwargs: Keywords) -> object:
+    (x,) = *args, *kwargs.values()
+    return getattr(x, function.__name__)()
+
+
 def _dispatch(function: Function, args: Arguments, kwargs: Keywords) -> object:
     handler = _HANDLERS.get(function)
     if handler is not None and context.is_ordinary():
@@ -163,6 +169,12 @@ def _fact(read: Function) -> Function:
     return fact
 
 
+def _requires_grad(self: Tensor) -> bool:
+    with context.lock:
+        cell = cell_of(self)
+        return self.requires_grad if cell is None else cell.requires_grad
+
+
 def _method(name: str) -> Function:
     def method(*args: object, **kwargs: object) -> object:
         return _dispatch(getattr(Tensor, name), args, kwargs)
@@ -177,7 +189,7 @@ def _take_over(name: str) -> None:
     if isinstance(stock, (property, GetSetDescriptorType)):
         ours = property(_fact(stock.__get__)) if name in _FACTS else _attribute(name)
         if name == "requires_grad":
-            ours = ours.getter(lambda self: cell_of(self).requires_grad)
+            ours = ours.getter(_requires_grad)
         setattr(Deferred, name, ours)
     elif hasattr(stock, "__get__") and not isinstance(stock, (staticmethod, classmethod)):
         setattr(Deferred, name, _fact(stock) if name in _FACTS else _method(name))
