@@ -18,8 +18,8 @@
 namespace edgewise {
 namespace buckets {
 
-constexpr std::int64_t kBucketItems = 1 << 14;
-constexpr int kMaxBucketBits = 9;
+/// The least that is worth a thread.
+constexpr std::int64_t kBlockItems = 1 << 14;
 
 struct Ignore {
   void operator()(std::int64_t) const {}
@@ -65,11 +65,14 @@ bool bucketed_sort(const Key* keys, ItemAt item_at, std::int64_t count, std::int
   const auto width_of = [](std::int64_t value) {
     return static_cast<int>(std::bit_width(static_cast<std::uint64_t>(value)));
   };
-  const int bucket_bits = std::min(kMaxBucketBits, width_of(count / kBucketItems));
+  const std::int64_t blocks =
+      std::min<std::int64_t>(count / kBlockItems, std::int64_t{4} * executor.concurrency());
+  // A bucket is sorted within the second level, and the first holds the line that each is filling.
+  const std::int64_t wanted = std::max(blocks, count / (second_level_cache_bytes() / 32));
+  const int bucket_bits =
+      std::min(width_of(wanted), width_of(first_level_cache_bytes() / kCacheLine) - 1);
   const int shift = std::clamp(width_of(num_keys - 1) - bucket_bits, 0, 32);
   const std::int64_t buckets = ((num_keys - 1) >> shift) + 1;
-  const std::int64_t blocks =
-      std::min<std::int64_t>(count / kBucketItems, std::int64_t{4} * executor.concurrency());
 
   // cursors[block][bucket]; the spare column counts bad keys, and the rest keeps blocks apart.
   const std::int64_t stride = buckets + 1 + kCacheLine / 8;
@@ -132,7 +135,7 @@ void bucket_sort(std::string_view op, const Key* keys, ItemAt item_at, std::int6
                  std::int64_t num_keys, std::int64_t* offsets, Put put, Executor& executor) {
   using namespace buckets;
   offsets[0] = 0;
-  if (count >= 4 * kBucketItems && num_keys > 0 &&
+  if (count >= 4 * kBlockItems && num_keys > 0 &&
       bucketed_sort(keys, item_at, count, num_keys, offsets + 1, put, executor)) {
     return;
   }

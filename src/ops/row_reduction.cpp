@@ -12,9 +12,11 @@
 namespace edgewise {
 namespace {
 
-constexpr std::int64_t kBlockBytes = 16 << 10;
+constexpr std::int64_t kMaxBlockBytes = 32 << 10;
 constexpr std::int64_t kMaxRepeats = 4;
-constexpr std::int64_t kConsecutiveBlockBytes = 16 << 10;
+
+/// What is written, or read again, within a block shares the first level with what streams by.
+std::int64_t block_bytes() { return std::min(first_level_cache_bytes() / 2, kMaxBlockBytes); }
 
 struct Tile {
   std::int64_t column;
@@ -31,8 +33,8 @@ struct Placement {
 
 /// One thread's memory for a block of results.
 struct Workspace {
-  alignas(kCacheLine) std::array<char, kBlockBytes> totals;
-  std::array<std::int64_t, kBlockBytes / sizeof(float)> winners;
+  alignas(kCacheLine) std::array<char, kMaxBlockBytes> totals;
+  std::array<std::int64_t, kMaxBlockBytes / sizeof(float)> winners;
   Scratch scratch;
 };
 
@@ -48,9 +50,9 @@ class Reducer {
         tasks_(job.offsets, kPieceEdges) {
     const MessageSource::Traits traits = source.traits();
     cut_tiles(traits);
-    block_rows_ = kBlockBytes / (tiles_.front().width * total_size_);
+    block_rows_ = block_bytes() / (tiles_.front().width * total_size_);
     if (traits.is_consecutive && (tiles_.size() > 1 || !traits.is_dense)) {
-      block_edges_ = kConsecutiveBlockBytes / (width_ * size_of(traits.dtype)) + 16;
+      block_edges_ = block_bytes() / (width_ * size_of(traits.dtype)) + 16;
     }
     const Output& out = job.out;
     const auto on_line = [](auto bytes) { return bytes % kCacheLine == 0; };

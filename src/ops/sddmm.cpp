@@ -14,13 +14,13 @@ namespace edgewise {
 namespace {
 
 constexpr std::int64_t kBlockEdges = 1024;
-constexpr std::int64_t kBlockValues = 1 << 14;
 
 /// Calls body(begin, end, scratch), with the ends of those edges in scratch.rows(0) and (1).
 template <typename Body>
 void for_each_edge_block(const Graph& graph, bool by_target, std::int64_t width,
                          std::int64_t out_width, Executor& executor, const Body& body) {
-  const std::int64_t block = std::clamp<std::int64_t>(kBlockValues / out_width, 1, kBlockEdges);
+  const std::int64_t values = second_level_cache_bytes() / 32;  // As floats, an eighth of it.
+  const std::int64_t block = std::clamp<std::int64_t>(values / out_width, 1, kBlockEdges);
   const Indices sources = by_target ? graph.sorted_sources(executor) : graph.sources();
   parallel_for(executor, graph.num_edges(), grain_for(4 + width / 2), [&](auto begin, auto last) {
     Scratch scratch;

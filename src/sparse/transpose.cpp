@@ -7,8 +7,6 @@
 namespace edgewise {
 namespace {
 
-constexpr std::int64_t kDirectKeys = 1 << 17;
-
 template <typename Index>
 struct Moved {
   std::int64_t* offsets;
@@ -71,7 +69,7 @@ void regroup(std::string_view op, Indices keys, std::int64_t num_keys, const Ind
   const auto payload_at = [=](std::int64_t i) {
     return payloads != nullptr ? payloads[i] : static_cast<Index>(i);
   };
-  if (num_keys <= kDirectKeys && keys.size() <= last_level_cache_bytes() / 16) {
+  if (num_keys <= second_level_cache_bytes() / 4 && keys.size() <= last_level_cache_bytes() / 16) {
     check_bounds(op, "index", keys, num_keys, executor);
     return keys.visit([&](const auto* key) {
       regroup_directly(key, keys.size(), num_keys, others, payload_at, out, executor);
