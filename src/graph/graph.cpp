@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <type_traits>
 
 #include "graph/graph_state.h"
 #include "graph/index_scan.h"
@@ -29,15 +30,23 @@ bool copy_checked(Indices from, std::int64_t bound, To* to, Executor& executor) 
   return valid;
 }
 
+/// Ours are never negative, so they may be widened with zeros, which takes fewer instructions.
+template <typename Ours, typename Theirs>
+bool differ(const Ours* ours, const Theirs* theirs, std::int64_t count) {
+  using Bits = std::make_unsigned_t<std::common_type_t<Ours, Theirs>>;
+  Bits difference = 0;
+  for (std::int64_t i = 0; i < count; ++i) {
+    difference |= static_cast<std::make_unsigned_t<Ours>>(ours[i]) ^ static_cast<Bits>(theirs[i]);
+  }
+  return difference != 0;
+}
+
 bool are_equal(Indices ours, Indices theirs, Executor& executor) {
   std::atomic<bool> equal{ours.size() == theirs.size()};
   ours.visit([&](const auto* left) {
     theirs.visit([&](const auto* right) {
       parallel_for(executor, ours.size(), kGrain, [&](std::int64_t begin, std::int64_t end) {
-        if (!equal) return;
-        std::int64_t difference = 0;
-        for (std::int64_t i = begin; i < end; ++i) difference |= std::int64_t{left[i]} ^ right[i];
-        if (difference != 0) equal = false;
+        if (equal && differ(left + begin, right + begin, end - begin)) equal = false;
       });
     });
   });
@@ -138,6 +147,10 @@ std::int64_t Graph::bytes() const {
       add(reordering.edge_ids);
       if (const RowList* rows = reordering.rows.peek()) total += 4 * std::ssize(*rows);
     }
+    for (const Staging& staging : sorted.stagings) {
+      if (staging.order.peek()) total += (2 + 4) * num_edges();
+    }
+    total += sorted.weights.bytes();
   }
   return total;
 }

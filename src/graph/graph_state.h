@@ -6,8 +6,10 @@
 
 #include "edgewise/graph.h"
 #include "graph/grouping.h"
+#include "graph/kept_weights.h"
 #include "graph/lazy.h"
 #include "graph/row_orders.h"
+#include "graph/staged_order.h"
 
 namespace edgewise {
 
@@ -19,11 +21,18 @@ struct Reordering {
   Lazy<Grouping> edge_ids;
 };
 
+struct Staging {
+  std::atomic<std::int64_t> requests{0};
+  Lazy<StagedOrder> order;
+};
+
 /// The sorted forms of the edges, for one choice of which end is the target.
 struct SortedEdges {
   Lazy<Grouping> sources;
   Lazy<Grouping> edge_ids;
   std::array<Reordering, 2> reorderings;  // by RowOrder
+  std::array<Staging, 3> stagings;        // likewise
+  KeptWeights weights;
 };
 
 // Arrays are indexed by the end of an edge: 0 for the caller's sources, 1 for the targets.

@@ -4,7 +4,7 @@
 
 namespace edgewise {
 
-Walk Walk::of(const Graph& graph, RowOrder wanted, Executor& executor) {
+Walk Walk::of(const Graph& graph, RowOrder wanted, Executor& executor, bool at_once) {
   const Walk plain = {RowOrder::by_id, graph.offsets(executor), graph.sorted_sources(executor)};
   const bool by_degree = wanted == RowOrder::by_degree;
   if (wanted == RowOrder::by_id || plain.sources.is_wide() || needs_wide_index(graph.num_edges()) ||
@@ -12,10 +12,11 @@ Walk Walk::of(const Graph& graph, RowOrder wanted, Executor& executor) {
     return plain;
   }
   // An order costs about this many SpMMs to build. A mini-batch is gone before it has had as many.
-  constexpr std::int64_t kRequestsBeforeBuilding = 7;
+  const std::int64_t requests_before_building = by_degree ? 3 : 7;
   Reordering& reordering =
       graph.state_->sorted[graph.target_end_].reorderings[static_cast<std::size_t>(wanted)];
-  if (reordering.requests++ < kRequestsBeforeBuilding) return plain;
+  const bool is_due = reordering.requests++ >= requests_before_building;
+  if (!is_due && !at_once && !reordering.rows.peek()) return plain;
 
   const RowList& rows = reordering.rows.get([&] {
     return by_degree ? order_by_degree(plain.offsets, executor)
@@ -40,6 +41,17 @@ Indices Walk::edge_ids(const Graph& graph, Executor& executor) const {
     return ids;
   };
   return reordering.edge_ids.get(build).items.view();
+}
+
+const StagedOrder* Walk::staged_edge_ids(const Graph& graph, Executor& executor) const {
+  Staging& staging =
+      graph.state_->sorted[graph.target_end_].stagings[static_cast<std::size_t>(order)];
+  if (staging.requests++ == 0) return nullptr;
+  return &staging.order.get([&] { return stage_order(edge_ids(graph, executor), executor); });
+}
+
+KeptWeights& Walk::kept_weights(const Graph& graph) {
+  return graph.state_->sorted[graph.target_end_].weights;
 }
 
 }  // namespace edgewise

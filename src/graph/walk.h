@@ -9,6 +9,9 @@
 
 namespace edgewise {
 
+class KeptWeights;
+struct StagedOrder;
+
 enum class RowOrder : std::uint8_t {
   /// Rows of equal length follow one another, so that the processor predicts where each ends.
   by_degree,
@@ -24,12 +27,17 @@ struct Walk {
   /// The target of each row; null for `by_id`.
   const std::int32_t* targets = nullptr;
 
-  /// Walks by id until `wanted` has been asked for often enough to repay building it, and for good
-  /// if the graph turns out not to profit.
-  static Walk of(const Graph& graph, RowOrder wanted, Executor& executor);
+  /// Walks by id until `wanted` has been asked for often enough to repay building it, unless it is
+  /// wanted `at_once`, and for good if the graph turns out not to profit.
+  static Walk of(const Graph& graph, RowOrder wanted, Executor& executor, bool at_once = false);
 
   /// The caller's number for each edge; empty if that is its position.
   Indices edge_ids(const Graph& graph, Executor& executor) const;
+
+  /// The same in two steps. Null until it has been asked for often enough to repay building it.
+  const StagedOrder* staged_edge_ids(const Graph& graph, Executor& executor) const;
+
+  static KeptWeights& kept_weights(const Graph& graph);
 };
 
 }  // namespace edgewise

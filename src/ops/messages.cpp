@@ -60,7 +60,8 @@ Messages RowMessages::load(const MessageBlock& block, Scratch& scratch) const {
   }
   if (sources_.size() > 0) {
     return {x_.at(first_row, column), x_.width,
-            static_cast<const std::int32_t*>(sources_.data()) + block.begin, weights};
+            static_cast<const std::int32_t*>(sources_.data()) + block.begin, weights,
+            x_.rows * x_.width - column};
   }
   const std::int64_t row = first_row + block.begin;
   return {x_.at(row, column), x_.width, consecutive_sources(), weights,

@@ -4,8 +4,11 @@
 // out in panels of columns that fit the cache, and the graph is walked once per panel.
 #include "edgewise/spmm.h"
 
+#include <algorithm>
+#include <cstring>
+#include <numeric>
+
 #include "ops/checks.h"
-#include "ops/copy_rows.h"
 #include "ops/edge_weights.h"
 #include "ops/row_reduction.h"
 #include "runtime/parallel.h"
@@ -20,36 +23,72 @@ RowOrder choose_order(const Graph& graph, const Input& x, bool has_weight, Execu
   if (x.row_bytes() > kCacheLine) return fits_cache(x) ? RowOrder::by_id : RowOrder::by_community;
   // Weights that came sorted are read where they lie, which saves more than a new order would.
   if (has_weight && graph.sorted_edge_ids(executor).size() == 0) return RowOrder::by_id;
-  const bool ends_dominate =
-      x.row_bytes() <= kCacheLine / 2 || graph.num_edges() < kShortRow * graph.num_targets();
+  const bool is_near = x.rows * x.row_bytes() <= last_level_cache_bytes() / 4;
+  const bool ends_dominate = x.row_bytes() <= kCacheLine / 2 ||
+                             (is_near && graph.num_edges() < kShortRow * graph.num_targets());
   return ends_dominate ? RowOrder::by_degree : RowOrder::by_id;
 }
 
-/// A panel is two cache lines of each row: one would spend more on the walk than it saves.
-constexpr std::int64_t kPanelBytes = 2 * kCacheLine;
-
-/// Measured: the copy pays once the features outgrow the cache, if each row is read about 12 times.
-bool panels_pay(const Walk& walk, const Input& x) {
-  const std::int64_t cache = last_level_cache_bytes();
-  return walk.order != RowOrder::by_community && x.rows * x.row_bytes() > cache + cache / 8 &&
-         x.rows * kPanelBytes <= cache && walk.sources.size() >= 12 * x.rows;
+/// How much of each row stays in the cache. Two lines halve the walks, and more gain nothing.
+std::int64_t cached_panel_bytes(const Input& x) {
+  const std::int64_t lines = last_level_cache_bytes() / 2 / (x.rows * kCacheLine);
+  return std::min<std::int64_t>(lines, 2) * kCacheLine;
 }
 
+/// Measured: the copy pays once the features fill the cache, if each row is read about 12 times.
+bool panels_pay(const Walk& walk, const Input& x) {
+  const std::int64_t cache = last_level_cache_bytes();
+  return walk.order != RowOrder::by_community && x.rows * x.row_bytes() > cache - cache / 8 &&
+         walk.sources.size() >= 12 * x.rows && cached_panel_bytes(x) > 0;
+}
+
+/// Rows that do not start on a line often reach into one more, which a padded copy avoids.
+bool padding_pays(const Walk& walk, const Input& x) {
+  constexpr std::int64_t kNarrowColumns = 8;  // Their kernels take no padding.
+  const std::int64_t bytes = x.row_bytes();
+  if (x.width <= kNarrowColumns || x.rows * bytes <= second_level_cache_bytes()) return false;
+  const std::int64_t padded = ceil_div(bytes, kCacheLine) * kCacheLine;
+  if (x.rows * padded > last_level_cache_bytes()) return false;
+  const std::int64_t fetched = bytes + kCacheLine - std::gcd(bytes, kCacheLine);  // on average
+  return (fetched - padded) * walk.sources.size() >= 3 * padded * x.rows;
+}
+
+/// The bytes of each row to copy out at a time; 0 to read the rows where they lie.
+std::int64_t panel_bytes(const Walk& walk, const Input& x) {
+  if (panels_pay(walk, x)) return cached_panel_bytes(x);
+  return padding_pays(walk, x) ? ceil_div(x.row_bytes(), kCacheLine) * kCacheLine : 0;
+}
+
+/// Copies whole lines, with whatever follows the columns, as far as `x` has that much.
 void pack_panel(const Input& x, Columns columns, const Output& panel, Executor& executor) {
-  parallel_for(executor, x.rows, grain_for(panel.width), [&](std::int64_t begin, std::int64_t end) {
-    const char* first = static_cast<const char*>(x.at(begin, columns.begin));
-    copy_rows(
-        end - begin, (columns.end - columns.begin) * size_of(x.dtype),
-        [first, stride = x.row_bytes()](std::int64_t i) { return first + i * stride; },
-        panel.at(begin), panel.row_bytes());
+  constexpr std::int64_t kAhead = 32;
+  const std::int64_t stride = x.row_bytes();
+  const std::int64_t bytes = panel.row_bytes();
+  const std::int64_t total = x.rows * stride;
+  const std::int64_t first = columns.begin * size_of(x.dtype);
+  const char* from = static_cast<const char*>(x.data);
+  char* to = static_cast<char*>(panel.data);
+  const bool spares_cache = total > last_level_cache_bytes() / 2;
+  parallel_for(executor, x.rows, grain_for(panel.width / 2), [=](auto begin, auto end) {
+    for (std::int64_t row = begin; row < end; ++row) {
+      const std::int64_t at = first + row * stride;
+      if (at + kAhead * stride + bytes > total) {
+        std::memcpy(to + row * bytes, from + at, std::min(bytes, total - at));
+        continue;
+      }
+      for (std::int64_t byte = 0; byte < bytes; byte += kCacheLine) {
+        if (spares_cache) __builtin_prefetch(from + at + kAhead * stride + byte, 0, 0);
+        std::memcpy(to + row * bytes + byte, from + at + byte, kCacheLine);
+      }
+    }
   });
 }
 
-void reduce_in_panels(RowReduction job, const Walk& walk, const Input& x,
+void reduce_in_panels(RowReduction job, const Walk& walk, const Input& x, std::int64_t bytes,
                       const SortedWeights& weights, Executor& executor) {
   const std::int64_t line = kCacheLine / size_of(x.dtype);
-  const std::int64_t width = kPanelBytes / size_of(x.dtype);
-  const Storage storage(x.rows, kPanelBytes);
+  const std::int64_t width = bytes / size_of(x.dtype);
+  const Storage storage(x.rows, bytes);
   for (std::int64_t column = 0; column < x.width; column += width) {
     job.columns = {column, std::min(x.width, column + width)};
     const std::int64_t stride = ceil_div(job.columns.end - column, line) * line;
@@ -89,7 +128,10 @@ void spmm(const Graph& graph, Input x, Reduce reduce, Output out, const SpmmOpti
   if (out.size() == 0) return;
 
   const RowOrder order = choose_order(graph, x, options.weight.has_value(), executor);
-  const Walk walk = Walk::of(graph, graph.num_edges() > 0 ? order : RowOrder::by_id, executor);
+  // Weights that have to be moved anyway had better go straight to the order that will last.
+  const bool at_once = order == RowOrder::by_degree && options.weight && options.weight->width == 1;
+  const Walk walk =
+      Walk::of(graph, graph.num_edges() > 0 ? order : RowOrder::by_id, executor, at_once);
   // A sum that has had only one of two scales could overflow, so then both go into the weights.
   const bool folds_target =
       options.scales.source && (reduce == Reduce::sum || reduce == Reduce::mean);
@@ -104,10 +146,9 @@ void spmm(const Graph& graph, Input x, Reduce reduce, Output out, const SpmmOpti
                    options.addend.value_or(Input()), options.bias.value_or(Input())},
       .out_rows = walk.targets};
   const bool weight_per_column = options.weight && options.weight->width == x.width && x.width > 1;
-  Storage storage;
-  const SortedWeights weights =
-      sort_weights(graph, walk, weight_per_column ? std::nullopt : options.weight, per_edge,
-                   x.width, storage, executor);
+  const WalkWeights held(graph, walk, weight_per_column ? std::nullopt : options.weight, per_edge,
+                         x.width, executor);
+  const SortedWeights& weights = held.sorted();
   if (graph.num_edges() == 0) {
     // With no messages to read, `out` serves as their matrix: `x` may have no memory at all.
     reduce_rows(job, RowMessages({out.data, out.dtype, out.rows, out.width}, {}), executor);
@@ -116,8 +157,8 @@ void spmm(const Graph& graph, Input x, Reduce reduce, Output out, const SpmmOpti
         job,
         ProductMessages(x, walk.sources, *options.weight, walk.edge_ids(graph, executor), weights),
         executor);
-  } else if (panels_pay(walk, x)) {
-    reduce_in_panels(job, walk, x, weights, executor);
+  } else if (const std::int64_t panel = panel_bytes(walk, x)) {
+    reduce_in_panels(job, walk, x, panel, weights, executor);
   } else {
     reduce_rows(job, RowMessages(x, walk.sources, weights), executor);
   }

@@ -175,9 +175,11 @@ TEST(Spmm, AReorderedGraphGivesTheSameBits) {
     const Input x(values.data(), kNodes, width);
     const Input per_node(values.data(), kNodes);
     const Graph graph(sources, targets, {kNodes, kNodes});
+    // A weight would have the order by degree built at the first call.
+    const auto weight = width == wide ? std::optional(Input(values.data(), kEdges)) : std::nullopt;
     const auto run = [&](bool with_options) {
       const Buffer<float> out(kNodes * width);
-      const SpmmOptions options = {Input(values.data(), kEdges), {per_node, per_node}, per_node, x};
+      const SpmmOptions options = {weight, {per_node, per_node}, per_node, x};
       spmm(graph, x, with_options ? Reduce::mean : Reduce::max, {out.data(), kNodes, width},
            with_options ? options : SpmmOptions{});
       return std::vector<float>(out.data(), out.data() + out.size());
@@ -188,8 +190,7 @@ TEST(Spmm, AReorderedGraphGivesTheSameBits) {
     for (int i = 0; i < 8; ++i) Walk::of(graph, order, default_executor());
     ASSERT_EQ(Walk::of(graph, order, default_executor()).order, order);
     EXPECT_TRUE(first == std::pair(run(false), run(true))) << "width " << width;
-    EXPECT_GT(graph.bytes(),
-              bytes + 8 * kEdges);  // The sources and the edge ids, in the new order.
+    EXPECT_GT(graph.bytes(), bytes + 4 * kEdges);  // The sources, in the new order.
   }
 }
 

@@ -147,6 +147,11 @@ def cached_planned_edges(edge_index: Tensor, sources: int, targets: int) -> Tens
     return _look_up(_key(edge_index, sources, targets), edge_index, sources, targets, True).edges
 
 
+def cached_plan(edge_index: Tensor, sources: int, targets: int) -> _native.Plan:
+    """The plan of a caller's own tensor, in one look-up."""
+    return _look_up(_key(edge_index, sources, targets), edge_index, sources, targets, True).plan
+
+
 def plan_of(edges: Tensor, sources: int, targets: int) -> _native.Plan:
     plan = _plans.get(_key(edges, sources, targets))
     if plan is not None:

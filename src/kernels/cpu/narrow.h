@@ -4,6 +4,7 @@
 
 #include "kernels/cpu/convert.h"
 #include "kernels/cpu/tile.h"
+#include "runtime/memory.h"
 
 namespace edgewise::cpu::EDGEWISE_BUILD {
 
@@ -59,11 +60,12 @@ void reduce_consecutive(const ReduceArgs& args) {
 }
 
 /// Four edges at a time, each into accumulators of its own.
-template <typename T, Combine C, int N, int Count>
-void reduce_interleaved(const ReduceArgs& args) {
+template <typename T, Combine C, int N, int Count, bool Prefetches>
+void interleave_edges(const ReduceArgs& args) {
   using A = Accumulator<T>;
   constexpr Rule<C> kRule;
   constexpr int kWays = 4;
+  constexpr int kAhead = kMaxLookahead / 2;
   // The scalar min and max would branch, so they run in the first lane of a vector.
   constexpr int kHeld = N == 1 && kRule.kExtreme ? 16 / sizeof(A) : N;
   using V = Vector<A, kHeld>;
@@ -87,6 +89,7 @@ void reduce_interleaved(const ReduceArgs& args) {
     EDGEWISE_UNROLL
     for (int i = 0; i < kWays * Count; ++i) totals[i / Count][i % Count] = splat<kHeld>(start);
     const auto take = [&](int way, std::int64_t at) EDGEWISE_INLINE_LAMBDA {
+      if (Prefetches) prefetch(x, sources[at + kAhead] * width * std::int64_t{sizeof(T)});
       EDGEWISE_UNROLL
       for (int i = 0; i < Count; ++i) {
         auto value = load<N>(x + sources[at] * width + tile_column<N, Count>(i, width));
@@ -114,6 +117,19 @@ void reduce_interleaved(const ReduceArgs& args) {
       std::memcpy(result + tile_column<N, Count>(i, width), &total, N * sizeof(A));
     }
   }
+}
+
+/// Prefetching would cost a quarter more where the rows are in a core's own cache, or consecutive.
+template <typename T, Combine C, int N, int Count>
+void reduce_interleaved(const ReduceArgs& args) {
+  if constexpr (!Rule<C>::kExtreme && std::is_floating_point_v<T>) {
+    constexpr int kLast = kMaxLookahead - 1;
+    const bool is_far = args.x_size * std::int64_t{sizeof(T)} > second_level_cache_bytes();
+    if (is_far && args.sources[kLast] - args.sources[0] != kLast) {
+      return interleave_edges<T, C, N, Count, true>(args);
+    }
+  }
+  interleave_edges<T, C, N, Count, false>(args);
 }
 
 template <typename T>

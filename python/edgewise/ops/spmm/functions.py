@@ -5,10 +5,11 @@ from torch import Tensor
 
 from edgewise import _native
 from edgewise.dispatch.checks import as_choice, as_reduce, check_device, check_values
-from edgewise.dispatch.dtypes import cast, kernel_dtype
-from edgewise.dispatch.modes import skips_dispatch, writable
+from edgewise.dispatch.dtypes import INDEX_DTYPES, cast, kernel_dtype
+from edgewise.dispatch.modes import has_plain_memory, skips_dispatch, writable
 from edgewise.graph.arguments import edges_between, edges_leaving
 from edgewise.graph.graph import Graph, Size
+from edgewise.graph.plans import cached_plan
 from edgewise.ops.spmm.primitives import Sddmm, Spmm
 
 SPMM_REDUCTIONS = ("sum", "mean", "min", "max")
@@ -33,6 +34,38 @@ def _as_weight(weight: Tensor, x: Tensor, edges: int) -> Tensor:
     return weight
 
 
+def _fits(weight: Tensor, x: Tensor, edge_index: Tensor) -> bool:
+    return (
+        has_plain_memory(weight)
+        and weight.dtype == x.dtype
+        and weight.shape == (edge_index.shape[1],)
+        and not (weight.requires_grad and torch.is_grad_enabled())
+    )
+
+
+def _direct_plan(graph: Graph | Tensor, x: Tensor, weight: Tensor | None) -> _native.Plan | None:
+    """The plan of a square graph, for a call that is right and can go straight to the core."""
+    if not skips_dispatch(x) or not (shape := x.shape):
+        return None
+    nodes = shape[0]
+    if type(graph) is Graph:
+        plan = graph._plan
+        is_right = plan and graph._size == (nodes, nodes)
+        return plan if is_right and (weight is None or _fits(weight, x, graph._edges)) else None
+    is_right = (
+        type(graph) is Tensor
+        and has_plain_memory(graph)
+        and graph.dtype in INDEX_DTYPES
+        and graph.shape[:-1] == (2,)
+    )
+    if not is_right or not (weight is None or _fits(weight, x, graph)):
+        return None
+    try:
+        return cached_plan(graph, nodes, nodes)
+    except (IndexError, MemoryError):
+        return None  # The general path words the error.
+
+
 def spmm(
     graph: Graph | Tensor,
     x: Tensor,
@@ -50,13 +83,11 @@ def spmm(
         reduce: "sum", "mean", "min" or "max". A node without edges gets 0.
         size: for a bare `edge_index`, n or (sources, targets). By default, the rows of x.
     """
-    if type(graph) is Graph and weight is None and size is None and skips_dispatch(x):
-        shape, (sources, targets) = x.shape, graph._size
-        # With these sizes the result is no larger than x, so it needs no check of its own.
-        if graph._plan and reduce in SPMM_REDUCTIONS and shape and shape[0] == sources == targets:
-            out = x.new_empty(*shape)
-            _native.spmm(graph._plan, False, x, None, reduce, None, None, None, None, None, out)
-            return out
+    if size is None and reduce in SPMM_REDUCTIONS and (plan := _direct_plan(graph, x, weight)):
+        # The graph is square, so the result is no larger than x, and needs no check of its own.
+        out = x.new_empty(*x.shape)
+        _native.spmm(plan, False, x, weight, reduce, None, None, None, None, None, out)
+        return out
     reduce = as_reduce("spmm", reduce, SPMM_REDUCTIONS)
     check_values("spmm", "x", x)
     edges = edges_leaving("spmm", graph, x, size)
