@@ -44,6 +44,14 @@ nb::object checked(PyObject* created) {
   return nb::steal(created);
 }
 
+/// A `__getitem__` in Python would make it a sequence to C code, such as `torch.tensor([loss])`.
+void match_sequence_slots(const nb::type_object& tensor, const nb::type_object& deferred) {
+  const PySequenceMethods* stock = reinterpret_cast<PyTypeObject*>(tensor.ptr())->tp_as_sequence;
+  PySequenceMethods* own = reinterpret_cast<PyTypeObject*>(deferred.ptr())->tp_as_sequence;
+  if (stock->sq_item == nullptr) own->sq_item = nullptr;
+  if (stock->sq_ass_item == nullptr) own->sq_ass_item = nullptr;
+}
+
 void watch_instance_checks(const nb::type_object& tensor, const nb::type_object& deferred,
                            const nb::callable& notify) {
   static PyMethodDef method = {"__instancecheck__", check_instance, METH_O, nullptr};
@@ -60,6 +68,7 @@ void watch_instance_checks(const nb::type_object& tensor, const nb::type_object&
              checked(PyCFunction_New(&method, tensor.ptr())).release().ptr()};
   nb::borrow<nb::dict>(metaclass->tp_dict)[method.ml_name] = checked(PyType_FromSpec(&binder))();
   PyType_Modified(metaclass);
+  match_sequence_slots(tensor, deferred);
 }
 
 bool have_same_bytes(const Tensor& left, const Tensor& right) {
