@@ -107,8 +107,7 @@ class Pass {
 
   bool run(Executor& executor) {
     const std::int64_t blocks = ceil_div(call_.rows, kBlockRows);
-    const std::int64_t leaf_blocks =
-        pairings_size_ == 0 ? 1 : std::clamp<std::int64_t>(blocks / 64, 4, 16);
+    const std::int64_t leaf_blocks = blocks_in_leaf(blocks);
     const std::int64_t leaves = ceil_div(blocks, leaf_blocks);
     PairwiseSum<T> pairings(leaves, pairings_size_);
     const std::int64_t grain = grain_for(leaf_blocks * kBlockRows * (row_cost_ + width_ / 2));
@@ -142,8 +141,7 @@ class Pass {
 
   struct Workspace {
     explicit Workspace(const Pass& pass)
-        : lookahead(pass.multiplies_),
-          multiplier(pass.widest_paired_, lookahead),
+        : multiplier(pass.widest_paired_, lookahead),
           tail(pass.call_.tail, pass.width_),
           scratch(pass.scratch_size_),
           sums(kBlockRows * pass.stride_) {}
@@ -155,10 +153,21 @@ class Pass {
     Buffer<T> sums;
   };
 
+  /// Short leaves spread over more threads, but each has to clear and add up the pairings' sums.
+  std::int64_t blocks_in_leaf(std::int64_t blocks) const {
+    if (pairings_size_ == 0) return 1;
+    return std::clamp<std::int64_t>(std::max(blocks / 64, pairings_size_ >> 16), 4, 16);
+  }
+
   void announce(Range block, Lookahead& lookahead) const {
-    if (!lookahead.is_used()) return;
+    if (!multiplies_) return;
     lookahead.clear();
     for (const Step& step : steps_) step.operand.announce(block, lookahead);
+    for (const Step& step : steps_) {
+      const std::optional<Pairing>& pairing = step.term.pairing;
+      if (pairing && !pairing->places && !step.term.live && !step.term.places)
+        lookahead.add_run(pairing->rows, block);
+    }
     lookahead.start();
   }
 

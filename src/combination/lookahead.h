@@ -2,7 +2,7 @@
 // one block fetch the rows of the next.
 #pragma once
 
-#include <algorithm>
+#include <vector>
 
 #include "combination/blocks.h"
 
@@ -11,52 +11,38 @@ namespace edgewise::combination {
 /// One thread's.
 class Lookahead {
  public:
-  explicit Lookahead(bool is_used)
-      : capacity_(is_used ? kMostLines : 0), lines_(capacity_ + kMostAtOnce) {}
+  void clear() { lists_.clear(); }
 
-  /// Whether a matrix is too large for its rows to be near the core already.
-  static bool serves(const Input& x) {
-    return x.rows * x.row_bytes() > last_level_cache_bytes() / 8;
+  /// The rows of `x` that `sources` name.
+  void add_rows(const Input& x, std::span<const std::int32_t> sources) {
+    if (is_far(x) && !sources.empty()) add(x.data, x.row_bytes(), sources);
   }
 
-  bool is_used() const { return capacity_ > 0; }
-  void clear() { count_ = 0; }
-
-  /// Lists the `count` rows that row_at(i) gives, while there is room.
-  template <typename RowAt>
-  void add(const Input& x, std::int64_t count, const RowAt& row_at) {
-    if (!serves(x)) return;
-    const std::int64_t bytes = x.row_bytes();
-    const auto starts = (reinterpret_cast<std::uintptr_t>(x.data) | bytes | kCacheLine);
-    const auto furthest_start = kCacheLine - static_cast<std::int64_t>(starts & -starts);
-    const std::int64_t lines = ceil_div(furthest_start + bytes, kCacheLine);
-    count = std::min(count, (capacity_ - count_) / lines);
-    const char** to = lines_.data() + count_;
-    for (std::int64_t i = 0; i < count; ++i, to += lines) {
-      const char* const row = reinterpret_cast<const char*>(row_at(i));
-      for (std::int64_t line = 0; line < lines - 1; ++line) to[line] = row + line * kCacheLine;
-      to[lines - 1] = row + bytes - 1;
-    }
-    count_ += count * lines;
+  void add_run(const Input& x, Range rows) {
+    static constexpr std::int32_t kFirst[] = {0};
+    if (is_far(x) && rows.size() > 0) add(x.at(rows.begin), rows.size() * x.row_bytes(), kFirst);
   }
 
-  /// Spreads the list over as many chances as the last block had.
-  void start() {
-    std::fill_n(lines_.data() + count_, kMostAtOnce, nullptr);
-    const std::int64_t at_once = ceil_div(count_, std::max(1, upcoming_.chances));
-    upcoming_ = {lines_.data(), lines_.data() + count_,
-                 static_cast<int>(std::min(at_once, kMostAtOnce))};
-  }
+  void start() { upcoming_ = {lists_.data(), lists_.data() + lists_.size()}; }
 
   cpu::Upcoming* upcoming() { return &upcoming_; }
 
  private:
-  static constexpr std::int64_t kMostAtOnce = 12;
-  static constexpr std::int64_t kMostLines = 16384;
+  static bool is_far(const Input& x) {
+    return x.rows * x.row_bytes() > last_level_cache_bytes() / 8;
+  }
 
-  std::int64_t capacity_;
-  std::int64_t count_ = 0;
-  Buffer<const char*> lines_;
+  void add(const void* data, std::int64_t bytes, std::span<const std::int32_t> sources) {
+    // Evenly spaced addresses, which miss no line wherever a row starts.
+    const bool are_aligned = (reinterpret_cast<std::uintptr_t>(data) | bytes) % kCacheLine == 0;
+    const std::int64_t reach = bytes - (are_aligned ? kCacheLine : 4);
+    const std::int64_t fetches = ceil_div(ceil_div(reach, kCacheLine) + 1, cpu::kLinesInFetch);
+    const std::int64_t spacing = ceil_div(reach, fetches * cpu::kLinesInFetch - 1);
+    lists_.push_back({sources.data(), sources.data() + sources.size(), data, bytes, spacing,
+                      fetches * cpu::kLinesInFetch * spacing});
+  }
+
+  std::vector<cpu::RowsToFetch> lists_;
   cpu::Upcoming upcoming_;
 };
 

@@ -33,6 +33,7 @@ Operand<T>::Operand(const Term& term, std::int64_t rows, Executor& executor)
     weights_ = sorted;
   }
   if (term.live) keep_live_edges(executor);
+
   if (num_edges() > kHubEdges && term.x.width > 0) sum_hubs(executor);
 }
 
@@ -207,13 +208,9 @@ void Operand<T>::aggregate(Range block, T* scratch, BlockRows<T>& out) const {
 template <typename T>
 void Operand<T>::announce(Range block, Lookahead& lookahead) const {
   if (term_.neighbours) {
-    const std::int32_t* const sources = sources_ + offsets_[block.begin];
-    lookahead.add(term_.x, offsets_[block.end] - offsets_[block.begin],
-                  [=, x = term_.x](std::int64_t i) { return row_of<T>(x, sources[i]); });
-  } else if (Lookahead::serves(term_.x)) {
-    BlockRows<T> picked;
-    pick(block, picked);
-    lookahead.add(term_.x, picked.count, [&](std::int64_t i) { return picked.rows[i]; });
+    lookahead.add_rows(term_.x, {sources_ + offsets_[block.begin], sources_ + offsets_[block.end]});
+  } else if (!term_.places && !term_.live) {
+    lookahead.add_run(term_.x, {block.begin, std::min(block.end, term_.x.rows)});
   }
 }
 

@@ -13,12 +13,23 @@ constexpr int kBlockRows = 64;
 /// The vectors from one tile to the next. It is odd, so that tiles do not share cache sets.
 constexpr int kTileStride = kBlockRows + 1;
 
-/// Cache lines that the next block will read, for a product to fetch as it goes.
+constexpr int kLinesInFetch = 4;
+
+/// Row r starts at x + r * stride. It is fetched at the multiples of `spacing` below `limit`.
+struct RowsToFetch {
+  const std::int32_t* next;
+  const std::int32_t* end;
+  const void* x;
+  std::int64_t stride;  // in bytes, like the rest
+  std::int64_t spacing;
+  std::int64_t limit;
+  std::int64_t done = 0;  // of the next row
+};
+
+/// What the next block will read, for a product to fetch as it goes.
 struct Upcoming {
-  const char* const* next = nullptr;
-  const char* const* end = nullptr;
-  int lines_at_once = 0;
-  int chances = 0;  // how often a product has stopped to fetch
+  RowsToFetch* next = nullptr;
+  RowsToFetch* end = nullptr;
 };
 
 /// sums[places[i]] += the sum, over k below depth, of left[i][first + k * step] * right[k]

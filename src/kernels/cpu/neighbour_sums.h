@@ -13,12 +13,13 @@ template <typename T, int N, int Count>
 [[gnu::noinline]] void sum_neighbour_tiles(const NeighbourSumArgs<T>& given) {
   const NeighbourSumArgs<T> args = given;  // A copy, which no store can alias.
   using V = Vector<T, N>;
+  constexpr int kLinesAhead = 48;
   constexpr int kLines = (sizeof(T) * N * Count + kLineBytes - 1) / kLineBytes;
   const std::int64_t span = args.width < N * Count ? args.width : N * Count;
   const std::int64_t last_tile = args.width - span;
   const std::int64_t stride = args.width * std::int64_t{sizeof(T)};
   const bool straddles = (reinterpret_cast<std::uintptr_t>(args.x) | stride) % kLineBytes != 0;
-  const std::int32_t* const upcoming = args.sources + kMaxLookahead / kLines;
+  const std::int32_t* const upcoming = args.sources + kLinesAhead / kLines;
   const bool is_weighted = args.weights != nullptr || args.source_scale != nullptr;
 
   for (int row = 0; row < args.rows; ++row) {

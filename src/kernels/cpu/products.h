@@ -40,11 +40,26 @@ EDGEWISE_INLINE void for_each_group(std::int64_t vectors, const Body& body) {
   }
 }
 
-EDGEWISE_INLINE void fetch_some(Upcoming& upcoming) {
-  ++upcoming.chances;
-  if (upcoming.next >= upcoming.end) return;
-  // The list may be read that far past its end.
-  for (int i = 0; i < upcoming.lines_at_once; ++i) __builtin_prefetch(*upcoming.next++, 0, 2);
+/// A processor drops what it has no room for, and each batch waits once for its pages' addresses.
+constexpr int kFetchesInFlight = 5;
+
+EDGEWISE_INLINE void fetch_some(Upcoming& upcoming, int count) {
+  if (upcoming.next == upcoming.end) return;
+  RowsToFetch rows = *upcoming.next;
+  for (int fetch = 0; fetch < count; ++fetch) {
+    const std::int64_t first = *rows.next * rows.stride + rows.done;
+    EDGEWISE_UNROLL
+    for (int i = 0; i < kLinesInFetch; ++i) prefetch(rows.x, first + i * rows.spacing);
+    rows.done += kLinesInFetch * rows.spacing;
+    if (rows.done < rows.limit) continue;
+    rows.done = 0;
+    if (++rows.next == rows.end) {
+      ++upcoming.next;
+      return;
+    }
+  }
+  upcoming.next->next = rows.next;
+  upcoming.next->done = rows.done;
 }
 
 template <typename T, int Count>
@@ -58,7 +73,7 @@ template <typename T, int Count, bool IsTransposed>
 [[gnu::noinline]] void multiply_group(const ProductArgs<T>& args, std::int64_t first_vector) {
   constexpr int kN = kLanes<T>;
   constexpr int kStep = IsTransposed ? kN : 1;
-  constexpr int kStretch = 16;
+
   using V = Vector<T, kN>;
   const T* const right = args.right + first_vector * kTileElements<T>;
   const std::int64_t depth = args.depth;
@@ -82,13 +97,14 @@ template <typename T, int Count, bool IsTransposed>
         for (int i = 0; i < Count; ++i) totals[r][i] += factor * values[i];
       }
     };
-    for (std::int64_t k = 0; k < depth;) {
-      fetch_some(*args.upcoming);
-      const std::int64_t stop = k + kStretch < depth ? k + kStretch : depth;
-      do {
-        add_step(k);
-      } while (++k < stop);
-    }
+    fetch_some(*args.upcoming, kFetchesInFlight - 3 + Count);
+
+    // The next group's tiles, a share for each few rows.
+    constexpr int kShare = kProductVectors<T> * kVectorBytes * kProductRows;
+    EDGEWISE_UNROLL
+    for (int i = 0; i < kShare; i += kLineBytes)
+      prefetch(right + Count * kTileElements<T>, row % kBlockRows / kProductRows * kShare + i);
+    _Pragma("GCC unroll 4") for (std::int64_t k = 0; k < depth; ++k) add_step(k);
     EDGEWISE_UNROLL
     for (int r = 0; r < kProductRows; ++r) {
       if (row + r >= args.rows) break;
@@ -116,7 +132,7 @@ template <typename T, int Count>
   for (std::int64_t row = 0; row < args.rows; ++row) {
     std::uint64_t mask = masks[row];
     if (mask == 0) continue;
-    fetch_some(*args.upcoming);
+    if (row % 4 == 0) fetch_some(*args.upcoming, kFetchesInFlight);
     const T* const left = args.left[row] + args.first;
     V totals[Count];
     EDGEWISE_UNROLL
