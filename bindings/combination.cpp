@@ -11,21 +11,22 @@ namespace {
 /// Reads Python's tuples, and keeps their tensors' views alive.
 class CombinationReader {
  public:
-  /// (x, matrix, is_matrix_by_input, neighbours, places, spreads, live, kept, pairing)
+  /// (x, matrix, neighbours, places, kept, is_backward, live, pairing)
   Term term(nb::handle given) {
+    const bool is_backward = nb::cast<bool>(given[5]);
     Term term = {.x = input(tensor(given[0])),
                  .matrix = optional_input(given[1]),
-                 .is_matrix_by_input = nb::cast<bool>(given[2]),
-                 .places = places(given[4]),
-                 .spreads = nb::cast<bool>(given[5])};
-    if (const nb::object edges = given[3]; !edges.is_none()) term.neighbours = neighbours(edges);
+                 .is_matrix_by_input = is_backward,
+                 .places = places(given[3]),
+                 .spreads = is_backward};
+    if (const nb::object edges = given[2]; !edges.is_none()) term.neighbours = neighbours(edges);
+    if (const nb::object kept = given[4]; !kept.is_none()) {
+      term.kept = {output(tensor(kept[0])), bytes(kept[1])};
+    }
     if (const nb::object live = given[6]; !live.is_none()) {
       term.live = span_of<std::uint8_t>(tensor(live));
     }
-    if (const nb::object kept = given[7]; !kept.is_none()) {
-      term.kept = {output(tensor(kept[0])), bytes(kept[1])};
-    }
-    if (const nb::object pairing = given[8]; !pairing.is_none()) {
+    if (const nb::object pairing = given[7]; !pairing.is_none()) {
       term.pairing = {input(tensor(pairing[0])), places(pairing[1]), output(tensor(pairing[2]))};
     }
     return term;

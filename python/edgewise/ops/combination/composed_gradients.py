@@ -16,7 +16,7 @@ _ROWS_IN_A_WORD = 32
 
 
 def _term_of(saved: SavedTerm, grad: Tensor) -> Term:
-    """A term is linear in its x and in its matrix, so zeros can stand for one that was not saved."""
+    """A term is linear in x and in the matrix, so zeros can stand for one that was not saved."""
     outline, x, matrix, places, aggregate, has_edges, neighbours = saved
 
     def zeros(*shape: int) -> Tensor:

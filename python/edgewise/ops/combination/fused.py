@@ -12,7 +12,7 @@ from edgewise.dispatch.runtime import new_output
 from edgewise.ops.combination.composed import finished, summed
 from edgewise.ops.combination.composed_gradients import composed_gradients
 from edgewise.ops.combination.gradients import native_gradients
-from edgewise.ops.combination.passes import Kept, forward_step, tail_of, walk_along
+from edgewise.ops.combination.passes import Kept, Step, tail_of, walk_along
 from edgewise.ops.combination.saved import Outline, TermOutline, restored
 from edgewise.ops.combination.terms import Combination, Term
 
@@ -34,16 +34,14 @@ def _evaluated(
     steps = []
     for i, (x, matrix, neighbours, places, maps_first) in enumerate(terms):
         if neighbours is None:
-            steps.append(forward_step(x, matrix, None, places))
+            steps.append(Step(x, matrix, None, places))
             continue
         if maps_first and matrix is not None:
             mapped = new_output("combine", x, (x.shape[0], width))
-            if not _native.combine(x.shape[0], [forward_step(x, matrix)], mapped):
+            if not _native.combine(x.shape[0], [Step(x, matrix)], mapped):
                 raise _NotFiniteError
             x, matrix = mapped, None
-        steps.append(
-            forward_step(x, matrix, walk_along(neighbours), None, kept[i] if kept else None)
-        )
+        steps.append(Step(x, matrix, walk_along(neighbours), None, kept[i] if kept else None))
     out, trace = new_output("combine", x, (rows, width)), None
     if kept and activation != "none":
         trace = out.new_empty(_native.trace_bytes(activation, out), dtype=torch.uint8)

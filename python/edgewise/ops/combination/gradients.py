@@ -59,11 +59,11 @@ class _Passes:
         if self.over_targets:
             _native.combine(len(grad), self.over_targets, None)
         for slot, (shape, steps) in self.over_sources.items():
-            first, matrix, _, walk, *_ = steps[0]
-            if len(steps) == 1 and matrix is None and walk is None and shape == grad.shape:
-                if self.needs[slot] and isinstance(first, Tensor):
-                    self.found[slot] = first
-                    continue
+            first = steps[0]
+            is_bare = len(steps) == 1 and first.matrix is None and first.walk is None
+            if is_bare and shape == grad.shape:
+                self.found[slot] = first.x
+                continue
             out = self.found[slot] = grad.new_empty(*shape) if self.needs[slot] else None
             _native.combine(shape[0], steps, out)
         return self.found

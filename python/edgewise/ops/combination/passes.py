@@ -1,5 +1,7 @@
 """The arguments of the core's pass over blocks of rows. See include/edgewise/combination.h."""
 
+from typing import NamedTuple
+
 from torch import Tensor
 
 from edgewise import _native
@@ -9,7 +11,19 @@ from edgewise.ops.spmm.degrees import inverse_degrees
 Walk = tuple[_native.Plan, bool, bool, Tensor | None, Tensor | None, Tensor | None]
 Kept = tuple[Tensor, Tensor]  # rows, and a flag for each that was written
 Pairing = tuple[Tensor, Tensor | None, Tensor]  # rows, their places, and where the product goes
-Step = tuple[object, ...]
+
+
+class Step(NamedTuple):
+    """A `Term` of the core."""
+
+    x: Tensor
+    matrix: Tensor | None
+    walk: Walk | None = None
+    places: Tensor | None = None
+    kept: Kept | None = None
+    is_backward: bool = False  # Then the matrix is not transposed, and the places spread rows.
+    live: Tensor | None = None
+    pairing: Pairing | None = None
 
 
 def walk_along(neighbours: Neighbours) -> Walk:
@@ -26,16 +40,6 @@ def walk_against(neighbours: Neighbours, like: Tensor) -> Walk:
     return edges.plan(), not edges.reverse, False, weight, target_scale, source_scale
 
 
-def forward_step(
-    x: Tensor,
-    matrix: Tensor | None,
-    walk: Walk | None = None,
-    places: Tensor | None = None,
-    kept: Kept | None = None,
-) -> Step:
-    return x, matrix, False, walk, places, False, None, kept, None
-
-
 def backward_step(
     grad: Tensor,
     matrix: Tensor | None,
@@ -44,7 +48,7 @@ def backward_step(
     walk: Walk | None = None,
     places: Tensor | None = None,
 ) -> Step:
-    return grad, matrix, True, walk, places, True, live, None, pairing
+    return Step(grad, matrix, walk, places, None, True, live, pairing)
 
 
 def tail_of(activation: Activation, slope: float, drops: Drops | None) -> tuple[object, ...]:
