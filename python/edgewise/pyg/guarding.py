@@ -18,6 +18,13 @@ Function = Callable[..., object]
 
 GUARDS: list[Guard] = []  # all that `tools/know_pyg.py` must record, but for those of layers
 KEYS: dict[int, str] = {}  # by the `id` of each hook's code, which the profile finds on a stack
+_TAKING_DEFERRED: set[Function] = set()
+
+
+def takes_deferred(attempt: Function) -> Function:
+    """Any other attempt gets plain tensors only."""
+    _TAKING_DEFERRED.add(attempt)
+    return attempt
 
 
 def watched(*roots: Binding, kind: type = object) -> Guard:
@@ -40,7 +47,7 @@ def guarded(
     def if_known(*args: object, **kwargs: object) -> object:
         if not applies():
             return None
-        if cells.pending:  # An attempt takes plain tensors only.
+        if cells.pending and attempt not in _TAKING_DEFERRED:
             force_all((*args, *kwargs.values()), f"`{key.rpartition('.')[2]}`")
         if not (objection := guard.objection()):
             try:

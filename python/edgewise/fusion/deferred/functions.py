@@ -79,7 +79,7 @@ def _is_slice(value: object) -> bool:
         cross_entropy nll_loss binary_cross_entropy binary_cross_entropy_with_logits mse_loss
         l1_loss smooth_l1_loss huber_loss kl_div cosine_similarity margin_ranking_loss
         eq ne lt le gt ge __eq__ __ne__ __lt__ __le__ __gt__ __ge__ equal allclose isnan isfinite
-        all any std var norm topk sort argsort item tolist mm bmm __bool__ __float__
+        all any topk sort argsort item tolist mm bmm __bool__ __float__
     """)
 )
 def read_slices(function: Function, args: Arguments, kwargs: Keywords) -> object:
@@ -167,7 +167,8 @@ def row_wise(names: str) -> Callable[[Callable[[Call, list[Tensor]], object]], H
 
 @row_wise("""
     sigmoid tanh gelu silu selu celu mish softplus softsign relu6 hardtanh hardswish hardsigmoid
-    logsigmoid exp log log1p sqrt rsqrt square abs neg clamp clip clamp_min clamp_max clone
+    logsigmoid tanhshrink softshrink hardshrink sin cos erf expm1 reciprocal nan_to_num
+    exp log log1p sqrt rsqrt square abs neg clamp clip clamp_min clamp_max clone
     sub mul div pow maximum minimum addcmul lerp
     __abs__ __neg__ __sub__ __rsub__ __mul__ __rmul__ __truediv__ __rtruediv__ __pow__
 """)
@@ -215,6 +216,14 @@ def _reduced(call: Call, tensors: list[Tensor]) -> object:
 
 
 row_wise("sum mean amax amin argmax argmin logsumexp")(_reduced)
+
+
+@row_wise("norm std var")
+def _spread(call: Call, tensors: list[Tensor]) -> object:
+    """Their forms order the other arguments differently, so only those by name are known."""
+    keeps = call.kwargs.get("keepdim", False)
+    is_known = len(call.args) <= 2 and type(keeps) is bool and "keepdims" not in call.kwargs
+    return _along(call, tensors, call.kwargs.get("dim"), not keeps) if is_known else None
 
 
 @row_wise("max min")

@@ -176,3 +176,10 @@ _handle_in_place("mul_ __imul__", _STOCK.mul, elementwise)
 _handle_in_place("div_ __itruediv__", _STOCK.div, elementwise)
 for _name in ("sigmoid", "tanh"):
     _handle_in_place(f"{_name}_", getattr(_STOCK, _name), elementwise)
+
+
+@handles(*named("silu selu mish relu6 hardtanh hardswish hardsigmoid"))
+def _with_option_in_place(function: Function, args: Arguments, kwargs: Keywords) -> object:
+    if kwargs.get("inplace") is not True or not args:
+        return elementwise(function, args, kwargs)
+    return in_place(args[0], partial(elementwise, function, args, {**kwargs, "inplace": False}))

@@ -13,6 +13,7 @@ from edgewise.fusion.deferred import (
     cells,
     context,
     copies,
+    forms,
     fusable,
     operands,
     selecting,
@@ -25,7 +26,7 @@ from edgewise.fusion.deferred.operands import deferred, is_operand, node_of, sta
 from edgewise.fusion.deferred.steps import Aggregated
 from edgewise.fusion.deferred.tensor import is_deferred
 
-__all__ = ["selecting"]  # Importing it registers its ops.
+__all__ = ["forms", "selecting"]  # Importing them registers their ops.
 
 VARIABLE = "EDGEWISE_DEFER"
 

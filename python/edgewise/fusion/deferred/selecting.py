@@ -1,7 +1,8 @@
 """The ops that read some rows, which are then computed, and those that only take a view."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
+from typing import TypeGuard
 
 import numpy as np
 import torch
@@ -48,7 +49,8 @@ def _computed(cell: Whole, rows: Rows, pick: Callable[[Node], Tensor]) -> Tensor
     return pick(node)
 
 
-def _by_ids(cell: Whole, ids: Tensor) -> Tensor | None:
+def _by_ids(cell: Whole, ids: Tensor, others: tuple[object, ...]) -> Tensor | None:
+    """`others` subscript the later dimensions."""
     total = cell.node.rows.total
     least, greatest = map(int, ids.aminmax()) if ids.numel() else (0, 0)
     if least < -total or greatest >= total:
@@ -57,19 +59,49 @@ def _by_ids(cell: Whole, ids: Tensor) -> Tensor | None:
     ids = ids.to(torch.int64, copy=True) if least >= 0 else ids.long() % total
     marks = no_marks(total)
     marks[ids] = True
-    return _computed(
-        cell, at_least(marks), lambda node: picked(node.value, node.rows.places_of(ids))
-    )
+
+    def pick(node: Node) -> Tensor:
+        places = node.rows.places_of(ids)
+        if others or ids.ndim > 1:
+            return _subscripted(node.value, (places, *others))
+        return picked(node.value, places)
+
+    return _computed(cell, at_least(marks), pick)
 
 
-def _by_index(cell: Whole, index: object) -> Tensor | None:
-    if type(index) is np.ndarray and index.dtype in (np.int64, np.bool_):
+def _by_index(cell: Whole, index: object, others: tuple[object, ...] = ()) -> Tensor | None:
+    total = cell.node.rows.total
+    if type(index) is np.ndarray and index.dtype in (np.int64, np.bool_) and index.ndim == 1:
         index = torch.from_numpy(index.copy())
-    if is_deferred(index) or not is_operand(index) or index.ndim != 1:
+    elif (type(index) is list or type(index) is range) and _are_ids(index, total):
+        index = torch.tensor(index, device="cpu")
+    if not _is_plain(index) or index.ndim == 0:
         return None
-    if index.dtype == torch.bool and len(index) == cell.node.rows.total:
-        return _by_ids(cell, index.nonzero().view(-1))
-    return _by_ids(cell, index) if index.dtype in INDEX_DTYPES else None
+    if index.dtype == torch.bool and index.shape == (total,):
+        return _by_ids(cell, index.nonzero().view(-1), others)
+    # The result would take the layout of an index of several dimensions.
+    is_known = index.dtype in INDEX_DTYPES and (index.ndim == 1 or index.is_contiguous())
+    return _by_ids(cell, index, others) if is_known else None
+
+
+def _are_ids(values: Sequence[object], total: int) -> bool:
+    return len(values) > 0 and all(type(each) is int and abs(each) <= total for each in values)
+
+
+def _is_plain(value: object) -> TypeGuard[Tensor]:
+    return not is_deferred(value) and is_operand(value)
+
+
+def _with_ints(part: object) -> object:
+    """Of a subscript, with Python's integers for NumPy's, and for tensors that bound a slice."""
+
+    def bound(value: object) -> object:
+        is_number = _is_plain(value) and value.ndim == 0 and value.dtype in INDEX_DTYPES
+        return int(value) if is_number or isinstance(value, np.integer) else value  # type: ignore[call-overload]
+
+    if type(part) is slice:
+        return slice(bound(part.start), bound(part.stop), bound(part.step))
+    return int(part) if isinstance(part, np.integer) else part
 
 
 def _keeps_mode(cell: Whole | Slice) -> bool:
@@ -101,34 +133,39 @@ def _is_basic(index: object) -> bool:
     return type(index) is int or index is None or index is Ellipsis
 
 
+def _is_colon(index: object) -> bool:
+    return type(index) is slice and _is_basic(index) and index == slice(None)
+
+
 def _subscripted(x: Tensor, index: object) -> Tensor:
     return x[index]  # type: ignore[index]
 
 
 @handles(*named("__getitem__"))
 def _subscript(function: Function, args: Arguments, kwargs: Keywords) -> object:
-    x, index = args
-    parts = index if type(index) is tuple else (index,)
+    x, given = args
+    parts = tuple(map(_with_ints, given if type(given) is tuple else (given,)))
     cell = _source_of(x)
-    if not parts or not all(map(_is_basic, parts[1:])):
+    if not parts:
         return None
-    first, *others = parts
-    if cell is None:
-        if _is_basic(first):
-            return _view_of_slice(x, partial(_subscripted, index=index))
+    first, others = parts[0], parts[1:]
+    if cell is not None and not _is_basic(first):
+        keeps_columns = len(cell.node.form.shape) > len(others) == 1 and _is_colon(others[0])
+        are_known = all(_is_basic(each) or _is_plain(each) for each in others)
+        return _by_index(cell, first, () if keeps_columns else others) if are_known else None
+    if not all(map(_is_basic, parts)):
         is_index = is_operand(first) and first.ndim > 0
         return read_slices(function, args, kwargs) if is_index and not others else None
-    if not _is_basic(first):
-        keeps_columns = others in ([], [slice(None)]) and len(parts) <= len(cell.node.form.shape)
-        return _by_index(cell, first) if keeps_columns else None
-    total, view = cell.node.rows.total, partial(_subscripted, index=index)
+    if cell is None:
+        return _view_of_slice(x, partial(_subscripted, index=parts))
+    total, view = cell.node.rows.total, partial(_subscripted, index=parts)
     if type(first) is int and -total <= first < total:
         row = first % total
         return _by_range(cell, row, row + 1, partial(_subscripted, index=(0, *others)), view)
-    if type(first) is not slice or first.step not in (None, 1):
+    if type(first) is not slice or (first.step is not None and first.step < 1):
         return None
-    start, stop, _ = first.indices(total)
-    rest = partial(_subscripted, index=(slice(0, stop - start), *others))
+    start, stop, step = first.indices(total)
+    rest = partial(_subscripted, index=(slice(0, stop - start, step), *others))
     return _by_range(cell, start, stop, rest, view)
 
 
@@ -143,7 +180,8 @@ def _index_select(function: Function, args: Arguments, kwargs: Keywords) -> obje
         return None
     if len(args) + len(kwargs) != 3 or is_deferred(index) or not is_operand(index):
         return None
-    is_valid = index.dtype in INDEX_DTYPES and (index.numel() == 0 or int(index.min()) >= 0)
+    is_list = index.dtype in INDEX_DTYPES and index.ndim == 1
+    is_valid = is_list and (index.numel() == 0 or int(index.min()) >= 0)
     return _by_index(cell, index) if is_valid else None
 
 

@@ -10,10 +10,13 @@ from torch_geometric.nn.models import InnerProductDecoder, LightGCN
 
 from edgewise.dispatch.dtypes import INDEX_DTYPES
 from edgewise.dispatch.modes import learns
+from edgewise.fusion.deferred.tensor import force_all
 from edgewise.ops.indexing.products import InnerProducts
 from edgewise.ops.skip_gram.primitives import DistinctValues
 from edgewise.pyg import scope
+from edgewise.pyg.deferring import is_pending
 from edgewise.pyg.everywhere.placing import before_method
+from edgewise.pyg.guarding import takes_deferred
 from edgewise.pyg.refusal import Unfused, require
 from edgewise.pyg.sublayers import has_hooks
 
@@ -38,9 +41,25 @@ def _fits_kernel(z: Tensor) -> bool:
     return scope.is_plain_torch(z) and z.ndim == 2 and z.dtype in (torch.float32, torch.float64)
 
 
+def _rows_of_pairs(z: Tensor, pairs: Tensor) -> tuple[Tensor, Tensor]:
+    """Only those of a deferred z, if they may be few. A link loader numbers their nodes first."""
+    count = len(z)
+    if pairs.numel() > count and 2 * int(pairs.max()) >= count:
+        return z, pairs
+    try:
+        nodes, pairs = DistinctValues("InnerProductDecoder", pairs, count).run()
+    except IndexError:
+        raise Unfused(_OUT_OF_RANGE) from None
+    return z[nodes], pairs
+
+
+@takes_deferred
 def _decode(
     self: InnerProductDecoder, z: Tensor, edge_index: Tensor, sigmoid: bool = True
 ) -> Tensor:
+    if is_pending(z) and z.ndim == 2 and scope.is_plain_torch(edge_index):
+        z, edge_index = _rows_of_pairs(z, _plain_pairs(edge_index))
+    force_all([z], "`InnerProductDecoder`")
     require(_fits_kernel(z), "z is not a plain float32 or float64 matrix on the CPU")
     pairs = _plain_pairs(edge_index)
     # PyG's backward pass reads copies of the rows, so a program may write to z before that.
