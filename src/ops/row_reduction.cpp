@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <utility>
 #include <vector>
 
 #include "runtime/row_tasks.h"
@@ -222,7 +223,7 @@ class Reducer {
   }
 
   void finish(std::int64_t batch, std::int64_t row, std::int64_t rows, std::int64_t column,
-              int width, const Workspace& workspace) const {
+              int width, Workspace& workspace) const {
     const Placement to = placement(batch, row, column);
     cpu::FinishArgs args = {.totals = workspace.totals.data(),
                             .totals_stride = width,
@@ -234,7 +235,27 @@ class Reducer {
                             .out_rows = to.rows,
                             .bypass_cache = to.bypasses_cache};
     job_.epilogue.place(to.rows ? 0 : row, column, args);
+    // In place, a last vector that overlapped its neighbour would be finished twice.
+    const bool is_whole_panel = job_.self_panel.data && job_.self_panel.width == width;
+    if (args.self && is_whole_panel && !to.rows && !is_half(job_.out.dtype)) {
+      add_self_from_panel(row, args, workspace);
+    }
     cpu::kernels_for(job_.out.dtype).finish(args);
+  }
+
+  /// Takes the steps of `args` up to the self term, in place, and strikes them from `args`.
+  void add_self_from_panel(std::int64_t row, cpu::FinishArgs& args, Workspace& workspace) const {
+    cpu::kernels_for(job_.out.dtype)
+        .finish({.totals = args.totals,
+                 .totals_stride = args.width,
+                 .rows = args.rows,
+                 .width = args.width,
+                 .out = workspace.totals.data(),
+                 .stride = args.width,
+                 .offsets = std::exchange(args.offsets, nullptr),
+                 .scale = std::exchange(args.scale, nullptr),
+                 .self_scale = std::exchange(args.self_scale, nullptr),
+                 .self = job_.self_panel.at(row)});
   }
 
   std::int64_t* winners_at(std::int64_t batch, std::int64_t row, std::int64_t column) const {

@@ -33,6 +33,8 @@ struct RowReduction {
   WinnerOutput winners = {};
   /// The row of `out` that each row goes to; null to keep their order. Not for a batch or winners.
   const std::int32_t* out_rows = nullptr;
+  /// A copy of `columns` of the epilogue's `self`, in whole cache lines, that is quicker to read.
+  Input self_panel = {};
 };
 
 cpu::Combine choose_combine(Reduce reduce, bool weighted = false, bool tracks_winners = false);

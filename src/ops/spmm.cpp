@@ -94,6 +94,7 @@ void reduce_in_panels(RowReduction job, const Walk& walk, const Input& x, std::i
     const std::int64_t stride = ceil_div(job.columns.end - column, line) * line;
     pack_panel(x, job.columns, {storage.data(), x.dtype, x.rows, stride}, executor);
     const Input panel(storage.data(), x.dtype, x.rows, stride);
+    job.self_panel = panel;
     reduce_rows(job, RowMessages(panel, walk.sources, weights, column), executor);
   }
 }

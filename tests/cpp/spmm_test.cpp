@@ -143,11 +143,14 @@ TEST(Spmm, FeaturesLargerThanTheCache) {
       std::vector<float> x(kNodes * width);
       for (std::int64_t i = 0; i < std::ssize(x); ++i)
         x[i] = static_cast<float>(i / width % 11 * (1 + i % width));
+      const std::vector<float> twos(kNodes, 2);
       Index totals(kNodes);
+      for (std::int64_t node = 0; node < kNodes; ++node) totals[node] = 2 * (node % 11);
       for (std::size_t e = 0; e < problem.sources.size(); ++e)
         totals[problem.targets[e]] += problem.sources[e] % 11;
       const Buffer<float> out(kNodes * width);
-      spmm(problem.graph(), {x.data(), kNodes, width}, Reduce::sum, {out.data(), kNodes, width});
+      spmm(problem.graph(), {x.data(), kNodes, width}, Reduce::sum, {out.data(), kNodes, width},
+           {.self_scale = Input(twos.data(), kNodes)});
       std::int64_t wrong = 0;
       for (std::int64_t i = 0; i < out.size(); ++i) {
         wrong += out[i] != static_cast<float>(totals[i / width] * (1 + i % width));
