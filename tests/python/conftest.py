@@ -59,6 +59,14 @@ def _with_kernels_on_tiny_graphs():
         yield
 
 
+@pytest.fixture
+def deferring():
+    from deferral import always_deferring
+
+    with always_deferring():
+        yield
+
+
 @pytest.fixture(params=["native", "portable"])
 def route(request, monkeypatch):
     """Runs a test on the C++ kernels, and again on the portable forms."""

@@ -54,6 +54,8 @@ class Cell:
             return self._view(base)
 
     def attach(self, handle: Tensor) -> None:
+        if (before := cell_of(handle)) is not None:  # It has been written to in place.
+            before.handle = lambda: None
         _attributes_of(handle)[_CELL] = self
         self.handle = weakref.ref(handle, partial(_release_lone_slice, weakref.ref(self)))
 
@@ -207,9 +209,12 @@ def force_family(head: Cell, cause: str) -> None:
 def _release_lone_slice(dying: "weakref.ref[Cell]", _: object) -> None:
     """Or `rows.append(out[:k])` would keep the whole expression of each batch."""
     cell = dying()
-    if cell is None or not cell.children or not context.lock.acquire(blocking=False):
+    if cell is None or not (cell.children or cell.parent) or not context.lock_if_idle():
         return
     try:
+        while cell.parent is not None and not cell.children and cell.handle() is None:
+            cell.parent.children.discard(cell)
+            cell = cell.parent
         *_, last = cell.family()
         if isinstance(head := last.head(), Slice):
             _make_plain(head)

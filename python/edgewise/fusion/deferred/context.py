@@ -17,6 +17,11 @@ lock = threading.RLock()
 os.register_at_fork(after_in_child=lock._at_fork_reinit)  # type: ignore[attr-defined]
 
 
+def lock_if_idle() -> bool:
+    """For the collector's callbacks, which may interrupt the very thread that holds the lock."""
+    return not lock._is_owned() and lock.acquire(blocking=False)  # type: ignore[attr-defined]
+
+
 def is_switched_on(variable: str) -> bool:
     """Read at each call, so a script or a notebook may set it at any time."""
     choice = os.environ.get(variable) or "1"

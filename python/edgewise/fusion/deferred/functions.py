@@ -37,6 +37,13 @@ _LISTS = (list, tuple, torch.Size)
 FAILURES = (IndexError, RuntimeError, TypeError, ValueError)
 
 
+def _changed(value: object, change: Callable[[Tensor], object]) -> object:
+    """As a closure it would be a cycle, and keep the operands until the collector ran."""
+    if isinstance(value, _LISTS):
+        return tuple([_changed(each, change) for each in value])
+    return change(value) if isinstance(value, Tensor) else value
+
+
 class Call(NamedTuple):
     function: Function
     args: Arguments
@@ -58,13 +65,8 @@ class Call(NamedTuple):
         return found if is_known else None  # type: ignore[return-value]
 
     def with_tensors(self, change: Callable[[Tensor], object]) -> "Call":
-        def changed(value: object) -> object:
-            if isinstance(value, _LISTS):
-                return tuple(map(changed, value))
-            return change(value) if isinstance(value, Tensor) else value
-
-        kwargs = {name: changed(value) for name, value in self.kwargs.items()}
-        return Call(self.function, tuple(map(changed, self.args)), kwargs)
+        kwargs = {name: _changed(value, change) for name, value in self.kwargs.items()}
+        return Call(self.function, tuple([_changed(each, change) for each in self.args]), kwargs)
 
     def made(self) -> object:
         return self.function(*self.args, **self.kwargs)

@@ -1,15 +1,15 @@
 """The subclass. An op that has no handler, or whose handler gives None, gets plain tensors."""
 
-import gc
 import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
-from types import CodeType, FunctionType, GetSetDescriptorType
+from functools import wraps
+from types import CellType, FrameType, FunctionType, GetSetDescriptorType
 from typing import Any, TypeGuard, TypeVar
 
 import torch
 from torch import Tensor
+from torch.nn import Parameter
 from torch.overrides import handle_torch_function
 
 from edgewise import _native
@@ -140,13 +140,26 @@ def _dispatch(function: Function, args: Arguments, kwargs: Keywords) -> object:
     return function(*args, **kwargs)
 
 
-def _is_foreign(function: object) -> TypeGuard[FunctionType]:
-    return type(function) is FunctionType and not function.__code__.co_filename.startswith(_TORCH)
+def _is_foreign(function: object) -> bool:
+    if type(function) is FunctionType:
+        return not function.__code__.co_filename.startswith(_TORCH)
+    return type(function).__module__.partition(".")[0] not in ("builtins", "torch")
 
 
-@cache
-def _function_of(code: CodeType) -> Function | None:
-    return next((each for each in gc.get_referrers(code) if type(each) is FunctionType), None)
+def _function_running_in(frame: FrameType) -> Function:
+    code = frame.f_code
+    for known in _HANDLERS:
+        if type(known) is FunctionType and known.__code__ is code and not code.co_freevars:
+            return known
+    # No name may lead to it any more. In this twin, what is left out is as in that call.
+    given, count = frame.f_locals, code.co_argcount
+    defaults = tuple(given[name] for name in code.co_varnames[:count])
+    closure = tuple(CellType(given[name]) for name in code.co_freevars)
+    twin = FunctionType(code, frame.f_globals, None, defaults, closure)
+    twin.__kwdefaults__ = {
+        name: given[name] for name in code.co_varnames[count : count + code.co_kwonlyargcount]
+    }
+    return twin
 
 
 def _as_called(function: Function) -> Function:
@@ -155,8 +168,8 @@ def _as_called(function: Function) -> Function:
         return function
     caller = sys._getframe(2)
     if caller.f_code is handle_torch_function.__code__ and caller.f_back is not None:
-        code = caller.f_back.f_code
-        return function if code is function.__code__ else _function_of(code) or function
+        is_torchs = caller.f_back.f_code.co_filename.startswith(_TORCH)
+        return _function_running_in(caller.f_back) if is_torchs else function
     name = next((name for name, each in vars(Tensor).items() if each is function), "")
     return getattr(torch._C.TensorBase, name, function)
 
@@ -195,6 +208,18 @@ def _take_over(name: str) -> None:
         setattr(Deferred, name, _fact(stock) if name in _FACTS else _method(name))
 
 
+def _watch_parameters() -> None:
+    """From an instance of a subclass, torch would make a marked tensor, and no `Parameter`."""
+    stock = Parameter.__new__
+
+    @wraps(stock)
+    def new(*args: Any, **kwargs: Any) -> Parameter:
+        force_all((*args, *kwargs.values()), "`Parameter`")
+        return stock(*args, **kwargs)
+
+    Parameter.__new__ = staticmethod(new)  # type: ignore[method-assign, assignment]
+
+
 def _on_instance_check(handle: Tensor) -> None:
     """See `bindings/deferral.cpp`. Any check but the program's own may precede a read."""
     caller = sys._getframe().f_back
@@ -206,4 +231,5 @@ def _on_instance_check(handle: Tensor) -> None:
 for _name in {*vars(Tensor), *vars(torch._C.TensorBase)} - _OF_EVERY_OBJECT - {*vars(Deferred)}:
     _take_over(_name)
 Deferred.__name__, Deferred.__qualname__, Deferred.__module__ = "Tensor", "Tensor", "torch"
+_watch_parameters()
 _native.watch_instance_checks(Tensor, Deferred, _on_instance_check)

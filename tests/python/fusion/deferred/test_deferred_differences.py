@@ -1,0 +1,108 @@
+"""Where a deferred tensor differs from a plain one on purpose, and some near cases where not."""
+
+import pytest
+import torch
+from deferral import NODES, Model, as_stock, features, sampled_edges
+from torch_geometric import nn
+
+pytestmark = pytest.mark.usefixtures("deferring")
+
+WRITES = {
+    "no_grad": torch.no_grad()(lambda x, new: x.copy_(new)),
+    "data": lambda x, new: x.data.copy_(new),
+    "numpy": lambda x, new: x.detach().numpy().__setitem__(..., new.numpy()),
+}
+
+
+@pytest.fixture
+def edges():
+    return sampled_edges(NODES, NODES)
+
+
+@pytest.mark.parametrize("kind", [nn.GCNConv, nn.GraphConv, nn.GATConv, nn.TransformerConv])
+@pytest.mark.parametrize("write", WRITES.values(), ids=WRITES)
+@pytest.mark.parametrize("is_read_first", [False, True])
+def test_gradients_are_those_of_the_call(kind, write, is_read_first, edges):
+    model, x, ids = Model(kind), features(), torch.arange(12)
+    graph = [edges, torch.rand(edges.shape[1]).double()][: 1 + (kind in (nn.GCNConv, nn.GraphConv))]
+    with as_stock():
+        loss = model(x, *graph)[ids].square().sum()
+        expected = loss, model.gradients(loss)
+    out = model(x, *graph)
+    rows = out[ids] if is_read_first else None
+    for each in (x, *graph, *model.parameters(), *[ids] * is_read_first):
+        write(each, torch.ones_like(each))
+    loss = (out[ids] if rows is None else rows).square().sum()
+    torch.testing.assert_close((loss, model.gradients(loss)), expected)
+
+
+def test_a_nan_in_a_row_that_nothing_reads_stays_out_of_the_gradients(edges):
+    model, x = Model(), features()
+    with as_stock():
+        expected = model.gradients(model(x, edges)[:3].sum())
+        x[-1] = torch.nan
+        assert any(each.isnan().any() for each in model.gradients(model(x, edges)[:3].sum()))
+    torch.testing.assert_close(model.gradients(model(x, edges)[:3].sum()), expected)
+
+
+def test_a_slice_of_a_dropped_tensor_has_only_its_own_rows(edges):
+    rows = Model()(features(), edges)[5:9]
+    assert (rows.storage_offset(), rows.untyped_storage().nbytes()) == (0, rows.nbytes)
+    assert rows._base.shape == rows.shape
+
+
+def test_a_slice_of_a_tensor_that_is_held_is_its_view(edges):
+    out = Model()(features(), edges)
+    rows = out[5:9]
+    assert rows._base is out
+    assert rows.data_ptr() == out[5].data_ptr()
+
+
+def test_the_type_is_another_until_it_is_plain(edges):
+    out = Model()(features(), edges)
+    assert type(out) is not torch.Tensor
+    assert (type(out), out.__class__, type(out).__name__) == (torch.Tensor, torch.Tensor, "Tensor")
+    out.sum()
+    assert type(out) is torch.Tensor
+
+
+def test_the_history_has_other_names_and_versions(edges):
+    layer, x = Model().first, features()
+    with as_stock():
+        expected = layer(x, edges).relu_()
+    out = layer(x, edges).relu_()
+    assert out.grad_fn.name() != expected.grad_fn.name()
+    assert (out._version, expected._version) == (0, 1)
+
+
+def test_a_backward_pass_frees_the_graph_of_rows_that_are_read_later(edges):
+    out = Model().first(features(), edges)
+    out[:10].sum().backward()
+    with pytest.raises(RuntimeError, match="a second time"):
+        out[50:60].sum().backward()
+
+
+def test_a_parameter_is_made_as_from_a_plain_tensor(edges):
+    class Own(torch.nn.Parameter):
+        pass
+
+    for kind in (torch.nn.Parameter, Own):
+        out = Model()(features(), edges)
+        parameter = kind(data=out)
+        assert type(parameter) is kind
+        assert parameter.data_ptr() == out.data_ptr()
+
+
+def test_a_view_that_was_taken_without_gradients_refuses_to_get_them(edges):
+    with torch.no_grad():
+        out = Model()(features(), edges)
+        rows = out[:5]
+    with pytest.raises(RuntimeError, match="created in no_grad mode"):
+        rows.add_(torch.ones((), requires_grad=True))
+
+
+def test_an_inference_tensor_is_not_saved(edges):
+    with torch.inference_mode():
+        x = features()
+    with pytest.raises(RuntimeError, match="Inference tensors cannot be saved"):
+        Model(nn.GCNConv)(x, edges)

@@ -1,0 +1,1 @@
+"""Seeded programs that use a layer's result in every way, to be run with and without deferral."""
