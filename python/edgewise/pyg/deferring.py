@@ -24,7 +24,7 @@ def is_pending(x: object) -> bool:
     return not is_compiling() and is_deferred(x) and whole_of(x) is not None
 
 
-def _repays_copy(layer: Module, edges: Edges, x: Tensor, outputs: int, matrices: int) -> bool:
+def _repays_copy(layer: Module, edges: Edges, x: Tensor, outputs: int, matrices: float) -> bool:
     (rows, inputs), passes = x.shape, 2 if torch.is_grad_enabled() else 1
     messages = MESSAGE_COST * edges.num_edges * min(inputs, outputs) * passes
     products = rows * inputs * outputs * matrices * (passes + learns(x))
@@ -41,7 +41,7 @@ def _repays_copy(layer: Module, edges: Edges, x: Tensor, outputs: int, matrices:
 
 
 def defers(
-    layer: Module, edges: Edges, x: Tensor, root: Tensor | None, outputs: int, matrices: int
+    layer: Module, edges: Edges, x: Tensor, root: Tensor | None, outputs: int, matrices: float
 ) -> bool:
     """`matrices` is how many products from x's width to `outputs` the layer takes."""
     if is_compiling() or not x.is_cpu:

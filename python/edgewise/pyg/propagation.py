@@ -5,6 +5,7 @@ from typing import NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
+from torch.compiler import is_compiling
 from torch_geometric.nn import MessagePassing
 
 from edgewise.dispatch.dtypes import accumulator_dtype, cast, promoted
@@ -93,7 +94,10 @@ class Propagation:
         return deferring.is_pending(x) and self.defers(x, None, 0, 0)
 
     def defers(self, x: Tensor, root: Tensor | None, outputs: int, matrices: int) -> bool:
-        is_worth = deferring.defers(self.layer, self.edges, x, root, outputs, matrices)
+        # With fewer targets than sources, as in a batch trimmed by hand, only those take products.
+        edges = self.edges
+        share = 1 if is_compiling() else min(edges.num_targets / max(edges.num_sources, 1), 1)
+        is_worth = deferring.defers(self.layer, edges, x, root, outputs, matrices * share)
         return is_worth and self._has_deferred_form(x)
 
     def adjacency(self) -> Adjacency:

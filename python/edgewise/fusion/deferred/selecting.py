@@ -49,15 +49,25 @@ def _computed(cell: Whole, rows: Rows, pick: Callable[[Node], Tensor]) -> Tensor
     return pick(node)
 
 
+def _marks_of_other_ends(ids: Tensor, total: int) -> Tensor:
+    """After `h[pairs[0]]` comes `h[pairs[1]]`, and one pass for both is cheaper than two."""
+    marks, pairs = no_marks(total), ids._base
+    if _is_plain(pairs) and pairs.dtype == ids.dtype and pairs.numel() == 2 * ids.numel() > 0:
+        least, greatest = map(int, pairs.aminmax())
+        if least >= 0 and greatest < total:
+            marks[pairs] = True
+    return marks
+
+
 def _by_ids(cell: Whole, ids: Tensor, others: tuple[object, ...]) -> Tensor | None:
     """`others` subscript the later dimensions."""
     total = cell.node.rows.total
     least, greatest = map(int, ids.aminmax()) if ids.numel() else (0, 0)
     if least < -total or greatest >= total:
         return None
+    marks = _marks_of_other_ends(ids, total)
     # A copy either way, since the backward pass reads it.
     ids = ids.to(torch.int64, copy=True) if least >= 0 else ids.long() % total
-    marks = no_marks(total)
     marks[ids] = True
 
     def pick(node: Node) -> Tensor:

@@ -1,13 +1,18 @@
 """Programs as users spell them compute few rows, and give stock PyG's answers."""
 
+from unittest import mock
+
 import pytest
 import torch
 import torch_geometric
+from switching import switched_on
 from torch_geometric import EdgeIndex, nn
 from torch_geometric.data import Data, HeteroData
 from torch_geometric.utils import to_torch_csr_tensor
 from trimming import assert_trimmed, shares_computed, sparse_graph
 
+from edgewise.fusion.deferred import layers
+from edgewise.fusion.deferred.tensor import is_deferred
 from edgewise.loader.loaders import LinkNeighborLoader, NeighborLoader
 
 SEEDS = 6
@@ -112,6 +117,15 @@ def test_bipartite_calls(batch, kind):
     assert_trimmed(torch.nn.ModuleList(kind(8, 8) for _ in range(3)), program, most=0.7)
 
 
+def test_a_narrow_layer_that_is_trimmed_by_hand_is_not_deferred():
+    """It would copy all the sources, to save no row."""
+    x, conv = torch.randn(20_000, 64), nn.SAGEConv(64, 64)
+    edges = torch.stack([torch.arange(20_000), torch.arange(20_000) // 5])
+    with switched_on(), mock.patch.object(layers, "has_compiled", return_value=False):
+        assert not is_deferred(conv((x, x[:4000]), edges))
+        assert is_deferred(conv(x, edges))
+
+
 def test_questions_about_a_result_compute_nothing(batch):
     def program(model):
         out = model(batch.x, batch.edge_index)
@@ -174,6 +188,15 @@ def test_link_prediction(score, repeats):
     assert_trimmed(
         nn.GraphSAGE(8, 8, 2), lambda model: SCORES[score](model(batch.x, batch.edge_index), pairs)
     )
+
+
+def test_one_end_of_some_pairs_brings_the_other():
+    x, edges = sparse_graph()
+    pairs = torch.tensor([[3, 70], [150, 9]])
+    report = shares_computed(nn.SAGEConv(8, 8), lambda conv: conv(x, edges)[pairs[0]])
+    assert report.layers[0].computed == pairs.numel() / len(x)
+    pairs[1, 0] = len(x)  # a node of another type
+    assert_trimmed(nn.SAGEConv(8, 8), lambda conv: conv(x, edges)[pairs[0]])
 
 
 def _sparse_tensor(edges, nodes):
