@@ -50,9 +50,9 @@ struct PairingPlan {
     const Input& other = term.pairing->rows;
     const int lanes = kernels_of<T>().lanes;
     const auto cost = [&](std::int64_t left, double density, std::int64_t right) {
-      const std::int64_t vectors = ceil_div(right, lanes);
-      return static_cast<double>(left * std::max<std::int64_t>(vectors, 2)) *
-             std::min(1.0, density / sparse_below(vectors));
+      const std::int64_t vectors = std::max<std::int64_t>(1, ceil_div(right, lanes));
+      return static_cast<double>(left * std::max<std::int64_t>(vectors, 2)) * density /
+             std::max(density, sparse_below(vectors, vectors_at_once<T>()));
     };
     // Rows of the other side that pair with nothing may never have been written.
     const double own = term.neighbours ? 1 : density_of<T>(term.x, term.live);
@@ -173,21 +173,36 @@ class Pass {
 
   void run_block(Range block, T* pairing_sums, Workspace& workspace) {
     T* const sums = workspace.sums.data();
-    if (out_) std::fill_n(sums, block.size() * stride_, T{0});
+    const Term& first = steps_.front().term;
+    const bool starts_in_place = out_ && first.neighbours && !first.matrix;
+    if (out_ && !starts_in_place) std::fill_n(sums, block.size() * stride_, T{0});
     BlockRows<T> rows;
     for (const Step& step : steps_) {
       const Term& term = step.term;
-      step.operand.read(block, workspace.scratch.data(), rows);
+      const bool is_in_place = starts_in_place && &term == &first;
+      step.operand.read(block, is_in_place ? sums : workspace.scratch.data(), rows);
+      if (is_in_place) clear_others(block, rows, sums);
       if (term.kept) keep(block, rows, *term.kept);
       if (rows.count == 0) continue;
       if (out_ && term.matrix) {
         workspace.multiplier.add_product(rows, step.matrix, sums, stride_);
-      } else if (out_) {
+      } else if (out_ && !is_in_place) {
         kernels_.add_rows(rows.rows.data(), rows.count, width_, sums, stride_, rows.places.data());
       }
       if (term.pairing) pair(block, rows, step, pairing_sums, workspace.multiplier);
     }
     if (width_ > 0) finish(block, workspace);
+  }
+
+  /// Clears the sums that `rows` have not filled, and the padding that a product will add to.
+  void clear_others(Range block, const BlockRows<T>& rows, T* sums) const {
+    const std::int64_t padded = ceil_div(width_, kernels_.lanes) * kernels_.lanes;
+    for (std::int64_t row = 0, next = 0; row < block.size(); ++row, sums += stride_) {
+      const bool is_filled = next < rows.count && rows.places[next] == row;
+      if (!is_filled || multiplies_)
+        std::fill(sums + (is_filled ? width_ : 0), sums + padded, T{0});
+      next += is_filled ? 1 : 0;
+    }
   }
 
   void keep(Range block, const BlockRows<T>& rows, const KeptRows& kept) const {

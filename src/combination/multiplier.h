@@ -9,6 +9,9 @@
 
 namespace edgewise::combination {
 
+/// How many independent multiply-adds keep a core busy.
+constexpr int kVectorsInFlight = 8;
+
 /// The elements that up to kBlockRows rows take once they are packed.
 template <typename T>
 std::int64_t packed_size(std::int64_t width) {
@@ -62,11 +65,17 @@ class PackedMatrix {
   Buffer<T> packed_;
 };
 
+template <typename T>
+int vectors_at_once() {
+  const std::int64_t tile_bytes = packed_size<T>(1) * std::int64_t{sizeof(T)};
+  return static_cast<int>(std::clamp<std::int64_t>(first_level_cache_bytes() * 3 / 4 / tile_bytes,
+                                                   3, kVectorsInFlight));
+}
+
 /// The share of nonzero elements below which visiting only those is faster. Each costs at least the
 /// latency of a multiply-add, however few vectors the right side has.
-inline double sparse_below(std::int64_t vectors) {
-  constexpr std::int64_t kVectorsInFlight = 8;
-  const auto groups = static_cast<double>(ceil_div(vectors, kVectorsInFlight));
+inline double sparse_below(std::int64_t vectors, int at_once) {
+  const auto groups = static_cast<double>(ceil_div(vectors, at_once));
   return 0.7 * static_cast<double>(vectors) / (groups * kVectorsInFlight) - 0.05;
 }
 
@@ -93,15 +102,16 @@ class Multiplier {
   /// sums[places] += rows * matrix
   void add_product(const BlockRows<T>& rows, const PackedMatrix<T>& matrix, T* sums,
                    std::int64_t stride) {
+    if (matrix.outputs() == 0) return;
     const std::int64_t vectors = ceil_div(matrix.outputs(), kernels_.lanes);
     for (std::int64_t first = 0; first < matrix.inputs(); first += kBlockRows) {
       const auto depth = static_cast<int>(std::min(kBlockRows, matrix.inputs() - first));
       const auto is_sparse = [&](int count) {
         const auto found = kernels_.mark_rows(rows.rows.data(), count, first, depth, masks_.data());
-        return static_cast<double>(found) < sparse_below(vectors) * count * depth;
+        return static_cast<double>(found) < sparse_below(vectors, at_once_) * count * depth;
       };
       run({rows.rows.data(), first, 1, rows.count, depth, matrix.part(first / kBlockRows), vectors,
-           sums, stride, rows.places.data(), upcoming_},
+           at_once_, sums, stride, rows.places.data(), upcoming_},
           is_sparse(std::min(rows.count, kProbedRows)) && is_sparse(rows.count));
     }
   }
@@ -109,6 +119,7 @@ class Multiplier {
   /// sums += left^T * right, for `count` rows of each.
   void add_transposed_product(const T* const* left, std::int64_t left_width, const T* const* right,
                               std::int64_t right_width, int count, T* sums, std::int64_t stride) {
+    if (left_width == 0 || right_width == 0) return;
     kernels_.pack(left, count, left_width, left_.data());
     kernels_.pack(right, count, right_width, right_.data());
     const std::int64_t vectors = ceil_div(right_width, kernels_.lanes);
@@ -116,10 +127,10 @@ class Multiplier {
       const auto found = kernels_.mark_columns(left_.data(), count, ceil_div(width, kernels_.lanes),
                                                masks_.data());
       return static_cast<double>(found) <
-             sparse_below(vectors) * static_cast<double>(count * width);
+             sparse_below(vectors, at_once_) * static_cast<double>(count * width);
     };
-    run({columns_.data(), 0, kernels_.lanes, left_width, count, right_.data(), vectors, sums,
-         stride, numbers_.data(), upcoming_},
+    run({columns_.data(), 0, kernels_.lanes, left_width, count, right_.data(), vectors, at_once_,
+         sums, stride, numbers_.data(), upcoming_},
         is_sparse(std::min<std::int64_t>(left_width, kernels_.lanes)) && is_sparse(left_width));
   }
 
@@ -131,6 +142,7 @@ class Multiplier {
   }
 
   const cpu::CombinationKernels<T>& kernels_ = kernels_of<T>();
+  int at_once_ = vectors_at_once<T>();
   cpu::Upcoming* upcoming_;
   Buffer<T> left_;
   Buffer<T> right_;

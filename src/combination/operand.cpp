@@ -22,16 +22,18 @@ Operand<T>::Operand(const Term& term, std::int64_t rows, Executor& executor)
   const Graph& graph = term.neighbours->graph;
   offsets_ = all_offsets_ = graph.offsets(executor);
   sources_ = static_cast<const std::int32_t*>(graph.sorted_sources(executor).data());
-  weights_ = values_of<T>(term.neighbours->weight);
-  if (const Indices ids = weights_ ? graph.sorted_edge_ids(executor) : Indices(); ids.size() > 0) {
-    sorted_weights_ = Storage(ids.size(), sizeof(T));
-    T* const sorted = reinterpret_cast<T*>(sorted_weights_.data());
-    ids.visit([&, given = weights_](const auto* id) {
-      parallel_each(executor, ids.size(), kGrain,
-                    [=](std::int64_t e) { sorted[e] = given[id[e]]; });
-    });
-    weights_ = sorted;
+  const std::optional<Input>& weight = term.neighbours->weight;
+  const std::optional<Input>& scale = term.neighbours->scales.source;
+  // Scales that the gathered rows would push out of the cache are better read in the edges' order.
+  const bool folds_scale =
+      scale && !term.live && scale->rows * scale->row_bytes() > second_level_cache_bytes() / 4;
+  if (weight || folds_scale) {
+    sorted_weights_ = std::make_unique<WalkWeights>(
+        graph, Walk::of(graph, RowOrder::by_id, executor), weight,
+        NodeScales{folds_scale ? scale : std::nullopt}, term.x.width, executor);
+    weights_ = static_cast<const T*>(sorted_weights_->sorted().data);
   }
+  if (!folds_scale) source_scale_ = values_of<T>(scale);
   if (term.live) keep_live_edges(executor);
 
   if (num_edges() > kHubEdges && term.x.width > 0) sum_hubs(executor);
@@ -63,7 +65,7 @@ void Operand<T>::keep_live_edges(Executor& executor) {
   live_sources_ = IndexArray(starts.back(), false);
   auto* const live_sources =
       static_cast<std::int32_t*>(const_cast<void*>(live_sources_.view().data()));
-  Storage live_weights(weights_ ? starts.back() : 0, sizeof(T));
+  if (weights_) live_weights_ = Buffer<T>(starts.back());
   parallel_each(executor, tasks, [&](std::int64_t task) {
     // An edge that is not live is overwritten by the next, so the copy ends at the last live one.
     const auto copy = [&](const auto* from, auto* to) {
@@ -74,7 +76,7 @@ void Operand<T>::keep_live_edges(Executor& executor) {
       }
     };
     copy(sources, live_sources);
-    if (weights_) copy(weights_, reinterpret_cast<T*>(live_weights.data()));
+    if (weights_) copy(weights_, live_weights_.data());
   });
   live_offsets_ = Buffer<std::int64_t>(rows_ + 1);
   parallel_each(executor, rows_ + 1, kGrain, [&](std::int64_t row) {
@@ -82,8 +84,7 @@ void Operand<T>::keep_live_edges(Executor& executor) {
   });
   offsets_ = {live_offsets_.data(), offsets_.size()};
   sources_ = live_sources;
-  sorted_weights_ = std::move(live_weights);
-  if (weights_) weights_ = reinterpret_cast<const T*>(sorted_weights_.data());
+  weights_ = live_weights_.data();
 }
 
 template <typename T>
@@ -105,11 +106,13 @@ void Operand<T>::sum_hubs(Executor& executor) {
   pieces_ = Buffer<T>(std::ssize(pieces) * width);
   parallel_each(executor, std::ssize(pieces), [&](std::int64_t piece) {
     const T one = 1;
+    const std::int32_t place = 0;
     cpu::NeighbourSumArgs<T> args = sum_args();
     args.rows = 1;
     args.begins = &pieces[piece].begin;
     args.ends = &pieces[piece].end;
     args.factors = &one;
+    args.places = &place;
     args.out = &pieces_[piece * width];
     kernels_of<T>().sum_neighbours(args);
   });
@@ -125,7 +128,7 @@ template <typename T>
 cpu::NeighbourSumArgs<T> Operand<T>::sum_args() const {
   return {.sources = sources_,
           .weights = weights_,
-          .source_scale = values_of<T>(term_.neighbours->scales.source),
+          .source_scale = source_scale_,
           .x = row_of<T>(term_.x, 0),
           .width = term_.x.width};
 }
@@ -184,7 +187,7 @@ void Operand<T>::aggregate(Range block, T* scratch, BlockRows<T>& out) const {
     if (term_.neighbours->averages) {
       factors[i] /= static_cast<T>(all_offsets_[row + 1] - all_offsets_[row]);
     }
-    out.rows[i] = scratch + i * stride;
+    out.rows[i] = scratch + out.places[i] * stride;
   }
   out.count = count;
   cpu::NeighbourSumArgs<T> args = sum_args();
@@ -194,6 +197,7 @@ void Operand<T>::aggregate(Range block, T* scratch, BlockRows<T>& out) const {
   args.factors = factors.data();
   args.out = scratch;
   args.out_stride = stride;
+  args.places = out.places.data();
   kernels_of<T>().sum_neighbours(args);
 
   if (offsets_[block.end] - offsets_[block.begin] <= kHubEdges) return;
@@ -201,7 +205,8 @@ void Operand<T>::aggregate(Range block, T* scratch, BlockRows<T>& out) const {
     if (begins[i] < ends[i]) continue;
     const auto hub = std::ranges::lower_bound(hubs_, block.begin + out.places[i]) - hubs_.begin();
     const T* const total = &pieces_[first_pieces_[hub] * width];
-    for (std::int64_t k = 0; k < width; ++k) scratch[i * stride + k] = total[k] * factors[i];
+    for (std::int64_t k = 0; k < width; ++k)
+      scratch[out.places[i] * stride + k] = total[k] * factors[i];
   }
 }
 

@@ -1,10 +1,12 @@
 // The rows that a term multiplies, a block at a time.
 #pragma once
 
+#include <memory>
 #include <vector>
 
 #include "combination/lookahead.h"
 #include "graph/index_array.h"
+#include "ops/edge_weights.h"
 
 namespace edgewise::combination {
 
@@ -25,6 +27,7 @@ class Operand {
   std::int64_t scratch_size() const;
   std::int64_t num_edges() const { return term_.neighbours ? offsets_.back() : 0; }
 
+  /// An aggregate's rows go to their places in `scratch`, a padded stride apart.
   void read(Range block, T* scratch, BlockRows<T>& out) const;
   void announce(Range block, Lookahead& lookahead) const;
 
@@ -41,11 +44,13 @@ class Operand {
   std::span<const std::int64_t> offsets_;
   const std::int32_t* sources_ = nullptr;
   const T* weights_ = nullptr;
+  const T* source_scale_ = nullptr;
   std::span<const std::int64_t> all_offsets_;  // with the edges from rows that are not live
 
-  Storage sorted_weights_;
+  std::unique_ptr<WalkWeights> sorted_weights_;
   Buffer<std::int64_t> live_offsets_;
   IndexArray live_sources_;
+  Buffer<T> live_weights_;
 
   std::vector<std::int64_t> hubs_;
   std::vector<std::int64_t> first_pieces_;  // of each hub

@@ -42,13 +42,14 @@ struct ProductArgs {
   int depth;
   const T* right;  // packed
   std::int64_t vectors;
+  int vectors_at_once;  // whose tiles stay in the first-level cache
   T* sums;
   std::int64_t stride;
   const std::int32_t* places;
   Upcoming* upcoming;
 };
 
-/// out[i] = factors[i] * the sum, over e in [begins[i], ends[i]), of e's weight times x[sources[e]]
+/// out[places[i]] = factors[i] * the weighted sum of x[sources[e]], for e in [begins[i], ends[i])
 template <typename T>
 struct NeighbourSumArgs {
   int rows = 0;
@@ -62,6 +63,7 @@ struct NeighbourSumArgs {
   std::int64_t width;
   T* out = nullptr;
   std::int64_t out_stride = 0;
+  const std::int32_t* places = nullptr;
 };
 
 enum class Curve : std::uint8_t { straight, relu, leaky_relu, elu };

@@ -56,7 +56,7 @@ template <typename T, int N, int Count>
       } else {
         walk([](std::int64_t) EDGEWISE_INLINE_LAMBDA { return T{1}; });
       }
-      T* const out = args.out + row * args.out_stride + tile;
+      T* const out = args.out + args.places[row] * args.out_stride + tile;
       const T factor = args.factors[row];
       EDGEWISE_UNROLL
       for (int i = 0; i < Count; ++i) {

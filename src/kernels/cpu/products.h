@@ -8,7 +8,7 @@
 namespace edgewise::cpu::EDGEWISE_BUILD {
 
 // The totals fill the registers that one row of the right side leaves.
-#if defined(__AVX512F__) || defined(__aarch64__)
+#if EDGEWISE_VECTOR_BYTES == 64 || defined(__aarch64__)
 constexpr int kProductRows = 8;
 #else
 constexpr int kProductRows = 4;
@@ -32,8 +32,9 @@ EDGEWISE_INLINE void with_count(std::int64_t count, const Body& body) {
 
 /// Calls body.operator()<Count>(first) for the fewest groups, as even as can be, of `vectors`.
 template <int Most, typename Body>
-EDGEWISE_INLINE void for_each_group(std::int64_t vectors, const Body& body) {
-  for (std::int64_t first = 0, groups = (vectors + Most - 1) / Most; groups > 0; --groups) {
+EDGEWISE_INLINE void for_each_group(std::int64_t vectors, int at_once, const Body& body) {
+  const int most = at_once < Most ? at_once : Most;
+  for (std::int64_t first = 0, groups = (vectors + most - 1) / most; groups > 0; --groups) {
     const std::int64_t count = (vectors - first + groups - 1) / groups;
     with_count<Most>(count, [&]<int Count>() { body.template operator()<Count>(first); });
     first += count;
@@ -116,10 +117,11 @@ template <typename T, int Count, bool IsTransposed>
 
 template <typename T>
 void multiply(const ProductArgs<T>& args) {
-  for_each_group<kProductVectors<T>>(args.vectors, [&]<int Count>(std::int64_t first) {
-    args.step == 1 ? multiply_group<T, Count, false>(args, first)
-                   : multiply_group<T, Count, true>(args, first);
-  });
+  for_each_group<kProductVectors<T>>(args.vectors, args.vectors_at_once,
+                                     [&]<int Count>(std::int64_t first) {
+                                       args.step == 1 ? multiply_group<T, Count, false>(args, first)
+                                                      : multiply_group<T, Count, true>(args, first);
+                                     });
 }
 
 template <typename T, int Count>
@@ -152,9 +154,9 @@ template <typename T, int Count>
 
 template <typename T>
 void multiply_marked(const ProductArgs<T>& args, const std::uint64_t* masks) {
-  for_each_group<kMarkedVectors<T>>(args.vectors, [&]<int Count>(std::int64_t first) {
-    multiply_marked_group<T, Count>(args, masks, first);
-  });
+  for_each_group<kMarkedVectors<T>>(
+      args.vectors, args.vectors_at_once,
+      [&]<int Count>(std::int64_t first) { multiply_marked_group<T, Count>(args, masks, first); });
 }
 
 template <typename T>
