@@ -52,12 +52,9 @@ def _direct_plan(graph: Graph | Tensor, x: Tensor, weight: Tensor | None) -> _na
         plan = graph._plan
         is_right = plan and graph._size == (nodes, nodes)
         return plan if is_right and (weight is None or _fits(weight, x, graph._edges)) else None
-    is_right = (
-        type(graph) is Tensor
-        and has_plain_memory(graph)
-        and graph.dtype in INDEX_DTYPES
-        and graph.shape[:-1] == (2,)
-    )
+    if type(graph) is not Tensor or not has_plain_memory(graph):
+        return None
+    is_right = graph.dtype in INDEX_DTYPES and graph.shape[:-1] == (2,)
     if not is_right or not (weight is None or _fits(weight, x, graph)):
         return None
     try:
