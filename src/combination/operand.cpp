@@ -5,8 +5,20 @@
 namespace edgewise::combination {
 namespace {
 
-/// A row with more edges is summed beforehand, in pieces of this many. Results depend on it.
-constexpr std::int64_t kHubEdges = 4096;
+/// A row with more edges is summed beforehand, in the same pieces as SpMM's.
+constexpr std::int64_t kHubEdges = kPieceEdges;
+
+/// Whether SpMM would find so many more sources in the cache, by its panels or its order of the
+/// rows, that storing the sums is repaid. They have the same bits either way.
+bool spmm_is_faster(const Graph& graph, const Input& x, Executor& executor) {
+  constexpr std::int64_t kReadsOfEachRow = 24;
+  const std::int64_t cache = last_level_cache_bytes();
+  const std::int64_t bytes = x.rows * x.row_bytes();
+  if (x.row_bytes() <= kCacheLine || bytes <= cache / 2) return false;
+  const bool has_panels = bytes > cache && x.rows * kCacheLine <= cache / 2;
+  return (has_panels && graph.num_edges() >= kReadsOfEachRow * x.rows) ||
+         Walk::of(graph, RowOrder::by_community, executor).order == RowOrder::by_community;
+}
 
 template <typename T>
 const T* values_of(const std::optional<Input>& array) {
@@ -24,6 +36,12 @@ Operand<T>::Operand(const Term& term, std::int64_t rows, Executor& executor)
   sources_ = static_cast<const std::int32_t*>(graph.sorted_sources(executor).data());
   const std::optional<Input>& weight = term.neighbours->weight;
   const std::optional<Input>& scale = term.neighbours->scales.source;
+  if (!term.live && spmm_is_faster(graph, term.x, executor)) {
+    all_sums_ = Buffer<T>(rows * term.x.width);
+    spmm(graph, term.x, Reduce::sum, Output(all_sums_.data(), rows, term.x.width),
+         {.weight = weight, .scales = {scale}}, executor);
+    return;
+  }
   // Scales that the gathered rows would push out of the cache are better read in the edges' order.
   const bool folds_scale =
       scale && !term.live && scale->rows * scale->row_bytes() > second_level_cache_bytes() / 4;
@@ -190,6 +208,14 @@ void Operand<T>::aggregate(Range block, T* scratch, BlockRows<T>& out) const {
     out.rows[i] = scratch + out.places[i] * stride;
   }
   out.count = count;
+  const auto take = [&](int i, const T* total) {
+    T* const to = scratch + out.places[i] * stride;
+    for (std::int64_t k = 0; k < width; ++k) to[k] = total[k] * factors[i];
+  };
+  if (all_sums_.size() > 0) {
+    for (int i = 0; i < count; ++i) take(i, &all_sums_[(block.begin + out.places[i]) * width]);
+    return;
+  }
   cpu::NeighbourSumArgs<T> args = sum_args();
   args.rows = count;
   args.begins = begins.data();
@@ -204,15 +230,15 @@ void Operand<T>::aggregate(Range block, T* scratch, BlockRows<T>& out) const {
   for (int i = 0; i < count; ++i) {
     if (begins[i] < ends[i]) continue;
     const auto hub = std::ranges::lower_bound(hubs_, block.begin + out.places[i]) - hubs_.begin();
-    const T* const total = &pieces_[first_pieces_[hub] * width];
-    for (std::int64_t k = 0; k < width; ++k)
-      scratch[out.places[i] * stride + k] = total[k] * factors[i];
+    take(i, &pieces_[first_pieces_[hub] * width]);
   }
 }
 
 template <typename T>
 void Operand<T>::announce(Range block, Lookahead& lookahead) const {
-  if (term_.neighbours) {
+  if (all_sums_.size() > 0) {
+    lookahead.add_run(Input(all_sums_.data(), rows_, term_.x.width), block);
+  } else if (term_.neighbours) {
     lookahead.add_rows(term_.x, {sources_ + offsets_[block.begin], sources_ + offsets_[block.end]});
   } else if (!term_.places && !term_.live) {
     lookahead.add_run(term_.x, {block.begin, std::min(block.end, term_.x.rows)});

@@ -52,6 +52,8 @@ class Operand {
   IndexArray live_sources_;
   Buffer<T> live_weights_;
 
+  Buffer<T> all_sums_;  // if SpMM has made them
+
   std::vector<std::int64_t> hubs_;
   std::vector<std::int64_t> first_pieces_;  // of each hub
   Buffer<T> pieces_;                        // a hub's first one ends up with its sum

@@ -227,3 +227,18 @@ def test_rows_are_dropped_as_in_the_whole(dtype, features):
     expected = Dropout(x, *drops).run()[rows]
     assert torch.equal(dropped_rows(x[rows], *drops, rows), expected)
     assert torch.equal(DropoutRows(x[rows], rows, *drops).portable(), expected)
+
+
+@pytest.mark.lengthy
+def test_features_that_outgrow_the_cache_keep_their_bits():
+    """With many edges the sums come from SpMM, and with a few of them from the blocks."""
+    nodes, few = 20_000, 50
+    x, scale, ends = torch.randn(nodes, 600), torch.rand(nodes), torch.randint(nodes, (2, 500_000))
+    ends[1, :5000] = 7
+    weight, found = torch.rand(ends.shape[1]), []
+    for count in (nodes, few):
+        is_kept = ends[1] < count
+        edges = planned_edges("test", ends[:, is_kept], nodes, count)
+        neighbours = Neighbours(edges, "mean", weight[is_kept], scale, scale[:count])
+        found.append(fused(Combination(count, (Term(x, None, neighbours),)))[:few])
+    assert torch.equal(*found)
