@@ -7,10 +7,10 @@ from torch.nn import Module
 
 from edgewise import _native
 from edgewise.dispatch.modes import is_eager_cpu, learns
-from edgewise.fusion.deferred import aggregates, layers
+from edgewise.fusion.deferred import aggregates, cells, context, layers
 from edgewise.fusion.deferred.combined import MESSAGE_COST
 from edgewise.fusion.deferred.operands import whole_of
-from edgewise.fusion.deferred.tensor import is_deferred
+from edgewise.fusion.deferred.tensor import Arguments, Keywords, force_all, is_deferred
 from edgewise.graph.edges import Edges
 from edgewise.pyg import records
 
@@ -22,6 +22,12 @@ _COPY_COST, _LEAST_COPIES = 30, 8
 
 def is_pending(x: object) -> bool:
     return not is_compiling() and is_deferred(x) and whole_of(x) is not None
+
+
+def settle_if_watched(layer: Module, args: Arguments, kwargs: Keywords) -> None:
+    """Checkpointing calls a layer again with plain tensors, and it must then take the same path."""
+    if not is_compiling() and cells.pending and not context.is_ordinary():
+        force_all((*args, *kwargs.values()), f"`{type(layer).__name__}`")
 
 
 def _repays_copy(layer: Module, edges: Edges, x: Tensor, outputs: int, matrices: float) -> bool:

@@ -9,7 +9,7 @@ from torch.nn import Module
 from torch_geometric import utils
 from torch_geometric.nn import MessagePassing, MultiAggregation
 
-from edgewise.pyg import eligibility, functions, records, rules, scope, sparse_input
+from edgewise.pyg import deferring, eligibility, functions, records, rules, scope, sparse_input
 from edgewise.pyg.corrections import correct_pyg
 from edgewise.pyg.eligibility import objection_to_layer
 from edgewise.pyg.guarding import guarded, hook_method
@@ -26,6 +26,7 @@ def _hook_forward(kind: type[MessagePassing], rule: Callable[..., object]) -> No
             return None
         out, objection = None, objection_to_layer(layer, kind)
         if not objection:
+            deferring.settle_if_watched(layer, args, kwargs)
             try:
                 out = rule(layer, *args, **kwargs)
             except Unfused as refusal:

@@ -16,6 +16,7 @@ from edgewise.fusion.deferred.operands import (
     constant_of,
     deferred,
     is_operand,
+    may_hold,
     node_of,
     readable,
     whole_of,
@@ -117,6 +118,7 @@ def extended(call: Call, by_row: list[Tensor], axis: int = 0) -> object:
         and all(id(each) in ids for each in tensors if whole_of(each))
         # A plain operand's layout would pass to the result.
         and all(whole_of(each) or readable(each).is_contiguous() for each in by_row)
+        and may_hold(*by_row)
     ):
         return None
     samples = {id(each): _sample_of(each) for each in by_row}
@@ -282,8 +284,8 @@ def in_place(target: object, compute: Callable[[], object]) -> Tensor | None:
     if cell.requires_grad and not torch.is_grad_enabled():
         return None
     out = compute()
-    result = whole_of(out)
-    if out is target or result is None:
+    result = cell_of(out) if is_deferred(out) else None
+    if out is target or not isinstance(result, Whole):
         return target if out is target else None
     if (result.node.form.shape, result.node.form.dtype) != (target.shape, target.dtype):
         return None

@@ -19,7 +19,15 @@ from edgewise.fusion.deferred.functions import (
     with_constants,
 )
 from edgewise.fusion.deferred.nodes import Form
-from edgewise.fusion.deferred.operands import constant_of, deferred, node_of, readable, whole_of
+from edgewise.fusion.deferred.operands import (
+    constant_of,
+    deferred,
+    is_over_budget,
+    may_hold,
+    node_of,
+    readable,
+    whole_of,
+)
 from edgewise.fusion.deferred.tensor import Arguments, Function, Keywords, handles, named
 from edgewise.ops.combination.terms import Activation, Drops
 
@@ -93,7 +101,7 @@ def _sum(call: Call, tensors: list[Tensor]) -> object:
         if is_alike and not whole_of(other) and other.shape == x.shape[1:]:
             return _like(x, Combined((Part(node_of(x)),), (constant_of(other),)), other)
         fits = _is_matrix(other) or (not whole_of(other) and readable(other).is_contiguous())
-        if is_alike and fits and other.shape == x.shape:
+        if is_alike and fits and other.shape == x.shape and may_hold(other):
             return _like(x, Combined(tuple(Part(node_of(each)) for each in tensors)), other)
     return elementwise(*call)
 
@@ -127,6 +135,8 @@ for _name in ("relu", "leaky_relu", "elu"):
 def _dropped(x: Tensor, chance: float) -> object:
     drops = draw_drops(x, chance) if _is_matrix(x) else None
     if drops is None:
+        if is_over_budget():
+            return None
         # torch's own numbers, which it can draw only for all the rows.
         mask = _STOCK.dropout(torch.ones(x.shape, dtype=x.dtype, device="cpu"), chance, True)
         return elementwise(_STOCK.mul, (x, mask), {})

@@ -76,15 +76,20 @@ def standing_for(node: Node) -> Tensor:
     return new_handle(Whole(node), node.form.shape, node.form.dtype)
 
 
-def _is_over_budget() -> bool:
+def is_over_budget() -> bool:
     sizes = {id(node.value): node.value.nbytes for node in list(_copied)}.values()
     budget = max(_LEAST_BUDGET, _COPIES_IN_BUDGET * max(sizes, default=0))
     return sum(sizes) > budget or len(cells.pending) > _MOST_PENDING
 
 
+def may_hold(*tensors: Tensor) -> bool:
+    """Or a loop that adds plain tensors to a deferred one would keep a copy of each."""
+    return all(map(whole_of, tensors)) or not is_over_budget()
+
+
 def stay_within_budget() -> None:
     for key in list(cells.pending):
-        if not _is_over_budget():
+        if not is_over_budget():
             return
         if (cell := cells.pending.get(key)) is not None:
             cells.force_family(cell, "the limit on unread results")

@@ -124,12 +124,6 @@ def force_all(values: Sequence[object], cause: str) -> None:
             force_all(value, cause)
 
 
-@handles(torch.numel, torch.is_complex, torch.is_floating_point)
-def _fact_by_function(function: Function, args: Arguments, kwargs: Keywords) -> object:
-    (x,) = *args, *kwargs.values()
-    return getattr(x, function.__name__)()
-
-
 def _dispatch(function: Function, args: Arguments, kwargs: Keywords) -> object:
     handler = _HANDLERS.get(function)
     if handler is not None and context.is_ordinary():

@@ -1,8 +1,11 @@
 """Where a deferred tensor differs from a plain one on purpose, and some near cases where not."""
 
+from functools import partial
+
 import pytest
 import torch
 from deferral import NODES, Model, as_stock, features, sampled_edges
+from torch.utils.checkpoint import checkpoint
 from torch_geometric import nn
 
 pytestmark = pytest.mark.usefixtures("deferring")
@@ -99,6 +102,20 @@ def test_a_view_that_was_taken_without_gradients_refuses_to_get_them(edges):
         rows = out[:5]
     with pytest.raises(RuntimeError, match="created in no_grad mode"):
         rows.add_(torch.ones((), requires_grad=True))
+
+
+@pytest.mark.parametrize("kind", [nn.TAGConv, partial(nn.ChebConv, K=3)])
+def test_a_checkpointed_layer_takes_one_path_on_a_deferred_tensor_and_a_plain_one(kind, edges):
+    model, last, x = Model(), kind(8, 1).double(), features()
+
+    def gradients():
+        xs = {"paper": model(x, edges)}
+        out = checkpoint(lambda xs: last(xs["paper"], edges), xs, use_reentrant=False)
+        return model.gradients(out.square().sum())
+
+    with as_stock():
+        expected = gradients()
+    torch.testing.assert_close(gradients(), expected)
 
 
 def test_an_inference_tensor_is_not_saved(edges):

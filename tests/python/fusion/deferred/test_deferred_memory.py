@@ -127,3 +127,21 @@ def test_unread_results_stay_within_the_budget(limit, value, live_copies, monkey
     assert is_deferred(outs[-1])
     with as_stock():
         torch.testing.assert_close(outs, [layer(x, edges) for x in xs])
+
+
+@pytest.mark.parametrize("step", [torch.add, torch.mul, lambda x, _: torch.dropout(x, 0.1, True)])
+def test_a_loop_over_plain_operands_stays_within_the_budget(step, live_copies, monkeypatch):
+    monkeypatch.setattr(operands, "_LEAST_BUDGET", 0)
+    xs, edges = [features() for _ in range(12)], sampled_edges(NODES, NODES)
+
+    def outcome():
+        torch.manual_seed(0)
+        out = nn.LGConv()(xs[0], edges)
+        for x in xs:
+            out = step(out, x)
+            assert live_copies() <= 5
+        return out
+
+    found = outcome()
+    with as_stock():
+        torch.testing.assert_close(found, outcome())

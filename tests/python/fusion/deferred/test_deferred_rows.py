@@ -111,6 +111,34 @@ def test_a_bad_value_of_a_switch_is_an_error(variable):
         Model()(x, ring())[:3]
 
 
+def test_a_skip_connection_beside_a_layer_has_the_values_of_its_call():
+    layer, skip = nn.SAGEConv(256, 8).double(), torch.nn.Linear(256, 8).double()
+    x = torch.randn(NODES, 256, dtype=torch.float64)
+    with as_stock():
+        expected = (layer(x, ring()) + skip(x + 1))[:5]
+    out = layer(x, ring())
+    x.numpy()[...] += 1
+    skipped = skip(x)
+    x.numpy()[...] = skip.weight.detach().numpy()[...] = 0
+    assert is_deferred(skipped)
+    torch.testing.assert_close((out + skipped)[:5], expected)
+
+
+def test_a_very_long_expression_draws_as_eager_code_does():
+    layer, x = Model().first, features()
+
+    def outcome():
+        torch.manual_seed(0)
+        out = layer(x, ring())
+        for _ in range(270):
+            functional.dropout(out, 0.001, inplace=True)
+        return out[:5], torch.rand(1)
+
+    with as_stock():
+        expected = outcome()
+    torch.testing.assert_close(outcome(), expected)
+
+
 def test_facts_compute_nothing():
     out = Model()(features(), ring())
     facts = len(out), out.size(1), out.requires_grad, torch.numel(out), torch.is_floating_point(out)

@@ -21,7 +21,7 @@ def _has_rows(x):
     return (
         x.is_floating_point()
         and x.ndim > 0
-        and len(x) > 1
+        and len(x) > 0
         and 0 < x.numel() < 40 * max(len(x), 200)
     )
 
@@ -220,6 +220,7 @@ CHECKPOINTS = {
 
 
 def checkpoint_layer(p):
+    p.has_checkpointed = True
     convolve(p, p.named(CHECKPOINTS), unusual=0)
 
 
@@ -305,15 +306,14 @@ def backward(p):
         return
     retains = p.chance(0.8)
     p.action += f" retain_graph={retains}"
-    p.in_some_mode(partial(loss.backward, retain_graph=retains), without=_NOT_BACKWARD)
+    # Under a dispatch mode, a layer that is called again takes another path than it did.
+    without = ["autocast", "inference", *["dispatch mode"] * p.has_checkpointed]
+    p.in_some_mode(partial(loss.backward, retain_graph=retains), without=without)
     grads = [each.grad for each in (*p.leaves(), *p.retained)]
     p.note_gradients(grads)
     memory = [each.data_ptr() for each in grads if each is not None and each.numel()]
     p.note(len(memory) - len(set(memory)))
     _note_hooks(p)
-
-
-_NOT_BACKWARD = ["autocast", "inference"]
 
 
 def differentiate(p):
@@ -329,7 +329,7 @@ def differentiate(p):
         return
     if p.chance(0.1) and not is_twice:
         p.action += " inputs"
-        loss.backward(retain_graph=retains, inputs=inputs)
+        loss.backward(retain_graph=True, inputs=inputs)
         p.note_gradients([each.grad for each in inputs])
         return
     grads = torch.autograd.grad(

@@ -42,8 +42,10 @@ FUSABLE = _lines("""
 ROW_WISE = [
     *_spelled("sigmoid tanh gelu silu selu celu mish softplus softsign relu6 hardtanh hardswish"),
     *_spelled("hardsigmoid logsigmoid square abs neg clone"),
-    *_spelled("exp", on="x.tanh()"),
-    *_spelled("log log1p sqrt rsqrt", on=_POSITIVE),
+    *_spelled("tanhshrink softshrink hardshrink sin cos erf nan_to_num"),
+    *_spelled("norm std var", "dim=-1"),
+    *_spelled("exp expm1", on="x.tanh()"),
+    *_spelled("log log1p sqrt rsqrt reciprocal", on=_POSITIVE),
     *_spelled("clamp clip", "min=-0.31, max=0.72"),
     *_spelled("clamp_min clamp_max", "0.13"),
     *(each for other in "yvcs2" for each in _spelled("add sub mul", other)),
@@ -58,6 +60,11 @@ ROW_WISE = [
         torch.add(x, y, alpha=2); x.sub(other=y, alpha=0.5); torch.addcmul(x, y, v, value=0.5)
         torch.lerp(x, y, 0.3); x.lerp(v, c); x.clamp(min=-v); x + v[None]; x * v[None, None]
         x.float(); x.double(); x.cpu(); x.contiguous(); x.to("cpu"); x.to(torch.float64, copy=True)
+        x.type_as(y); x.type_as(ids); v.type_as(x); x.norm(1, dim=1, keepdim=True); x.std(0)
+        x.var(dim=1, unbiased=False); x.std(1, keepdim=True); x.norm(2, 1); x.norm(); v.expand_as(x)
+        x.new_zeros(3); x.new_ones(n, 2); x.new_full([2], 3); x.new_tensor([1]); x.new_tensor(y)
+        torch.zeros_like(x); torch.ones_like(input=x); torch.full_like(x, 2); torch.rand_like(x)
+        torch.randn_like(x); torch.empty_like(x).zero_(); x.new_empty(0); y.reshape_as(x)
         x.to(y); x.to(dtype=torch.float32); x.to(torch.device("cpu"), non_blocking=True)
         x.float() + y; x.float() * s; x.sum(-1, dtype=torch.float64); x.sum(axis=-1); x.sum()
         x.sum((-1,)); x.mean(-1, keepdims=True); x.sum(torch.tensor(0)); x.max(torch.tensor(0))
@@ -82,6 +89,8 @@ ROW_WISE = [
 IN_PLACE = _lines("""
     x.relu_(); torch.relu_(x); F.relu(x, True); F.relu(x, inplace=True); F.elu(x, inplace=True)
     F.leaky_relu(x, 0.1, True); F.leaky_relu_(x); F.silu(x, inplace=True); F.elu_(x)
+    F.selu(x, True); F.mish(x, True); F.relu6(x, inplace=True); F.hardtanh(x, -0.4, 0.6, True)
+    F.hardswish(x, True); F.hardsigmoid(x, inplace=True)
     F.dropout(x, 0.3, True, True); F.dropout(x, 0.3, False, inplace=True)
     x.add_(y); x.add_(v, alpha=2); x.__iadd__(y); x.__iadd__(1); x.sub_(v); x.__isub__(c)
     x.mul_(2); x.mul_(v); x.__imul__(c); x.div_(s); x.__itruediv__(2); x.add_(x); y.add_(x)
@@ -96,6 +105,9 @@ SELECTIONS = _lines("""
     x[mask.numpy()]; x[ids[:0]]; x[mask & False]; x[ids.tolist()]; x[ids[:, None]]; x[ids, 0]
     x[:k:2]; x[:0]; x[: n + 5]; x[: n // 2]; x[: torch.tensor(k)]; x[: np.int64(k)]; x[ids[0]]
     x.index_select(0, ids); torch.index_select(x, dim=-x.ndim, index=ids); x.index_select(0, ids[0])
+    x[ids, ids * 0]; x[mask, :1]; x[ids, ..., None]; x[range(k)]; x[[0, -1]]; x[np.int64(k)]
+    x[torch.stack([ids, ids + 1])[0]]; x[torch.stack([ids, ids]).t()]; x[1 : 3 * k : 3, -1]
+    x[ids[:, None], ids[:2] * 0]; x[mask, ids[:1] * 0]; x[ids, None]; x[ids, ...]; x[:k, ids * 0]
     x.narrow(0, 1, k); torch.narrow(x, dim=0, start=0, length=k); x.narrow(0, -k, k)
     x[:k][1:]; x[:k][ids % k]; x[:k].detach(); x[:k].view(-1); x[:k, :1].reshape(-1); x[:k].cpu()
     x[ids] * x[ids.flip(0)]; x[:k] + x[k : 2 * k]; torch.cat([x[:k], y[:k]]); x[:k].argmax(-1)
@@ -133,6 +145,7 @@ WRONG = _lines("""
     torch.cat([x, y[1:]], 1); torch.cat([x, v], 1); torch.stack([x, y[:2]]); torch.stack([x, y], 9)
     F.layer_norm(x, [77]); F.prelu(x, torch.ones(77)); F.batch_norm(x, None, None); x.to("nowhere")
     x[n]; x[-n - 1]; x[ids + n]; x[mask[1:]]; x[ids.double()]; x[:k, 999]; x[:k, 0, 0, 0, 0, 0]
+    x[[n]]; x[ids, 999]; x[ids, ids + 999]; x[:k:0]; x[ids, :, :, :, :]; x.std(dim=9); x.type_as(1)
     x[:k, ::-1]; x[1.5:]; x["a"]; x.index_select(0, -1 - ids); x.index_select(0, mask)
     x.index_select(0, ids.numpy()); x.index_select(0, ids[None]); x.index_select(0, ids, 1)
     x.narrow(0, n, 2); x.narrow(0, 0, -1); x.narrow(0, 0); x.view(n, 77); x.view(); x.squeeze(9)

@@ -129,7 +129,8 @@ def _are_features(x):
 
 def features(p, rows, width=WIDTH, dtype=None):
     x = torch.randn(rows, width, dtype=dtype or p.dtype)
-    if rows and p.chance(0.05):
+    # Without deferral too we skip some rows, so only stock PyG says where a NaN must stay out.
+    if rows and not p.is_large and p.chance(0.05):
         x[p.pick([0, rows // 2, -1]), 0] = p.pick([torch.inf, torch.nan])
     x = x.t().contiguous().t() if p.chance(0.1) else x
     return p.given(x.requires_grad_(p.chance(0.3)))
@@ -152,8 +153,10 @@ def convolve(p, through=lambda call, x: call(x), unusual=0.06):
     is_pair, (sources, width) = p.chance(0.2), x.shape
     make = p.named(TAKE_PAIRS if is_pair else LAYERS)
     layer = _adopted(p, make(p, width, p.pick([WIDTH] * 4 + [1, 3, 12])), x.dtype)
-    targets = sources * 2 // 3 if is_pair else sources
+    targets = p.pick([sources * 2 // 3] * 6 + [0, 1, 2]) if is_pair else sources
     graph = _edges(p, sources, targets)
+    if not is_pair and isinstance(layer, nn.MessagePassing) and p.chance(0.08):
+        layer.flow = "target_to_source"
     values = _edge_values(p, layer, x, graph.shape[1])
     if isinstance(layer, _TAKE_MATRICES) and layer.aggr not in ("max", "min") and p.chance(0.25):
         graph, values = p.named(FORMS)(graph, (sources, targets), x.dtype), []
@@ -164,6 +167,8 @@ def convolve(p, through=lambda call, x: call(x), unusual=0.06):
     first = [x if first[0] is None else first[0]] if isinstance(layer, nn.GCN2Conv) else []
 
     def call(x):
+        if getattr(layer, "aggr", "") in ("max", "min"):
+            x = x + 0.37  # At a zero, PyG shares the gradient with the tensor that it fills.
         given = (x, x[:targets] if root is None else root) if is_pair else x
         return layer(given, *first, graph, *values)
 

@@ -69,6 +69,7 @@ class Program:
     def __init__(self, seed, is_large):
         self.random = random.Random(seed)
         torch.default_generator.manual_seed(seed)
+        self.is_large = is_large
         self.nodes = self.random.randint(*(1100, 1300) if is_large else (90, 200))
         self.dtype = torch.float32 if self.chance(0.12) else torch.float64
         self.tolerance = TOLERANCES[self.dtype]
@@ -78,7 +79,7 @@ class Program:
         self.log, self.hook_calls, self.action = [], [], ""
         # torch does not notice such a write, so its gradients mix old and new values.
         self.has_unseen_write = False
-        self.has_deferred = self.has_ended = False
+        self.has_deferred = self.has_checkpointed = False
 
     def pick(self, choices):
         return self.random.choice(list(choices))
