@@ -13,7 +13,7 @@ from edgewise.ops.combination.composed import finished, summed
 from edgewise.ops.combination.composed_gradients import composed_gradients
 from edgewise.ops.combination.gradients import native_gradients
 from edgewise.ops.combination.passes import Kept, Step, tail_of, walk_along
-from edgewise.ops.combination.saved import Outline, TermOutline, restored
+from edgewise.ops.combination.saved import Outline, TermOutline, restored, tensors_to_save
 from edgewise.ops.combination.terms import Combination, Term
 
 _MOST_NODES = (1 << 31) - 1
@@ -45,10 +45,9 @@ def _evaluated(
     out, trace = new_output("combine", x, (rows, width)), None
     if kept and activation != "none":
         trace = out.new_empty(_native.trace_bytes(activation, out), dtype=torch.uint8)
-    added = (None, None) if residual is None else (residual.x, residual.places)
-    if not _native.combine(
-        rows, steps, out, bias, tail_of(activation, slope, drops), *added, trace
-    ):
+    added, places = (None, None) if residual is None else (residual.x, residual.places)
+    tail = tail_of(activation, slope, drops)
+    if not _native.combine(rows, steps, out, bias, tail, added, places, trace):
         raise _NotFiniteError
     return out, trace
 
@@ -66,31 +65,28 @@ def _multiplies_at_targets(call: Combination, term: Term) -> bool:
     )
 
 
+def _room_for_aggregate(term: Term, outline: TermOutline, rows: int) -> Kept | None:
+    x, matrix, *_ = term
+    if not outline.multiplies_at_targets or matrix is None or not matrix.requires_grad:
+        return None
+    return new_output("combine", x, (rows, x.shape[1])), x.new_empty(rows, dtype=torch.uint8)
+
+
 class _Fused(torch.autograd.Function):
     """After the call and its outline come the bias, and each distinct x and each matrix."""
 
     @staticmethod
     def forward(ctx: Any, described: tuple[Combination, Outline], *_: Tensor | None) -> Tensor:
-        (call, outline), kept, saved = described, [], []
+        call, outline = described
         # The ELU's second derivative needs the sums again.
         saves_all = call.activation == "elu"
-        for term, own in zip((*call.terms, call.residual), outline.terms, strict=False):
-            x, matrix, neighbours, places, _ = term
-            reads_x = matrix is not None and matrix.requires_grad
-            aggregate = None
-            if reads_x and own.multiplies_at_targets:
-                rows = new_output("combine", x, (call.num_rows, x.shape[1]))
-                aggregate = rows, x.new_empty(call.num_rows, dtype=torch.uint8)
-            if saves_all and len(kept) < len(call.terms):
-                reads_x = True
-            kept.append(aggregate)
-            saved += (
-                x if reads_x and (aggregate is None or x.requires_grad) else None,
-                matrix if saves_all or x.requires_grad else None,
-                places,
-                *(aggregate or (None, None)),
-                *((neighbours.edges.edge_index, *neighbours[2:]) if neighbours else (None,) * 4),
-            )
+        kept: list[Kept | None] = []
+        saved: list[Tensor | None] = []
+        for term, own in zip(call.terms, outline.terms, strict=False):
+            kept.append(_room_for_aggregate(term, own, call.num_rows))
+            saved += tensors_to_save(term, kept[-1], saves_all)
+        if call.residual is not None:
+            saved += tensors_to_save(call.residual, None, False)
         out, trace = _evaluated(call, kept)
         drawn = (None, None) if call.drops is None else (call.drops.seed, call.drops.rows)
         ctx.save_for_backward(call.bias if saves_all else None, trace, *drawn, *saved)

@@ -7,10 +7,11 @@ import torch
 from torch import Tensor
 
 from edgewise.graph.edges import Edges
-from edgewise.ops.combination.terms import Activation, Drops, Neighbours
+from edgewise.ops.combination.passes import Kept
+from edgewise.ops.combination.terms import Activation, Drops, Neighbours, Term
 
-TENSORS_OF_A_TERM = 9
-TENSORS_OF_A_TAIL = 4
+_TENSORS_OF_A_TERM = 9
+_TENSORS_OF_A_TAIL = 4
 
 
 class TermOutline(NamedTuple):
@@ -52,11 +53,25 @@ class Saved(NamedTuple):
     drops: Drops | None
 
 
+def tensors_to_save(term: Term, kept: Kept | None, saves_all: bool) -> tuple[Tensor | None, ...]:
+    """Those that `restored` finds for a term."""
+    x, matrix, neighbours, places, _ = term
+    reads_x = saves_all or (matrix is not None and matrix.requires_grad)
+    return (
+        # A second derivative reaches x through the aggregate.
+        x if reads_x and (kept is None or x.requires_grad) else None,
+        matrix if saves_all or x.requires_grad else None,
+        places,
+        *(kept or (None, None)),
+        *((neighbours.edges.edge_index, *neighbours[2:]) if neighbours else (None,) * 4),
+    )
+
+
 def restored(outline: Outline, tensors: Sequence[Tensor]) -> Saved:
-    bias, trace, seed, rows = tensors[:TENSORS_OF_A_TAIL]
-    terms, end = [], TENSORS_OF_A_TAIL
+    bias, trace, seed, rows = tensors[:_TENSORS_OF_A_TAIL]
+    terms, end = [], _TENSORS_OF_A_TAIL
     for term in outline.terms:
-        own = tensors[end : (end := end + TENSORS_OF_A_TERM)]
+        own = tensors[end : (end := end + _TENSORS_OF_A_TERM)]
         x, matrix, places, aggregate, has_edges, edge_index, weight, source_scale, target_scale = (
             own
         )
