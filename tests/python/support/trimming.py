@@ -1,27 +1,11 @@
 """Running a program as stock PyG would, and again with every layer deferred."""
 
 import copy
-from contextlib import contextmanager
-from unittest import mock
 
 import torch
-from switching import switched_on
+from deferral import always_deferring
 
 import edgewise as ew
-from edgewise.fusion.deferred import layers
-from edgewise.pyg import deferring
-
-
-@contextmanager
-def deferring_small_graphs():
-    """Even in a process where another test has compiled something."""
-    least = dict.fromkeys(("_LEAST_ROWS", "_LEAST_PRODUCTS", "_LEAST_COPIES"), 0)
-    with (
-        switched_on(),
-        mock.patch.multiple(deferring, **least),
-        mock.patch.object(layers, "has_compiled", lambda: False),
-    ):
-        yield
 
 
 def sparse_graph(nodes=400, width=8):
@@ -40,9 +24,9 @@ def _outcome(model, program):
 
 def shares_computed(model, program):
     """Of each layer's rows, once `program(model)` has given stock's values and gradients."""
-    twin = copy.deepcopy(model.double())
+    twin = copy.deepcopy(model.double()).double()  # PyG 2.5 copies a lazy weight as float32.
     expected = _outcome(twin, program)
-    with deferring_small_graphs():
+    with always_deferring():
         torch.testing.assert_close(_outcome(model, program), expected)
         return ew.report(model)
 

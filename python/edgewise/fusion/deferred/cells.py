@@ -206,6 +206,11 @@ def force_family(head: Cell, cause: str) -> None:
         _make_plain(head)
 
 
+def force_pending(cause: str) -> None:
+    for cell in list(pending.values()):
+        force_family(cell, cause)
+
+
 def _release_lone_slice(dying: "weakref.ref[Cell]", _: object) -> None:
     """Or `rows.append(out[:k])` would keep the whole expression of each batch."""
     cell = dying()

@@ -17,6 +17,7 @@ from edgewise.fusion.deferred import (
     fusable,
     operands,
     selecting,
+    tracers,
 )
 from edgewise.fusion.deferred.adjacency import Adjacency
 from edgewise.fusion.deferred.combined import Combined, Part
@@ -26,14 +27,13 @@ from edgewise.fusion.deferred.operands import deferred, is_operand, node_of, sta
 from edgewise.fusion.deferred.steps import Aggregated
 from edgewise.fusion.deferred.tensor import is_deferred
 
-__all__ = ["forms", "selecting"]  # Importing them registers their ops.
+__all__ = ["forms", "selecting", "tracers"]  # Each takes effect when it is imported.
 
 VARIABLE = "EDGEWISE_DEFER"
 
 
 def _before_compiling(*_: object) -> None:
-    for cell in list(cells.pending.values()):
-        cells.force_family(cell, "torch.compile")
+    cells.force_pending("torch.compile")
 
 
 def has_compiled() -> bool:

@@ -7,12 +7,13 @@ import numpy as np
 import pytest
 import scipy.sparse
 import torch
+from deferral import always_deferring
 from sklearn import metrics, preprocessing
 from torch.utils import dlpack
 from torch.utils.data import DataLoader, TensorDataset
 from torch_geometric import nn, utils
 from torch_geometric.data import Batch, Data
-from trimming import deferring_small_graphs, sparse_graph
+from trimming import sparse_graph
 
 from edgewise.fusion.deferred.tensor import is_deferred
 
@@ -33,7 +34,7 @@ def assert_as_stock(use, part, learns):
         return result, is_learned, grads, out
 
     expected = outcome(is_ours=False)
-    with deferring_small_graphs():
+    with always_deferring():
         torch.testing.assert_close(outcome(is_ours=True), expected)
 
 
@@ -47,8 +48,8 @@ class Doubled(torch.autograd.Function):
         return 2 * grad
 
 
-@torch.library.custom_op("handed_over::total", mutates_args=())
-def total(parts: list[torch.Tensor]) -> torch.Tensor:
+@torch.library.custom_op("handed_over::total", mutates_args=(), schema="(Tensor[] x) -> Tensor")
+def total(parts):
     return torch.tensor(sum(part.detach().numpy().sum() for part in parts))
 
 

@@ -4,10 +4,11 @@ from unittest import mock
 
 import pytest
 import torch
+from deferral import always_deferring
 from torch import Tensor
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch_geometric import nn
-from trimming import deferring_small_graphs, sparse_graph
+from trimming import sparse_graph
 
 from edgewise.fusion.deferred import layers
 from edgewise.fusion.deferred.tensor import is_deferred
@@ -38,6 +39,16 @@ def _held(x):
     return _compiled(lambda: head(module.held), fullgraph=True)()
 
 
+def _traced_with_attribute(x):
+    class Holder(torch.nn.Module):
+        def forward(self, y):
+            return y * head(self.held)
+
+    module, one = Holder(), torch.ones(1)
+    module.held = x
+    return torch.jit.trace(module, one)(one)
+
+
 # Each gets a first tensor, and gives a function to call on that and on later ones.
 COMPILERS = {
     "compile": lambda x: _compiled(head),
@@ -52,6 +63,7 @@ COMPILERS = {
     "closure": lambda _: (
         lambda x: torch.jit.trace(lambda y: y * head(x), torch.ones(1))(torch.ones(1))
     ),
+    "holder": lambda _: _traced_with_attribute,
     "script": lambda x: torch.jit.script(head),
     "list": lambda _: lambda x: torch.jit.script(of_list)([x]),
 }
@@ -60,10 +72,12 @@ COMPILERS = {
 @pytest.mark.parametrize("name", COMPILERS)
 @pytest.mark.parametrize("rows", [None, 9])
 def test_first_and_later_calls(name, rows):
-    if name in ("trace", "closure", "script", "list") and not hasattr(torch.jit, "script"):
+    if name in ("trace", "closure", "holder", "script", "list") and not hasattr(
+        torch.jit, "script"
+    ):
         pytest.skip("this torch has no TorchScript")
     conv, graphs = nn.SAGEConv(8, 4).double(), [sparse_graph() for _ in range(3)]
-    conv.requires_grad_(name != "closure")
+    conv.requires_grad_(name not in ("closure", "holder"))
     has_compiled, held = layers.has_compiled, []
 
     def outputs():
@@ -76,7 +90,7 @@ def test_first_and_later_calls(name, rows):
 
     expected = outcome([head(x) for x in outputs()])
     torch.compiler.reset()
-    with deferring_small_graphs(), mock.patch.object(layers, "has_compiled", has_compiled):
+    with always_deferring(), mock.patch.object(layers, "has_compiled", has_compiled):
         given = outputs()
         assert all(map(is_deferred, given))
         function = COMPILERS[name](given[0])

@@ -5,6 +5,7 @@ from unittest import mock
 import pytest
 import torch
 import torch_geometric
+from deferral import always_deferring
 from switching import switched_on
 from torch_geometric import EdgeIndex, nn
 from torch_geometric.data import Data, HeteroData
@@ -245,7 +246,7 @@ READS = {
     "last": lambda out: out[-5:],
     "predictions": lambda out: out.argmax(dim=-1)[:7],
     "greatest": lambda out: out.max(1)[1][:7],
-    "lengths": lambda out: (out / out.norm(dim=-1, keepdim=True))[:7],
+    "lengths": lambda out: (out / (1 + out.norm(dim=-1, keepdim=True)))[:7],
     "heads": lambda out: out.view(-1, 2, 4).mean(1)[:7],
     "spread": lambda out: (out.std(dim=1) + out.var(dim=-1, unbiased=False))[:7],
     "noise": lambda out: (out + torch.randn_like(out) * out.exp())[:7],
@@ -326,8 +327,9 @@ def test_hetero_conv(typed_batch, aggr):
 @pytest.mark.parametrize(
     "options", [{}, {"num_bases": 2}, {"num_blocks": 2}, {"root_weight": False, "bias": False}]
 )
-@pytest.mark.parametrize("relations", [1, 3])
-def test_rgcn(batch, aggr, options, relations):
+def test_rgcn(batch, aggr, options):
+    relations = 1 if aggr == "sum" else 3  # With one, it multiplies first.
+
     def program(convs, rows):
         types = torch.arange(batch.num_edges) % relations
         hidden = convs[0](batch.x, batch.edge_index, types).tanh()
@@ -351,3 +353,26 @@ def test_rgcn_between_two_sets_of_nodes():
     x, edges = sparse_graph()
     own, types = torch.randn(500, 3, dtype=torch.float64), edges[0] % 4
     assert_trimmed(nn.RGCNConv((8, 3), 5, 4), lambda conv: conv((x, own), edges, types)[:SEEDS])
+
+
+def test_rgcn_flowing_back_with_a_gradient_penalty():
+    x, edges = sparse_graph()
+
+    def program(conv):
+        out = conv(x, edges, (edges[0] % 4).int())[:SEEDS].sin()
+        return torch.autograd.grad(out.sum(), conv.weight, create_graph=True)[0] + out.sum()
+
+    assert_trimmed(nn.RGCNConv(8, 5, 4, flow="target_to_source"), program)
+
+
+def test_rgcn_keeps_the_weights_of_the_call_and_fails_at_the_call():
+    (x, edges), conv = sparse_graph(), nn.RGCNConv(8, 5, 4).double()
+    expected = conv(x, edges, edges[0] % 4)
+    with always_deferring():
+        out = conv(x, edges, edges[0] % 4)
+        assert is_deferred(out)
+        with pytest.raises(RuntimeError):
+            conv(x[:, :7], edges, edges[0] % 4)
+        for each in (x, edges, *conv.parameters()):
+            each.data.zero_()
+        torch.testing.assert_close(out[:SEEDS], expected[:SEEDS])

@@ -7,10 +7,11 @@ from datetime import timedelta
 
 import pytest
 import torch
+from deferral import always_deferring
 from torch import distributed
 from torch.nn.parallel import DistributedDataParallel
 from torch_geometric import nn
-from trimming import deferring_small_graphs, sparse_graph
+from trimming import sparse_graph
 
 import edgewise as ew
 from edgewise.fusion.deferred.tensor import is_deferred
@@ -59,7 +60,7 @@ def _check_training(rank):
         for selects_within, accumulates in ((False, False), (False, True), (True, False)):
             case = selects_within, accumulates, {option: True} if option else {}
             expected = _trained_in_parallel(graphs, *case)
-            with deferring_small_graphs():
+            with always_deferring():
                 model = _trained_in_parallel(graphs, *case)
             torch.testing.assert_close(model.state_dict(), expected.state_dict())
             # To find them, DDP walks the graph of all that the model returns.
@@ -100,7 +101,7 @@ def _check_collectives(rank):
         for part in (lambda out: out, lambda out: out[:6]):
             expected = conv(*graph)
             returned = collective(part(expected))
-            with deferring_small_graphs():
+            with always_deferring():
                 out = conv(*graph)
                 assert is_deferred(out)
                 torch.testing.assert_close((collective(part(out)), out), (returned, expected))
@@ -168,6 +169,6 @@ def test_lightning(tmp_path):
 
     graphs, model = [sparse_graph() for _ in range(4)], Model()
     expected = outcome(copy.deepcopy(model))
-    with deferring_small_graphs():
+    with always_deferring():
         torch.testing.assert_close(outcome(model), expected)
     assert share_of_second(model) < 0.1

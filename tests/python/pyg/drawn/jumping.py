@@ -5,9 +5,10 @@ import random
 from contextlib import nullcontext
 
 import torch
+from deferral import always_deferring
 from switching import outcomes_of
 from torch_geometric import nn
-from trimming import deferring_small_graphs, sparse_graph
+from trimming import sparse_graph
 
 from edgewise.pyg import records
 
@@ -41,7 +42,7 @@ def check(seed):
     model = torch.nn.ModuleList([nn.SAGEConv(width, width), nn.JumpingKnowledge("lstm", width, 2)])
     graph, results = sparse_graph(20, width), []
     with outcomes_of("JumpingKnowledge.forward") as outcomes:
-        for context in (nullcontext, deferring_small_graphs):
+        for context in (nullcontext, always_deferring):
             with context():
                 results.append(observe(seed, copy.deepcopy(model).double(), *graph))
     torch.testing.assert_close(*results)
