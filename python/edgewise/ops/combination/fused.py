@@ -18,6 +18,8 @@ from edgewise.ops.combination.terms import Combination, Term
 
 _MOST_NODES = (1 << 31) - 1
 _SPARSE_PRODUCTS_PAY_FROM = 128 * 128  # elements of a matrix
+# So few rows do not repay packing so many elements, and torch's own product is faster.
+_FEW_ROWS, _LARGE_MATRIX = 256, 512 * 512
 
 
 class _NotFiniteError(Exception):
@@ -132,8 +134,11 @@ def _recorded(call: Combination) -> Tensor:
     return _apply_plainly((call, outline), *inputs)
 
 
-def _suits_the_core(term: Term) -> bool:
-    neighbours = term.neighbours
+def _suits_the_core(term: Term, rows: int) -> bool:
+    x, matrix, neighbours, _, maps_first = term
+    multiplied = x.shape[0] if maps_first else rows
+    if multiplied <= _FEW_ROWS and matrix is not None and matrix.numel() >= _LARGE_MATRIX:
+        return False
     return neighbours is None or (
         max(neighbours.edges.num_rows, neighbours.edges.num_columns) <= _MOST_NODES
         and not learns(neighbours.weight)
@@ -142,8 +147,10 @@ def _suits_the_core(term: Term) -> bool:
 
 def _one_op_at_a_time(call: Combination) -> Tensor | None:
     sums = summed(call)
-    checked = sums, *(term.matrix for term in call.terms if term.matrix is not None)
-    return finished(call, sums) if all(each.isfinite().all() for each in checked) else None
+    # A sum is a much faster check than `isfinite`. If it overflows, that only costs time.
+    matrices = [term.matrix for term in call.terms if term.matrix is not None]
+    is_finite = all(each.detach().sum().isfinite() for each in (sums, *matrices))
+    return finished(call, sums) if is_finite else None
 
 
 def fused(call: Combination) -> Tensor | None:
@@ -152,9 +159,10 @@ def fused(call: Combination) -> Tensor | None:
     It is None if a sum, before the activation, or a matrix holds an infinity or a NaN. Then the
     order of the steps, and the products of zeros that are skipped, would matter.
 
-    Unless an edge weight needs a gradient, a row has the same bits whatever other rows there are.
+    A row has the same bits whatever other rows there are, except where torch's ops do the work:
+    for an edge weight that needs a gradient, and for a few rows times a large matrix.
     """
-    if not all(map(_suits_the_core, call.terms)):
+    if not all(_suits_the_core(term, call.num_rows) for term in call.terms):
         return _one_op_at_a_time(call)
     try:
         return _recorded(call) if torch.is_grad_enabled() else _evaluated(call)[0]

@@ -242,3 +242,14 @@ def test_features_that_outgrow_the_cache_keep_their_bits():
         neighbours = Neighbours(edges, "mean", weight[is_kept], scale, scale[:count])
         found.append(fused(Combination(count, (Term(x, None, neighbours),)))[:few])
     assert torch.equal(*found)
+
+
+def test_a_few_rows_times_a_large_matrix():
+    x = torch.randn(9, 512, dtype=torch.float64)
+    matrix = torch.randn(512, 512, dtype=torch.float64, requires_grad=True)
+    call = Combination(4, (Term(x, matrix, neighbours_of(9, 4, 6)),), activation="relu")
+    torch.testing.assert_close(
+        *(gradients(f(call).sum(), [matrix], None) for f in (fused, by_hand))
+    )
+    matrix.data[5, 5] = torch.inf
+    assert fused(call) is None
