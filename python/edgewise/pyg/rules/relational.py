@@ -96,6 +96,16 @@ def _weights_of(layer: nn.RGCNConv) -> Tensor:
     return (layer.comp @ weight.flatten(1)).view(layer.num_relations, *weight.shape[1:])
 
 
+def _fits(layer: nn.RGCNConv, x: Tensor, weight: Tensor) -> bool:
+    blocks = weight.shape[1] if weight.ndim == 4 else 1
+    return (
+        weight.ndim == (3 if layer.num_blocks is None else 4)
+        and len(weight) == layer.num_relations
+        and blocks * weight.shape[-2] == x.shape[1]
+        and blocks * weight.shape[-1] == layer.out_channels
+    )
+
+
 def _pair_messages(
     propagate: Propagation, pairs: Pairs, x: Tensor | None, weight: Tensor
 ) -> Tensor:
@@ -145,10 +155,7 @@ def _defers(
         and propagate.defers(x, root, layer.out_channels, 1 + relations_of_a_node // blocks)
         and is_eager_cpu(weight)
         and weight.dtype == x.dtype == torch.promote_types(x.dtype, torch.get_default_dtype())
-        and weight.ndim == (3 if layer.num_blocks is None else 4)
-        and len(weight) == layer.num_relations
-        and blocks * weight.shape[-2] == x.shape[1]
-        and blocks * weight.shape[-1] == layer.out_channels > 0
+        and layer.out_channels > 0
     )
 
 
@@ -187,6 +194,8 @@ def rgcn(
     if root is given and learns(layer.root):
         propagate.borrowed = ()  # PyG keeps it too.
     edges, weight = propagate.edges, _weights_of(layer)
+    fits = not sources.is_floating_point() or _fits(layer, sources, weight)
+    require(fits, "its weights do not fit its features")
     edge_type = _checked_types(edges, edge_type)
     if _defers(layer, propagate, sources, root, weight):
         edge_type = _copy_of_types(edges, edge_type, layer.num_relations)

@@ -116,7 +116,6 @@ WITHOUT_GRADIENTS = {
     "scaler": lambda x: preprocessing.StandardScaler().fit_transform(x),
     "metric": lambda x: metrics.roc_auc_score(np.arange(len(x)) % 2, x[:, 0]),
     "queue": _through_a_queue,
-    "worker": _through_a_worker,
 }
 
 
@@ -126,8 +125,15 @@ def test_with_gradients(use):
         assert_as_stock(WITH_GRADIENTS[use], part, learns=True)
 
 
-@pytest.mark.filterwarnings("ignore:__array", "ignore:This process")
+@pytest.mark.filterwarnings("ignore:__array")
 @pytest.mark.parametrize("use", WITHOUT_GRADIENTS)
 def test_without_gradients(use):
     for part in PARTS:
         assert_as_stock(WITHOUT_GRADIENTS[use], part, learns=False)
+
+
+@pytest.mark.lengthy
+@pytest.mark.filterwarnings("ignore:This process")
+@pytest.mark.parametrize("part", ["whole", "slice"])
+def test_a_loaders_worker(part):
+    assert_as_stock(_through_a_worker, part, learns=False)

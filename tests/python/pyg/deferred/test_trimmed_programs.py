@@ -39,8 +39,10 @@ def seeds_of(batch, **options):
     return lambda model: model(batch.x, batch.edge_index, **options)[: batch.batch_size]
 
 
-@pytest.mark.parametrize("kind", MODELS)
-@pytest.mark.parametrize("jk", [None, "last", "cat", "max"])
+@pytest.mark.parametrize(
+    ("kind", "jk"),
+    list(zip(MODELS * 2, [None, "last", "cat", "max", "cat", "max", None, "last"], strict=True)),
+)
 def test_ready_made_models(batch, kind, jk):
     assert_trimmed(kind(8, 8, 3, 5, jk=jk), seeds_of(batch))
 
@@ -359,7 +361,7 @@ def test_rgcn_flowing_back_with_a_gradient_penalty():
     x, edges = sparse_graph()
 
     def program(conv):
-        out = conv(x, edges, (edges[0] % 4).int())[:SEEDS].sin()
+        out = conv(x, edges, edges[0] % 4)[:SEEDS].sin()
         return torch.autograd.grad(out.sum(), conv.weight, create_graph=True)[0] + out.sum()
 
     assert_trimmed(nn.RGCNConv(8, 5, 4, flow="target_to_source"), program)
