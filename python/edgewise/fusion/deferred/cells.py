@@ -113,7 +113,7 @@ class Whole(Cell):
         return shells.tap(value, self.gradient_end(), self.exposure, rows, form.axis)
 
     def _handed_over(self) -> Tensor:
-        """For a node that nothing else has read, or will."""
+        """For a node that nothing has read yet. Its consumers go on with a copy."""
         node = self.node
         is_saved = self.requires_grad and not isinstance(node.step, (Combined, Mapped))
         node.watcher = None
@@ -121,7 +121,10 @@ class Whole(Cell):
             evaluate_whole(node)
         finally:
             node.watcher = weakref.ref(self)
-        return node.value.clone() if is_saved else node.value
+        value = node.value.clone() if is_saved else node.value
+        if node.consumers:
+            node.hold(node.rows, value.clone())
+        return value
 
     def _completed_by(self, recipe: Recipe) -> None:
         """The backward pass will need the recipe's graph, so the rest comes from that too."""
@@ -134,7 +137,7 @@ class Whole(Cell):
 
     def _plain(self) -> Tensor:
         node = self.node
-        if not (node.has_rows or node.consumers):
+        if not node.has_rows:
             return self._handed_over()
         if self.recipe is not None and not node.is_whole:
             self._completed_by(self.recipe)

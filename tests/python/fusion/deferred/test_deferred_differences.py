@@ -78,6 +78,40 @@ def test_the_history_has_other_names_and_versions(edges):
     assert (out._version, expected._version) == (0, 1)
 
 
+@pytest.mark.parametrize("is_read_first", [False, True])
+def test_a_second_derivative_passes_by_a_result_that_was_read_in_part(is_read_first, edges):
+    """tanh's derivative reads its result, and by then that is not the tensor of the program's."""
+    model, x = Model(), features()
+    weight = model.first.lin_r.weight
+
+    def gradients():
+        hidden = model.first(x, edges).tanh()
+        out = model.second(hidden, edges)
+        if not is_read_first:
+            hidden.retain_grad()
+        (first,) = torch.autograd.grad(out[:5].square().sum(), weight, create_graph=True)
+        return torch.autograd.grad(first.square().sum(), [weight, hidden])
+
+    with as_stock():
+        expected = gradients()
+    found = gradients()
+    torch.testing.assert_close(found[0], expected[0])
+    assert torch.allclose(found[1], expected[1]) != is_read_first
+
+
+def test_a_fused_sum_is_freed_by_a_backward_pass_as_other_ops_are(edges):
+    def differentiate_twice():
+        hidden = Model().first(features(), edges)
+        hidden.retain_grad()
+        out = Model().second(hidden, edges).detach() + hidden
+        return [torch.autograd.grad(out.sum(), hidden) for _ in range(2)]
+
+    with as_stock():
+        torch.testing.assert_close(*differentiate_twice())
+    with pytest.raises(RuntimeError, match="a second time"):
+        differentiate_twice()
+
+
 def test_a_backward_pass_frees_the_graph_of_rows_that_are_read_later(edges):
     out = Model().first(features(), edges)
     out[:10].sum().backward()
