@@ -10,7 +10,7 @@ import pytest
 from generated import actions, calls
 from generated.comparing import against_eager, against_stock
 
-PROGRAMS = int(os.environ.get("EDGEWISE_PROGRAMS", "60"))
+PROGRAMS = int(os.environ.get("EDGEWISE_PROGRAMS", "90"))
 TABLES = ["FUSABLE", "ROW_WISE", "IN_PLACE", "SELECTIONS", "VIEWS", "OF_SLICES", "WRONG"]
 
 
@@ -21,13 +21,10 @@ def checked(check, seed, *plan):
         raise AssertionError(f"{check.__name__}({seed}):\n{error}") from None
 
 
-@pytest.mark.parametrize(
-    ("check", "count"), [(against_stock, PROGRAMS), (against_eager, PROGRAMS // 2)]
-)
-def test_whole_programs(check, count):
-    runs = [checked(check, seed) for seed in range(count)]
-    assert sum(run.has_deferred for run in runs) > 0.7 * count
-    assert sum(run.has_skipped_rows for run in runs) > 0.5 * count
+def test_whole_programs():
+    runs = [checked(against_stock if seed % 3 else against_eager, seed) for seed in range(PROGRAMS)]
+    assert sum(run.has_deferred for run in runs) > 0.7 * PROGRAMS
+    assert sum(run.has_skipped_rows for run in runs) > 0.5 * PROGRAMS
 
 
 @pytest.mark.parametrize("table", TABLES)

@@ -108,6 +108,12 @@ def peek(p):
         p.note(p.in_some_mode(lambda: x[torch.arange(min(len(x), 4))], 0.3))
 
 
+def glance(p):
+    """At the latest result, in the mode that made it."""
+    for x in [x for x in p.pool if _is_tall(x)][-1:]:
+        p.note(p.in_some_mode(partial(x.index_select, 0, torch.tensor([2, 0, 7])), 0))
+
+
 def describe(x):
     strides = [stride for size, stride in zip(x.shape, x.stride(), strict=True) if size > 1]
     flags = x.is_leaf, x.grad_fn is None, x.is_inference(), x.retains_grad, x.requires_grad
@@ -369,9 +375,10 @@ LEARNING = [
 
 def plan(p):
     yield convolve_types if p.chance(0.08) else convolve
+    yield from [glance] * p.chance(0.35)
     yield from (p.pick(BUILDING) for _ in range(p.random.randint(0, 4)))
     yield from [p.pick([write_input, step, change_state])] * p.chance(0.3)
-    yield p.pick([select, peek, peek])
+    yield p.pick([select, peek, glance, glance, glance])
     later = p.pick([USING, LEARNING])
     yield from (p.pick(later) for _ in range(p.random.randint(1, 9)))
     yield from (backward, finish) if p.chance(0.8) else (finish, backward)

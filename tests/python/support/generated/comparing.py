@@ -13,6 +13,7 @@ from generated.state import Failure, Program
 
 _OVERWRITTEN = ("modified by an inplace operation", "has been modified inplace")
 _FREED = "backward through the graph a second time"
+_BEYOND_STOCK = ("derivative for", "Creating a new Tensor subclass EdgeIndex")
 _BACKWARD = (actions.backward, actions.differentiate)
 
 
@@ -79,7 +80,7 @@ def _fails_by(observation, *texts):
 
 def _compare(ours, expected, rerun):
     for place, (found, wanted) in enumerate(zip(ours, expected, strict=False)):
-        if _fails_by(wanted, _FREED, "derivative for"):
+        if _fails_by(wanted, _FREED, *_BEYOND_STOCK):
             return
         if _fails_by(wanted, *_OVERWRITTEN) and not isinstance(found.value, Failure):
             # Then ours must be the gradients of the values at the call.
