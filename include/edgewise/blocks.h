@@ -26,6 +26,10 @@ enum class Loops : std::uint8_t { kept, replaced };
 /// The number of targets that have an edge.
 std::int64_t count_receivers(const Graph& graph, Executor& executor = default_executor());
 
+/// Sets `marks[id]` to 1 for each id in range, and returns whether all were. A negative id counts
+/// from the end.
+bool mark_nodes(Indices ids, std::span<std::uint8_t> marks);
+
 /// Sets `marks[s]` to 1 for the source s of each edge into `targets`, and leaves the rest.
 void mark_sources(const Graph& graph, NodeSet targets, Loops loops, std::span<std::uint8_t> marks,
                   Executor& executor = default_executor());

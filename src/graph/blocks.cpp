@@ -58,6 +58,21 @@ std::int64_t count_receivers(const Graph& graph, Executor& executor) {
                                std::plus(), std::not_equal_to());
 }
 
+bool mark_nodes(Indices ids, std::span<std::uint8_t> marks) {
+  return ids.visit([count = ids.size(), marks](const auto* values) {
+    const std::int64_t nodes = std::ssize(marks);
+    bool are_inside = true;
+    for (const std::int64_t id : std::span(values, count)) {
+      if (id >= -nodes && id < nodes) {
+        marks[id < 0 ? id + nodes : id] = 1;
+      } else {
+        are_inside = false;
+      }
+    }
+    return are_inside;
+  });
+}
+
 void mark_sources(const Graph& graph, NodeSet targets, Loops loops, std::span<std::uint8_t> marks,
                   Executor& executor) {
   check_set("targets", targets, graph.num_targets());

@@ -105,5 +105,14 @@ TEST(Blocks, RefuseSetsThatDoNotFit) {
   EXPECT_THROW(mark_sources(graph, {3}, Loops::kept, marks), std::invalid_argument);
 }
 
+TEST(Blocks, MarksTheNodesThatAreInRange) {
+  std::vector<std::uint8_t> marks(5);
+  EXPECT_TRUE(mark_nodes(Index{3, -5, 3}, marks));
+  EXPECT_EQ(marks, (std::vector<std::uint8_t>{1, 0, 0, 1, 0}));
+  EXPECT_FALSE(mark_nodes(Index{5, -1}, marks));
+  EXPECT_FALSE(mark_nodes(Index{-6}, marks));
+  EXPECT_EQ(marks, (std::vector<std::uint8_t>{1, 0, 0, 1, 1}));
+}
+
 }  // namespace
 }  // namespace edgewise::testing

@@ -25,7 +25,9 @@ class Block(NamedTuple):
 
 def count_receivers(edges: Edges) -> int:
     """The targets that have an edge."""
-    return edges.derived("receivers", lambda: _native.count_receivers(edges.plan(), edges.reverse))
+    return edges.derived(
+        "receiver count", lambda: _native.count_receivers(edges.plan(), edges.reverse)
+    )
 
 
 def sources_of(edges: Edges, targets: Rows, replaces_loops: bool) -> Rows:

@@ -190,9 +190,10 @@ def kept_with(
 ) -> Derived:
     """`compute()`, kept with the plan. Names must be few; each keeps its last variant only."""
     kept: dict[Hashable, tuple[object, Derived]] = vars(plan).setdefault("derived", {})
-    found = kept.get(name)
+    key = name, compute.__module__  # Two modules may hit on one name.
+    found = kept.get(key)
     if found is None or found[0] != variant:
-        found = kept[name] = variant, outside_inference_mode(compute)
+        found = kept[key] = variant, outside_inference_mode(compute)
         _make_room_for(plan)
     return found[1]
 

@@ -60,6 +60,11 @@ def no_marks(total: int) -> Tensor:
     return torch.zeros(total, dtype=torch.bool, device="cpu")
 
 
+def mark(ids: Tensor, marks: Tensor) -> bool:
+    """Whether all the ids, which may count from the end, are in range. Only those are marked."""
+    return _native.mark_nodes(ids, marks.view(torch.uint8))
+
+
 def all_rows(total: int) -> Rows:
     return Rows(total, total)
 

@@ -15,7 +15,8 @@ from edgewise.graph.edges import Edges
 from edgewise.pyg import records
 
 # Below either, a layer takes about as long as the Python that defers it.
-_LEAST_ROWS, _LEAST_PRODUCTS = 4096, 1 << 24
+_LEAST_ROWS, _LEAST_PRODUCTS = 2048, 1 << 26
+_WHOLE_GRAPH_FACTOR = 3  # Where most rows will be needed, less is saved.
 # In multiply-adds of a dense product: copying one feature, and how much more a layer must cost.
 _COPY_COST, _LEAST_COPIES = 30, 8
 
@@ -38,8 +39,12 @@ def _repays_copy(layer: Module, edges: Edges, x: Tensor, outputs: int, matrices:
         return False
     if not is_deferred(x) and not learns(x) and inputs > outputs and _native.looks_mostly_zero(x):
         return False
+    if aggregates.looks_sampled(edges):
+        return True
+    if messages + products < _WHOLE_GRAPH_FACTOR * _LEAST_PRODUCTS:
+        return False
     copying = _COPY_COST * rows * inputs
-    if messages + products >= _LEAST_COPIES * copying or aggregates.looks_sampled(edges):
+    if messages + products >= _LEAST_COPIES * copying:
         return True
     may_repeat = torch.is_grad_enabled() and not x.requires_grad and messages > copying
     is_expected = aggregates.expects_same_input(records.ledger_of(layer))

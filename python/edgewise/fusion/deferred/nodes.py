@@ -43,11 +43,14 @@ class Form(NamedTuple):
 
 
 def leaves_of(value: object) -> list["Node | Tensor"]:
-    if type(value) is Node or type(value) is Tensor:
-        return [value]
-    if not isinstance(value, tuple):
-        return []
-    return [leaf for item in value if item is not None for leaf in leaves_of(item)]
+    found: list[Node | Tensor] = []
+    items = [value]
+    for item in items:
+        if type(item) is Node or type(item) is Tensor:
+            found.append(item)
+        elif isinstance(item, tuple):
+            items += item
+    return found
 
 
 def with_leaves(value: Nested, change: Callable[["Node | Tensor"], object]) -> Nested:

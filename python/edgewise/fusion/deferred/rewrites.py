@@ -1,6 +1,7 @@
 """Merging a node with inputs that nothing else can see. Each rule gives a new step, or None."""
 
 from collections.abc import Callable
+from operator import is_
 
 import torch
 
@@ -72,7 +73,8 @@ def sum_of_sums(step: Step) -> Step | None:
             biases = before.biases + biases
         else:
             parts.append(part)
-    return step._replace(parts=tuple(parts), biases=biases)
+    is_same = len(parts) == len(step.parts) and all(map(is_, parts, step.parts))
+    return None if is_same else step._replace(parts=tuple(parts), biases=biases)
 
 
 def dropout_after_activation(step: Step) -> Step | None:

@@ -25,7 +25,7 @@ from edgewise.fusion.deferred.tensor import (
     named,
     new_handle,
 )
-from edgewise.graph.rows import Rows, at_least, first_rows, no_marks
+from edgewise.graph.rows import Rows, at_least, first_rows, mark, no_marks
 
 # Each read of new rows copies those that came before.
 _MOST_PARTIAL_READS = 4
@@ -49,34 +49,28 @@ def _computed(cell: Whole, rows: Rows, pick: Callable[[Node], Tensor]) -> Tensor
     return pick(node)
 
 
-def _marks_of_other_ends(ids: Tensor, total: int) -> Tensor:
+def _rows_to_compute(ids: Tensor, total: int) -> Rows | None:
     """After `h[pairs[0]]` comes `h[pairs[1]]`, and one pass for both is cheaper than two."""
     marks, pairs = no_marks(total), ids._base
-    if _is_plain(pairs) and pairs.dtype == ids.dtype and pairs.numel() == 2 * ids.numel() > 0:
-        least, greatest = map(int, pairs.aminmax())
-        if least >= 0 and greatest < total:
-            marks[pairs] = True
-    return marks
+    is_one_end = _is_plain(pairs) and pairs.dtype == ids.dtype and pairs.numel() == 2 * ids.numel()
+    if is_one_end and pairs is not None and not mark(pairs, marks):
+        marks.zero_()
+    return at_least(marks) if mark(ids, marks) else None
 
 
 def _by_ids(cell: Whole, ids: Tensor, others: tuple[object, ...]) -> Tensor | None:
     """`others` subscript the later dimensions."""
     total = cell.node.rows.total
-    least, greatest = map(int, ids.aminmax()) if ids.numel() else (0, 0)
-    if least < -total or greatest >= total:
-        return None
-    marks = _marks_of_other_ends(ids, total)
-    # A copy either way, since the backward pass reads it.
-    ids = ids.to(torch.int64, copy=True) if least >= 0 else ids.long() % total
-    marks[ids] = True
 
     def pick(node: Node) -> Tensor:
-        places = node.rows.places_of(ids)
+        # A copy, since the backward pass reads it.
+        places = node.rows.places_of(torch.where(ids < 0, ids + total, ids).long())
         if others or ids.ndim > 1:
             return _subscripted(node.value, (places, *others))
         return picked(node.value, places)
 
-    return _computed(cell, at_least(marks), pick)
+    rows = _rows_to_compute(ids, total)
+    return None if rows is None else _computed(cell, rows, pick)
 
 
 def _by_index(cell: Whole, index: object, others: tuple[object, ...] = ()) -> Tensor | None:

@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
+from operator import getitem
 from types import CellType, FrameType, FunctionType, GetSetDescriptorType
 from typing import Any, TypeGuard, TypeVar
 
@@ -131,6 +132,8 @@ def _dispatch(function: Function, args: Arguments, kwargs: Keywords) -> object:
             if (out := handler(function, args, kwargs)) is not None:
                 return out
     force_all((*args, *kwargs.values()), f"`{getattr(function, '__name__', function)}`")
+    if function is torch._C.TensorBase.__getitem__:  # Only the operator reaches our own indexing.
+        return getitem(*args)  # type: ignore[call-overload]
     return function(*args, **kwargs)
 
 

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from edgewise import _native
 from edgewise.graph import plans
+from edgewise.graph.blocks import count_receivers
 from edgewise.graph.edges import Edges
 from edgewise.ops.spmm.degrees import in_degrees
 from edgewise.ops.zeros.rows import SomeRows, rows_covering
@@ -20,6 +21,8 @@ class Receivers(NamedTuple):
 
 
 def _renumbered(edges: Edges) -> tuple[SomeRows, _native.Plan, Tensor] | None:
+    if count_receivers(edges) > _MOST_SHARE * edges.num_targets:
+        return None
     rows = rows_covering(in_degrees(edges).nonzero().view(-1), edges.num_targets)
     if not 0 < rows.size <= _MOST_SHARE * rows.total:
         return None

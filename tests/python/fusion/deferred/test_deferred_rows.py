@@ -201,3 +201,15 @@ def test_threads_may_read_one_result_at_once():
         for _ in range(10):
             found = list(threads.map(read, [model(x, ring())] * 4, reads))
             torch.testing.assert_close(found, [how(expected) for how in reads])
+
+
+@pytest.mark.parametrize("draw", [sampled_edges, scattered_edges])
+@pytest.mark.parametrize("switches", ["01", "10"])
+def test_calls_with_and_without_deferral_share_a_graph(draw, switches, monkeypatch):
+    monkeypatch.setattr("edgewise.ops.zeros.linear._LEAST_PRODUCTS", 0)
+    model, x, edges = Model(), features(), draw(NODES, NODES)
+    with as_stock():
+        expected = model(x, edges)[:9]
+    for switch in switches:
+        with environment(EDGEWISE_DEFER=switch):
+            torch.testing.assert_close(model(x, edges)[:9], expected)
