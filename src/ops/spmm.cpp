@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <numeric>
 
 #include "ops/checks.h"
 #include "ops/edge_weights.h"
@@ -36,27 +35,11 @@ std::int64_t cached_panel_bytes(const Input& x) {
 }
 
 /// Measured: the copy pays once the features fill the cache, if each row is read about 12 times.
+/// Copying smaller ones, only to align their rows, took up to twice as long on two threads.
 bool panels_pay(const Walk& walk, const Input& x) {
   const std::int64_t cache = last_level_cache_bytes();
   return walk.order != RowOrder::by_community && x.rows * x.row_bytes() > cache - cache / 8 &&
          walk.sources.size() >= 12 * x.rows && cached_panel_bytes(x) > 0;
-}
-
-/// Rows that do not start on a line often reach into one more, which a padded copy avoids.
-bool padding_pays(const Walk& walk, const Input& x) {
-  constexpr std::int64_t kNarrowColumns = 8;  // Their kernels take no padding.
-  const std::int64_t bytes = x.row_bytes();
-  if (x.width <= kNarrowColumns || x.rows * bytes <= second_level_cache_bytes()) return false;
-  const std::int64_t padded = ceil_div(bytes, kCacheLine) * kCacheLine;
-  if (x.rows * padded > last_level_cache_bytes()) return false;
-  const std::int64_t fetched = bytes + kCacheLine - std::gcd(bytes, kCacheLine);  // on average
-  return (fetched - padded) * walk.sources.size() >= 3 * padded * x.rows;
-}
-
-/// The bytes of each row to copy out at a time; 0 to read the rows where they lie.
-std::int64_t panel_bytes(const Walk& walk, const Input& x) {
-  if (panels_pay(walk, x)) return cached_panel_bytes(x);
-  return padding_pays(walk, x) ? ceil_div(x.row_bytes(), kCacheLine) * kCacheLine : 0;
 }
 
 /// Copies whole lines, with whatever follows the columns, as far as `x` has that much.
@@ -84,8 +67,9 @@ void pack_panel(const Input& x, Columns columns, const Output& panel, Executor& 
   });
 }
 
-void reduce_in_panels(RowReduction job, const Walk& walk, const Input& x, std::int64_t bytes,
+void reduce_in_panels(RowReduction job, const Walk& walk, const Input& x,
                       const SortedWeights& weights, Executor& executor) {
+  const std::int64_t bytes = cached_panel_bytes(x);
   const std::int64_t line = kCacheLine / size_of(x.dtype);
   const std::int64_t width = bytes / size_of(x.dtype);
   const Storage storage(x.rows, bytes);
@@ -158,8 +142,8 @@ void spmm(const Graph& graph, Input x, Reduce reduce, Output out, const SpmmOpti
         job,
         ProductMessages(x, walk.sources, *options.weight, walk.edge_ids(graph, executor), weights),
         executor);
-  } else if (const std::int64_t panel = panel_bytes(walk, x)) {
-    reduce_in_panels(job, walk, x, panel, weights, executor);
+  } else if (panels_pay(walk, x)) {
+    reduce_in_panels(job, walk, x, weights, executor);
   } else {
     reduce_rows(job, RowMessages(x, walk.sources, weights), executor);
   }

@@ -91,12 +91,12 @@ class Operands:
                 records.add(record)
                 continue
             is_noted = typing.get_origin(hint) is Annotated
-            if entry := typing.get_args(hint)[1] if is_noted else schema_type(hint) + " {}":
-                parts.append("{}")
-                self.paths.append(path + name)
-                self.schema.append(entry.format(prefix + name))
-                if entry.startswith(("Tensor ", "Tensor? ")):
-                    self.tensor_places[path + name] = len(self.tensor_places)
+            entry = typing.get_args(hint)[1] if is_noted else schema_type(hint) + " {}"
+            parts.append("{}")
+            self.paths.append(path + name)
+            self.schema.append(entry.format(prefix + name))
+            if entry.startswith(("Tensor ", "Tensor? ")):
+                self.tensor_places[path + name] = len(self.tensor_places)
         self._kinds[kind.__name__] = kind
         return f"{kind.__name__}({', '.join(parts)})"
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import Annotated, NamedTuple, TypeVar
+from typing import Annotated, TypeVar
 
 from torch import Tensor
 
@@ -14,26 +14,18 @@ from edgewise.graph import plans
 Derived = TypeVar("Derived")
 
 
-class Hops(NamedTuple):
-    """How many of a sampled batch's first nodes and edges lie within each number of hops."""
-
-    nodes: tuple[int, ...]
-    edges: tuple[int, ...]
-
-
 @dataclass(eq=False)
 class Edges:
     """`edge_index` [2, E] lists the entries of a matrix of `num_rows` by `num_columns`.
 
     Rows are the sources and columns the targets, or with `reverse` the other way round. Both
-    directions share one plan. `hops` is a hint, which registered ops and backward passes lack.
+    directions share one plan.
     """
 
     edge_index: Annotated[Tensor, "Tensor edges"]
     num_rows: Annotated[int, "SymInt sources"]
     num_columns: Annotated[int, "SymInt targets"]
     reverse: bool = False
-    hops: Annotated[Hops | None, ""] = None
 
     @property
     def num_edges(self) -> int:

@@ -9,12 +9,11 @@ import torch
 from op_cases import CASES, make, value_and_gradients
 from reference import run_python
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
 
 from edgewise.dispatch import checking, modes
 from edgewise.dispatch.op import OPS, routed_ops
 from edgewise.dispatch.samples import SAMPLES, UTILITIES
-from edgewise.graph.edges import Edges, Hops
+from edgewise.graph.edges import Edges
 from edgewise.ops.spmm.primitives import Spmm
 
 RELEASED = Path(__file__).parents[1] / "data" / "version-1" / "schemas.txt"
@@ -73,18 +72,6 @@ def test_the_backward_pass_lets_go_of_every_operand():
     loss.backward()
     gc.collect()
     assert [watcher() for watcher in watchers] == [None] * 3
-
-
-def test_hops_are_only_a_hint():
-    edge_index, x = torch.tensor([[1, 2], [0, 1]]), torch.rand(3, 2, requires_grad=True)
-
-    def product(x, hops=None):
-        return Spmm(Edges(edge_index, 3, 3, hops=hops), x).run()
-
-    hinted = value_and_gradients(lambda x: product(x, Hops((1, 2, 3), (0, 1, 2))), [x])
-    assert all(
-        map(torch.equal, tree_leaves(hinted), tree_leaves(value_and_gradients(product, [x])))
-    )
 
 
 @pytest.mark.lengthy
