@@ -24,7 +24,13 @@ def test_a_part_draws_the_dropout_of_the_whole(score):
     inputs = [torch.randn(s).double().requires_grad_() for s in (shape, shape, (20, 3, 4))]
     query, key, value = inputs
     vector = torch.randn(1, 3, 4).double() if score == "gatv2" else None
-    options = dict(vector=vector, score=score, factor=0.2, dropout=0.4, seed=torch.tensor(5))
+    options = {
+        "vector": vector,
+        "score": score,
+        "factor": 0.2,
+        "dropout": 0.4,
+        "seed": torch.tensor(5),
+    }
     whole = Attention(Edges(edge_index, 20, 20), query, key, value, **options)
     edges = Edges(edge_index[:, ids], 20, 7)
     part = AttentionOfPart(edges, query[:7], key, value, **options, edge_ids=ids)
