@@ -11,7 +11,7 @@ namespace {
 
 Loops loops_of(bool replaces_loops) { return replaces_loops ? Loops::replaced : Loops::kept; }
 
-std::span<std::uint8_t> bytes_of(const Tensor& marks) {
+std::span<std::uint8_t> marks_of(const Tensor& marks) {
   require<TypeError>(marks.dtype() == nb::dtype<std::uint8_t>() && !marks.is_copy(),
                      "block: the marks must be contiguous bytes");
   return {static_cast<std::uint8_t*>(marks.data()), static_cast<std::size_t>(marks.size())};
@@ -29,7 +29,7 @@ void bind_blocks(nb::module_& module) {
       "plan"_a, "reverse"_a);
 
   module.def("mark_nodes", with_tensors(+[](const Tensor& ids, const Tensor& marks) {
-               return mark_nodes(indices(ids), bytes_of(marks));
+               return mark_nodes(indices(ids), marks_of(marks));
              }),
              "ids"_a, "marks"_a);
 
@@ -38,7 +38,7 @@ void bind_blocks(nb::module_& module) {
                               const OptionalTensor& ids, bool replaces_loops, const Tensor& marks) {
                TorchExecutor executor;
                mark_sources(oriented(graph, reverse), {count, span_of<std::int64_t>(ids)},
-                            loops_of(replaces_loops), bytes_of(marks), executor);
+                            loops_of(replaces_loops), marks_of(marks), executor);
              }),
              "plan"_a, "reverse"_a, "count"_a, "ids"_a, "replaces_loops"_a, "marks"_a);
 

@@ -34,14 +34,14 @@ ListedBlock block_by_hand(const Graph& graph, NodeSet targets, Loops loops) {
   return block;
 }
 
-Index distinct_nodes(const Index& nodes) {
+Index each_once(const Index& nodes) {
   const std::set found(nodes.begin(), nodes.end());
   return {found.begin(), found.end()};
 }
 
 void check_block(const Graph& graph, NodeSet targets, Loops loops) {
   const ListedBlock expected = block_by_hand(graph, targets, loops);
-  const Index needed = distinct_nodes(expected.sources);
+  const Index needed = each_once(expected.sources);
   std::vector<std::uint8_t> marks(graph.num_sources(), 7);
   std::vector<std::uint8_t> expected_marks = marks;
   for (const std::int64_t source : needed) expected_marks[source] = 1;
@@ -67,7 +67,7 @@ void check_block(const Graph& graph, NodeSet targets, Loops loops) {
 }
 
 void check_blocks(const Graph& graph) {
-  const Index some = distinct_nodes(random_index(graph.num_targets() / 3, graph.num_targets(), 3));
+  const Index some = each_once(random_index(graph.num_targets() / 3, graph.num_targets(), 3));
   for (const Loops loops : {Loops::kept, Loops::replaced}) {
     for (const NodeSet targets : {NodeSet{0}, NodeSet{graph.num_targets() / 2},
                                   NodeSet{graph.num_targets()}, NodeSet{std::ssize(some), some}})
@@ -81,7 +81,7 @@ TEST(Blocks, HoldTheEdgesIntoTheirTargets) {
       const Index sources = random_index(edges, size.sources, 1);
       Index targets = random_index(edges, size.targets, 2);
       const Graph unsorted(sources, targets, size);
-      EXPECT_EQ(count_receivers(unsorted), std::ssize(distinct_nodes(targets)));
+      EXPECT_EQ(count_receivers(unsorted), std::ssize(each_once(targets)));
       check_blocks(unsorted);
       check_blocks(unsorted.reversed());
       std::ranges::sort(targets);
