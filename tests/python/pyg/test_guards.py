@@ -62,7 +62,7 @@ def test_a_replacement_counts_for_as_long_as_it_stands(monkeypatch, kind, owner,
         assert before.any()
         assert not layer(*args).any()
     assert torch.equal(layer(*args), before)
-    assert ew.report(layer).layers[0][3:] == (reason, 3, 2)
+    assert ew.report(layer).layers[0][3:6] == (reason, 3, 2)
 
 
 def test_code_swapped_under_a_function(monkeypatch):
