@@ -38,7 +38,8 @@ def _through_tail(saved: Saved, grad: Tensor) -> Tensor:
         sums = summed(
             Combination(rows, tuple(_term_of(term, grad) for term in saved.terms), saved.bias)
         )
-        return grad * torch.where(sums > 0, 1, slope * sums.clamp(max=0).exp())
+        # torch's own op, since its versions differ in the second derivative at 0.
+        return torch.ops.aten.elu_backward(grad, slope, 1, 1, False, sums)
     if saved.trace is None or rows * width == 0:
         return grad
     words = saved.trace.view(torch.int32).view(-1, 1, width)
