@@ -3,10 +3,7 @@
 // C++ code that is handed a Python object, in torch or in an extension, asks whether it is an
 // instance of `torch.Tensor` before it unwraps it. For a subclass the question goes to the
 // metaclass, so that is the last moment at which a deferred tensor can get its values.
-#include <atomic>
-#include <cstring>
-
-#include "runtime/parallel.h"
+#include "runtime/same_bytes.h"
 #include "torch_executor.h"
 #include "views.h"
 
@@ -72,17 +69,9 @@ void watch_instance_checks(const nb::type_object& tensor, const nb::type_object&
 }
 
 bool have_same_bytes(const Tensor& left, const Tensor& right) {
-  constexpr std::int64_t kPiece = 1 << 18;
   if (left.dtype() != right.dtype() || left.size() != right.size()) return false;
-  const std::int64_t bytes = left.size() * left.dtype().bits / 8;
-  std::atomic<bool> are_same{true};
   TorchExecutor executor;
-  parallel_each(executor, ceil_div(bytes, kPiece), [&](std::int64_t piece) {
-    const Range part = nth_piece(piece, kPiece, bytes);
-    const auto start = [&](const Tensor& x) { return static_cast<char*>(x.data()) + part.begin; };
-    if (are_same && std::memcmp(start(left), start(right), part.size()) != 0) are_same = false;
-  });
-  return are_same;
+  return are_same_bytes(left.data(), right.data(), left.size() * left.dtype().bits / 8, executor);
 }
 
 }  // namespace

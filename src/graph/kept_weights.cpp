@@ -4,12 +4,12 @@
 #include <cstring>
 
 #include "runtime/parallel.h"
+#include "runtime/same_bytes.h"
 
 namespace edgewise {
 namespace {
 
 constexpr int kMaxIdleLookups = 8;
-constexpr std::int64_t kStreamedBytesInGrain = 8 * kGrain;
 
 std::int64_t bytes_in(const Input& array) { return array.size() * size_of(array.dtype); }
 
@@ -30,18 +30,11 @@ std::uint64_t fingerprint_of(const WeightParts& parts) {
   return hash;
 }
 
-/// Bytes and not values, for NaN equals nothing and -0 equals 0.
 bool has_same_bytes(const std::optional<Input>& kept, const std::optional<Input>& given,
                     Executor& executor) {
   if (!kept || !given) return !kept && !given;
   if (kept->dtype != given->dtype || kept->size() != given->size()) return false;
-  const auto* left = static_cast<const char*>(kept->data);
-  const auto* right = static_cast<const char*>(given->data);
-  std::atomic<bool> same{true};
-  parallel_for(executor, bytes_in(*kept), kStreamedBytesInGrain, [&](auto begin, auto end) {
-    if (same && std::memcmp(left + begin, right + begin, end - begin) != 0) same = false;
-  });
-  return same;
+  return are_same_bytes(kept->data, given->data, bytes_in(*kept), executor);
 }
 
 void copy_parts(const WeightParts& parts, KeptWeights::Entry& entry, Executor& executor) {

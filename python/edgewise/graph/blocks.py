@@ -1,6 +1,6 @@
 """The part of a graph that some of its targets read. Each is found once, and kept with the plan."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
@@ -10,6 +10,8 @@ from edgewise.graph import plans
 from edgewise.graph.edges import Edges
 from edgewise.graph.rows import Rows, all_rows, at_least, no_marks
 
+Values = TypeVar("Values", Tensor, Tensor | None)
+
 _MOST_KEPT = 16
 
 
@@ -17,7 +19,7 @@ class Block(NamedTuple):
     edges: Edges  # with each end numbered by its place among its rows
     edge_ids: Tensor | None  # in the whole graph, if they were asked for and are not the same
 
-    def of_edges(self, values: Tensor | None) -> Tensor | None:
+    def of_edges(self, values: Values) -> Values:
         if values is None or self.edge_ids is None:
             return values
         return values.index_select(0, self.edge_ids)

@@ -26,6 +26,17 @@ class Rows(NamedTuple):
     def listed(self) -> Tensor:
         return torch.arange(self.size, device="cpu") if self.ids is None else self.ids
 
+    def of(self, matrix: Tensor) -> Tensor:
+        return matrix[: self.size] if self.ids is None else matrix.index_select(0, self.ids)
+
+    def spread(self, part: Tensor) -> Tensor:
+        """The matrix that has `part` in these rows, and zeros in the others."""
+        out = part.new_zeros(self.total, *part.shape[1:])
+        if self.ids is not None:
+            return out.index_copy_(0, self.ids, part)
+        out[: self.size] = part
+        return out
+
     def marks(self) -> Tensor:
         marks = no_marks(self.total)
         marks[slice(self.size) if self.ids is None else self.ids] = True

@@ -22,7 +22,7 @@ _COPY_COST, _LEAST_COPIES = 30, 8
 
 
 def is_pending(x: object) -> bool:
-    return not is_compiling() and is_deferred(x) and whole_of(x) is not None
+    return not is_compiling() and whole_of(x) is not None
 
 
 def settle_if_watched(layer: Module, args: Arguments, kwargs: Keywords) -> None:

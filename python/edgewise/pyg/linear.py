@@ -15,15 +15,14 @@ from torch_geometric.nn import Linear
 
 from edgewise.dispatch.dtypes import autocast_dtype, cast
 from edgewise.dispatch.modes import is_eager_cpu, learns
+from edgewise.fusion.deferred.combined import MESSAGE_COST
+from edgewise.graph.rows import Rows
 from edgewise.ops.zeros.linear import can_skip_rows, linear_sum, skips_in_backward, suits_nonzeros
 from edgewise.ops.zeros.receivers import receivers_of
-from edgewise.ops.zeros.rows import SomeRows
 from edgewise.pyg.deferring import is_pending
 from edgewise.pyg.propagation import Propagation
 from edgewise.pyg.sublayers import applied, is_plain, mapped
 
-# How many multiply-adds of a dense product cost as much as one feature of one message.
-_MESSAGE_COST = 12
 # With more edge features than this, torch's BLAS outruns the kernels' own projection.
 _MAX_PROJECTED_INPUTS = 16
 
@@ -51,7 +50,7 @@ def is_cheaper_first(weight: Tensor, x: Tensor, propagate: Propagation, copies_x
     saved = saved_features * propagate.edges.num_edges - (x.shape[-2] * inputs if copies_x else 0)
     products = 1 + x_learns + weight_learns
     extra_products = (x.shape[-2] - propagate.edges.num_targets) * inputs * outputs * products
-    return saved * _MESSAGE_COST >= extra_products
+    return saved * MESSAGE_COST >= extra_products
 
 
 def sent_first(
@@ -102,7 +101,7 @@ def _can_accumulate(out: Tensor, linear: Linear, x: Tensor) -> bool:
     )
 
 
-def _into_receivers(propagate: Propagation) -> tuple[Propagation, SomeRows | None]:
+def _into_receivers(propagate: Propagation) -> tuple[Propagation, Rows | None]:
     """Into only the targets that have edges, and which those are, if the others are many."""
     gives_others_zeros = (
         propagate.loop_weight is None

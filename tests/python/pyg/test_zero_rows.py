@@ -79,7 +79,7 @@ def test_receivers_are_found_where_they_are_few():
         for name in RECEIVERS
     }
     assert found["prefix"].rows == (40, NODES, None)
-    assert torch.equal(found["scattered"].rows.listed, RECEIVERS["scattered"])
+    assert torch.equal(found["scattered"].rows.ids, RECEIVERS["scattered"])
     assert found["all"] is None
 
 

@@ -13,9 +13,7 @@ from edgewise.ops.combination.terms import Neighbours
 
 
 def _of_rows(scale: Tensor | None, rows: Rows) -> Tensor | None:
-    if scale is None or rows.is_whole:
-        return scale
-    return scale[: rows.size] if rows.ids is None else scale[rows.ids]
+    return scale if scale is None or rows.is_whole else rows.of(scale)
 
 
 class Adjacency(NamedTuple):

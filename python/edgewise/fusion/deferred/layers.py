@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from edgewise.dispatch.modes import learns
 from edgewise.fusion.deferred import (
     aggregates,
     cells,
@@ -22,7 +21,7 @@ from edgewise.fusion.deferred import (
 from edgewise.fusion.deferred.adjacency import Adjacency
 from edgewise.fusion.deferred.combined import Combined, Part
 from edgewise.fusion.deferred.ledger import Ledger
-from edgewise.fusion.deferred.nodes import Form, Node, Step
+from edgewise.fusion.deferred.nodes import Form, Node, Step, leaves_of, needs_gradient
 from edgewise.fusion.deferred.operands import deferred, is_operand, node_of, standing_for, whole_of
 from edgewise.fusion.deferred.steps import Aggregated
 from edgewise.fusion.deferred.tensor import is_deferred
@@ -91,8 +90,8 @@ def beside_a_layer(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor | N
     return functional.linear(entered(x), weight, bias) if are_known else None
 
 
-def result_of(step: Step, adjacency: Adjacency, like: Node, width: int, is_learned: bool) -> Tensor:
-    targets = adjacency.edges.num_targets
+def result_of(step: Step, adjacency: Adjacency, like: Node, width: int) -> Tensor:
+    targets, is_learned = adjacency.edges.num_targets, any(map(needs_gradient, leaves_of(step)))
     adjacency.ledger.rows += targets
     return deferred(Form(torch.Size([targets, width]), like.form.dtype, is_learned), step)
 
@@ -102,8 +101,8 @@ def aggregate(
 ) -> Tensor:
     """With `edge`, as GINE does. The caller must not keep any tensor but `x`."""
     with context.lock:
-        node, is_learned = node_of(x), learns(x, adjacency.weight, edge, projection)
+        node = node_of(x)
         step: Step = Aggregated(node, adjacency, edge, projection)
         if edge is None and adjacency.reduce in ("sum", "mean"):
             step = Combined((Part(node, adjacency=adjacency),))
-        return result_of(step, adjacency, node, x.shape[1], is_learned)
+        return result_of(step, adjacency, node, x.shape[1])

@@ -53,6 +53,10 @@ def leaves_of(value: object) -> list["Node | Tensor"]:
     return found
 
 
+def needs_gradient(leaf: "Node | Tensor") -> bool:
+    return leaf.form.requires_grad if isinstance(leaf, Node) else leaf.requires_grad
+
+
 def with_leaves(value: Nested, change: Callable[["Node | Tensor"], object]) -> Nested:
     if type(value) is Node or type(value) is Tensor:
         return change(value)  # type: ignore[arg-type, return-value]

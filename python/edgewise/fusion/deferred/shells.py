@@ -15,7 +15,16 @@ from torch import Tensor
 
 from edgewise.fusion.deferred import context
 from edgewise.fusion.deferred.evaluation import evaluate_whole
-from edgewise.fusion.deferred.nodes import Form, Node, Step, in_order, known, leaves_of, with_leaves
+from edgewise.fusion.deferred.nodes import (
+    Form,
+    Node,
+    Step,
+    in_order,
+    known,
+    leaves_of,
+    needs_gradient,
+    with_leaves,
+)
 from edgewise.graph.rows import Rows
 
 _RECIPE = "_edgewise_recipe"
@@ -46,7 +55,7 @@ class Recipe:
                     self._ends[id(leaf)] = leaf
             if node is not root and node.step is not None:
                 self._inner.append((node, node.step))
-        self._learned = [leaf for leaf in self._ends.values() if _learns(leaf)]
+        self._learned = [leaf for leaf in self._ends.values() if needs_gradient(leaf)]
 
     @staticmethod
     def _is_inner(node: Node) -> bool:
@@ -76,10 +85,6 @@ class Recipe:
         if self._run is None:
             self._run = self.run_afresh()
         return self._run
-
-
-def _learns(leaf: Node | Tensor) -> bool:
-    return leaf.form.requires_grad if isinstance(leaf, Node) else leaf.requires_grad
 
 
 def _gradient_end(node: Node) -> Tensor:

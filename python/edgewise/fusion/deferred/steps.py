@@ -52,5 +52,4 @@ class Aggregated(NamedTuple):
         if self.edge is None:
             return aggregated(adjacency.neighbours(x.rows, rows), x.value)
         block = adjacency.block(x.rows, rows, numbers_edges=True)
-        edge = self.edge if block.edge_ids is None else self.edge.index_select(0, block.edge_ids)
-        return RectifiedSum(block.edges, x.value, edge, self.projection).run()
+        return RectifiedSum(block.edges, x.value, block.of_edges(self.edge), self.projection).run()

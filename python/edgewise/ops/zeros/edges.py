@@ -9,7 +9,7 @@ from edgewise import _native
 from edgewise.dispatch.modes import is_eager_cpu
 from edgewise.graph import plans
 from edgewise.graph.edges import Edges
-from edgewise.ops.zeros.rows import SomeRows
+from edgewise.graph.rows import Rows
 
 _LEAST_ELEMENTS = 1 << 20  # of all the messages
 # Costs, in columns of one message: of visiting an edge, of planning one, and of reading a column
@@ -26,7 +26,7 @@ class LiveEdges(NamedTuple):
         return None if values is None else values.index_select(0, self.ids)
 
     def spread(self, values: Tensor) -> Tensor:
-        return SomeRows(self.edges.num_edges, self.total, self.ids).spread(values)
+        return Rows(self.edges.num_edges, self.total, self.ids).spread(values)
 
 
 def live_edges(edges: Edges, grad: Tensor, passes: int) -> LiveEdges | None:

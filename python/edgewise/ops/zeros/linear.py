@@ -9,7 +9,8 @@ from torch.autograd.function import FunctionCtx
 
 from edgewise import _native
 from edgewise.dispatch.modes import has_plain_memory, is_eager_cpu, learns
-from edgewise.ops.zeros.rows import SomeRows, live_rows, most_share, product
+from edgewise.graph.rows import Rows
+from edgewise.ops.zeros.rows import add_product, live_rows, most_share, product, spread_product
 
 # With fewer multiply-adds, a Function written in Python would be felt on a dense gradient.
 _LEAST_PRODUCTS = 1 << 27
@@ -66,7 +67,7 @@ class _Gradient:
         times = product if self.is_plain else torch.mm
         of_x = of_weight = None
         if weight is not None:
-            of_x = times(live, weight) if rows is None else rows.spread_product(live, weight)
+            of_x = times(live, weight) if rows is None else spread_product(rows, live, weight)
         if x is not None:
             of_weight = times(live.t(), x if rows is None else rows.of(x))
         return of_x, of_weight
@@ -75,7 +76,7 @@ class _Gradient:
 class _Context(FunctionCtx):
     needs_input_grad: tuple[bool, ...]
     saved_tensors: tuple[_Optional, ...]
-    rows: SomeRows | None
+    rows: Rows | None
     share: float
 
 
@@ -88,7 +89,7 @@ class _LinearSum(torch.autograd.Function):
         root: _Optional,
         root_weight: _Optional,
         bias: _Optional,
-        rows: SomeRows | None,
+        rows: Rows | None,
     ) -> Tensor:
         readers = weight, x, root_weight, root
         ctx.save_for_backward(
@@ -107,8 +108,8 @@ class _LinearSum(torch.autograd.Function):
         elif bias is not None:
             out = bias.repeat(rows.total, 1)
         else:
-            return rows.spread_product(x, weight.t())
-        return rows.add_product(out, x, weight.t())
+            return spread_product(rows, x, weight.t())
+        return add_product(rows, out, x, weight.t())
 
     @staticmethod
     def backward(ctx: _Context, grad: _Optional) -> tuple[_Optional, ...]:
@@ -129,7 +130,7 @@ def linear_sum(
     bias: _Optional = None,
     root: _Optional = None,
     root_weight: _Optional = None,
-    rows: SomeRows | None = None,
+    rows: Rows | None = None,
 ) -> Tensor:
     """x @ weight.T + bias + root @ root_weight.T, for operands that `can_skip_rows` accepts.
 

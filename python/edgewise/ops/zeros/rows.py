@@ -1,48 +1,29 @@
 """The rows of a matrix that are worth a product."""
 
-from typing import NamedTuple
-
 from torch import Tensor
 
 from edgewise import _native
+from edgewise.graph.rows import Rows
 
 # The first rows need no copy, which is worth this many of them for each that is needed.
 _PREFIX_SLACK = 1.25
 
 
-class SomeRows(NamedTuple):
-    """`size` of a matrix's `total` rows: those `listed`, which ascend, or else the first."""
+def spread_product(rows: Rows, part: Tensor, matrix: Tensor) -> Tensor:
+    """`rows.spread(part @ matrix)`, which records no gradient."""
+    if rows.ids is not None:
+        return rows.spread(product(part, matrix))
+    out = part.new_empty(rows.total, matrix.shape[1])
+    out[: rows.size].addmm_(part, matrix, beta=0)
+    out[rows.size :].zero_()
+    return out
 
-    size: int
-    total: int
-    listed: Tensor | None = None
 
-    def of(self, matrix: Tensor) -> Tensor:
-        index = self.listed
-        return matrix[: self.size] if index is None else matrix.index_select(0, index)
-
-    def spread(self, part: Tensor) -> Tensor:
-        """The matrix that has `part` in these rows, and zeros in the others."""
-        out = part.new_zeros(self.total, *part.shape[1:])
-        if self.listed is not None:
-            return out.index_copy_(0, self.listed, part)
-        out[: self.size] = part
-        return out
-
-    def spread_product(self, part: Tensor, matrix: Tensor) -> Tensor:
-        """`spread(part @ matrix)`, which records no gradient."""
-        if self.listed is not None:
-            return self.spread(product(part, matrix))
-        out = part.new_empty(self.total, matrix.shape[1])
-        out[: self.size].addmm_(part, matrix, beta=0)
-        out[self.size :].zero_()
-        return out
-
-    def add_product(self, out: Tensor, part: Tensor, matrix: Tensor) -> Tensor:
-        if self.listed is not None:
-            return out.index_add_(0, self.listed, product(part, matrix))
-        out[: self.size].addmm_(part, matrix)
-        return out
+def add_product(rows: Rows, out: Tensor, part: Tensor, matrix: Tensor) -> Tensor:
+    if rows.ids is not None:
+        return out.index_add_(0, rows.ids, product(part, matrix))
+    out[: rows.size].addmm_(part, matrix)
+    return out
 
 
 def product(left: Tensor, right: Tensor) -> Tensor:
@@ -50,11 +31,11 @@ def product(left: Tensor, right: Tensor) -> Tensor:
     return left.new_empty(left.shape[0], right.shape[1]).addmm_(left, right, beta=0)
 
 
-def rows_covering(index: Tensor, total: int) -> SomeRows:
+def rows_covering(index: Tensor, total: int) -> Rows:
     """Those of an ascending `index`, and perhaps a few more."""
     count = index.shape[0]
     end = int(index[-1]) + 1 if count else 0
-    return SomeRows(end, total) if end <= count * _PREFIX_SLACK else SomeRows(count, total, index)
+    return Rows(end, total) if end <= count * _PREFIX_SLACK else Rows(count, total, index)
 
 
 def most_share(weight: Tensor) -> float:
@@ -64,7 +45,7 @@ def most_share(weight: Tensor) -> float:
     return 0.8 * whole / (whole + copies)
 
 
-def live_rows(grad: Tensor, share: float) -> SomeRows | None:
+def live_rows(grad: Tensor, share: float) -> Rows | None:
     """The rows that are not all zero, unless they seem to be more than this share."""
     (index,) = _native.find_live_rows(grad, share)
     return None if index is None else rows_covering(index, grad.shape[0])

@@ -8,7 +8,7 @@ from edgewise.dispatch.runtime import draw_seed
 from edgewise.fusion.deferred import context, layers
 from edgewise.fusion.deferred.adjacency import Adjacency
 from edgewise.fusion.deferred.attending import Attended, End, GraphAttended, Scoring
-from edgewise.fusion.deferred.nodes import Node, Step, leaves_of
+from edgewise.fusion.deferred.nodes import Node, Step
 from edgewise.fusion.deferred.operands import constant_of, node_of
 from edgewise.graph.edges import Edges
 from edgewise.pyg import deferring, records
@@ -56,12 +56,8 @@ def scoring(
 
 
 def _result(layer: MessagePassing, step: Step, how: Scoring, like: Node) -> Tensor:
-    is_learned = any(
-        leaf.form.requires_grad if isinstance(leaf, Node) else leaf.requires_grad
-        for leaf in leaves_of(step)
-    )
     width = layer.out_channels * (layer.heads if layer.concat else 1)
-    return layers.result_of(step, how.adjacency, like, width, is_learned)
+    return layers.result_of(step, how.adjacency, like, width)
 
 
 def attended(

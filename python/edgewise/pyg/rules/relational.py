@@ -135,9 +135,9 @@ class _Related(NamedTuple):
     def compute(self, rows: Rows) -> Tensor:
         node, adjacency, edge_type, weight = self
         adjacency.ledger.count(rows.size)
-        edges, edge_ids = adjacency.block(node.rows, rows, numbers_edges=True)
-        types = edge_type if edge_ids is None else edge_type.index_select(0, edge_ids)
-        pairs, x, messages = _pairs_of(edges, types, len(weight)), node.value, None
+        block = adjacency.block(node.rows, rows, numbers_edges=True)
+        pairs = _pairs_of(block.edges, block.of_edges(edge_type), len(weight))
+        x, messages = node.value, None
         if adjacency.reduce in ("sum", "mean") and _is_cheaper_first(pairs, x, weight):
             messages = _mapped_first(pairs, x, weight, adjacency.reduce)
         if messages is None:
@@ -163,7 +163,7 @@ def _deferred_sum(propagate: Propagation, x: Tensor, edge_type: Tensor, weight: 
     adjacency, width = propagate.adjacency(), propagate.layer.out_channels
     with context.lock:
         step = _Related(node_of(x), adjacency, edge_type, constant_of(weight))
-        return result_of(step, adjacency, step.x, width, learns(x, weight))
+        return result_of(step, adjacency, step.x, width)
 
 
 def rgcn(

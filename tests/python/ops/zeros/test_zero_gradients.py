@@ -9,6 +9,7 @@ from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
 
 from edgewise.graph.edges import Edges, planned_edges
+from edgewise.graph.rows import Rows
 from edgewise.ops.attention.head_scores import HeadScores
 from edgewise.ops.attention.part import AttentionOfPart
 from edgewise.ops.spmm.loopless import SpmmWithoutLoops
@@ -16,7 +17,7 @@ from edgewise.ops.spmm.primitives import Spmm
 from edgewise.ops.zeros import edges as zero_edges
 from edgewise.ops.zeros.edges import live_edges
 from edgewise.ops.zeros.linear import linear_sum
-from edgewise.ops.zeros.rows import SomeRows, live_rows
+from edgewise.ops.zeros.rows import live_rows
 
 NODES, EDGES = 300, 1500
 READ = {
@@ -139,7 +140,7 @@ def test_head_scores(read):
 @each_reading
 @pytest.mark.parametrize("terms", [0, 1, 3])
 @pytest.mark.parametrize(
-    "rows", [None, SomeRows(50, NODES), SomeRows(100, NODES, torch.arange(1, NODES, 3))]
+    "rows", [None, Rows(50, NODES), Rows(100, NODES, torch.arange(1, NODES, 3))]
 )
 def test_linear_sum(rows, terms, read):
     shapes = (rows.size if rows else NODES, 30), (20, 30), (20,), (NODES, 9), (20, 9)
@@ -153,7 +154,7 @@ def test_linear_sum(rows, terms, read):
 
 @pytest.mark.parametrize("value", [torch.nan, torch.inf])
 def test_weights_that_are_not_finite_reach_the_rows_left_out(value):
-    x, weight, rows = torch.randn(50, 30), torch.randn(20, 30), SomeRows(50, NODES)
+    x, weight, rows = torch.randn(50, 30), torch.randn(20, 30), Rows(50, NODES)
     weight[3, 4] = value
     assert_close(linear_sum(x, weight, rows=rows), rows.spread(x) @ weight.t(), equal_nan=True)
 
