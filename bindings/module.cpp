@@ -52,4 +52,5 @@ NB_MODULE(_native, module) {
   edgewise::bindings::bind_deferral(module);
   edgewise::bindings::bind_combination(module);
   edgewise::bindings::bind_blocks(module);
+  edgewise::bindings::bind_messages(module);
 }
