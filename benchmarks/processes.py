@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 from typing import NamedTuple
 
-from suites import BASELINE, OURS
+from suites import BASELINE, GENERAL, MESSAGES, OURS
 
 TUNED_ALLOCATOR = {
     "MALLOC_MMAP_MAX_": "0",
@@ -19,6 +19,8 @@ _PEER_MODULES = (
     *("with_torch", "with_pyg"),
     *("utilities_scientific", "utilities_pykdtree", "utilities_fpsample"),
 )
+# What may be timed beside Edgewise in the suites of messages, each in a process of its own.
+SIDES = {"stock": "stock_messages", "undeferred": "undeferred", "general": "without_rules"}
 
 
 class Environment(NamedTuple):
@@ -31,9 +33,14 @@ class Environment(NamedTuple):
 def environments_of(suite, options):
     # The stand-ins get a process of their own, since PyG takes other branches beside them.
     own = ("stand_in",) if suite == "standins" else _OWN_MODULES
+    own = ("installed",) if suite in MESSAGES else own
     if options.against:
         return Environment(options.python, own, OURS), Environment(options.against, own, BASELINE)
-    if suite == "standins":
+    if suite in MESSAGES:
+        usual = ["general" if MESSAGES[suite].reference == GENERAL else "stock"]
+        sides = usual if options.sides is None else options.sides
+        peers = [(options.python, (SIDES[side],)) for side in sides]
+    elif suite == "standins":
         peers = [(options.extensions_python, ("real_packages",))]
     else:
         own += _PEER_MODULES
@@ -89,8 +96,8 @@ class Worker:
 class Team:
     """The workers that are running now, and the `setting` that they found."""
 
-    def __init__(self, threads):
-        self.threads = threads
+    def __init__(self, threads, clock):
+        self.threads, self.clock = threads, clock
         self.workers, self.purpose, self.setting, self.absent = [], None, {}, set()
 
     def ready(self, environments, allocator, lifetime):
@@ -100,7 +107,7 @@ class Team:
         self.close()
         for python, modules, alone_as in environments:
             self.workers.append(Worker(python, allocator, self.threads))
-            self.workers[-1].send("load", modules, alone_as, self.threads)
+            self.workers[-1].send("load", modules, alone_as, self.threads, self.clock)
         found = [worker.receive() for worker in self.workers]
         for line in sorted({line for each in found for line in each["absent"]} - self.absent):
             self.absent.add(line)

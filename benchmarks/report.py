@@ -2,10 +2,11 @@
 
 from statistics import geometric_mean, median
 
+import message_report
 import plots
 import saved
-from formats import markdown_table, milliseconds
-from suites import OURS, SUITES, WEIGHTED
+from formats import markdown_table, megabytes, timing
+from suites import MESSAGES, OURS, SUITES, UNDEFERRED, WEIGHTED
 
 
 def seconds(case, name):
@@ -13,7 +14,7 @@ def seconds(case, name):
 
 
 def fastest_peer(case, is_peer=lambda name: True):
-    peers = [name for name in case["results"] if name != OURS and is_peer(name)]
+    peers = [name for name in case["results"] if name not in (OURS, UNDEFERRED) and is_peer(name)]
     return min(peers, key=lambda name: seconds(case, name), default=None)
 
 
@@ -42,14 +43,7 @@ def one_line(case):
 
 
 def _timing(case, name):
-    if name not in case["results"]:
-        return ""
-    samples = case["results"][name]["samples"]
-    spread = (
-        f" ±{(max(samples) - min(samples)) / 2 / median(samples):.0%}" if len(samples) > 1 else ""
-    )
-    mark = " (wrong)" if "wrong" in case["results"][name] else ""
-    return milliseconds(median(samples)) + spread + mark
+    return timing(case["results"][name]) if name in case["results"] else ""
 
 
 def _ratio(value):
@@ -69,7 +63,7 @@ def _case_table(run, default_run):
         default = defaults.get((case["graph"], case["variant"]))
         results = (default or case)["results"]
         shown = [OURS, suite.reference or fastest_peer(default or case)]
-        peaks = [f"{results[name]['peak_bytes'] / 1e6:,.0f}" for name in shown if name in results]
+        peaks = [megabytes(results[name]["peak_bytes"]) for name in shown if name in results]
         rows.append([*row, _ratio(speedup(default)) if default else "", " / ".join(peaks)])
     extras = ["Speed-up", "Bandwidth", "Default allocator", "Peak MB"]
     return markdown_table(["Case", *names, *extras], rows)
@@ -126,7 +120,7 @@ def _comparisons(suite, graphs):
     elif suite == "standins":
         for graph in graphs:
             yield f"{title} on {graph}", (graph,), lambda name: True
-    elif suite != "scaling":
+    elif suite != "scaling" and suite not in MESSAGES:
         yield title, None, lambda name: True
 
 
@@ -170,6 +164,9 @@ def write(folder):
     summary = markdown_table(
         ["Comparison", "Cases", "Speed-up", "Worst", "Best", "Default allocator"], rows
     )
+    if of_messages := [run for run in runs.values() if run["suite"] in MESSAGES]:
+        tables = [*map(message_report.table, of_messages), message_report.summary(of_messages)]
+        summary = "\n".join([summary, *tables] if rows else tables)
     (folder / "summary.md").write_text(summary)
     plots.draw_summary(
         [(label, tuned) for label, tuned, _ in lines if tuned], folder / "summary.svg"
@@ -178,7 +175,7 @@ def write(folder):
     sections = []
     for name, suite in SUITES.items():
         run = runs.get((name, "tuned")) or runs.get((name, "default"))
-        if run and run["cases"]:
+        if run and run["cases"] and name not in MESSAGES:
             streaming = f"Streaming bandwidth in this run: {run['bandwidth'] / 1e9:.1f} GB/s."
             table = _case_table(run, runs.get((name, "default"), {}))
             sections.append(f"## {suite.title}\n\n{streaming}\n\n{table}")

@@ -19,12 +19,17 @@ def _is_hopeless(suite, name, results):
     return results[name]["seconds"] > max(HOPELESS_SECONDS, HOPELESS_FACTOR * min(rivals))
 
 
+def _agree(found, expected, tolerance):
+    pairs = zip(found, expected, strict=True)
+    return all(math.isclose(*pair, rel_tol=tolerance) for pair in pairs)
+
+
 def _check(case, results):
     suite = SUITES[case[0]]
     reference = results.get(suite.reference) or results.get(BASELINE, {})
     expected = reference.get("fingerprint")
     for name, result in results.items():
-        if expected and not math.isclose(result["fingerprint"], expected, rel_tol=suite.tolerance):
+        if expected and not _agree(result["fingerprint"], expected, suite.tolerance):
             result["wrong"] = f"{result['fingerprint']}, where the reference gives {expected}"
         # A wrong peer is marked, but still counts: leaving it out could only flatter Edgewise.
         if "wrong" in result and name == OURS:

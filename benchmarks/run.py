@@ -13,10 +13,11 @@ import compare
 import report
 import rounds
 import workloads
-from processes import Team, environments_of
+from message_cases import scaled
+from processes import SIDES, Team, environments_of
 from saved import Results, digest_of_install
 from sizes import SIZES
-from suites import BASELINE, OURS, SUITES
+from suites import BASELINE, MESSAGES, OURS, SUITES
 
 ROOT = Path("build/benchmarks")
 # With --against, a case that seems this much slower gets further passes, to tell noise from change.
@@ -40,7 +41,7 @@ class Run:
     def workers(self, number, allocator, suite, case=None):
         """New ones for each pass. The tuned allocator never gives large inputs' memory back."""
         lifetime = [number]
-        if not self.size.has_small_inputs:
+        if not self.size.has_small_inputs and suite not in MESSAGES:
             lifetime += [suite, case if SUITES[suite].isolates_cases else None]
         return self.team.ready(environments_of(suite, self.options), allocator, lifetime)
 
@@ -49,6 +50,13 @@ class Run:
         options = self.options
         for graphs, variants in self.size.blocks(suite):
             for graph in options.graphs or graphs:
+                if (
+                    options.variants
+                    and variants
+                    and not {*map(str, variants)} & {*options.variants}
+                ):
+                    continue
+                graph = scaled(graph, options.scale)
                 if not (prepared := _prepared(graph, options.inputs)):
                     continue
                 file, nodes, edges = prepared
@@ -107,6 +115,9 @@ def parse_options():
     add("--suites", nargs="*", choices=SUITES, help="none: only report on --out again")
     add("--graphs", nargs="+", choices=[*workloads.REAL, *workloads.GENERATED, *workloads.CLOUDS])
     add("--variants", nargs="+", help="widths, models or functions")
+    add("--scale", type=float, default=1, help="cuts small down, and the graphs of edge-networks")
+    add("--sides", nargs="*", choices=SIDES, help="beside Edgewise, in the suites of messages")
+    add("--cpu-time", action="store_true", help="for a busy machine, with --threads 1")
     add("--allocators", nargs="+", choices=["tuned", "default"])
     add("--min-rounds", type=int, choices=range(1, 8), default=3, help="for slow cases")
     add("--threads", type=int, default=len(os.sched_getaffinity(0)))
@@ -118,6 +129,8 @@ def parse_options():
     add("--inputs", type=Path, default=ROOT / "graphs", help="keeps the graphs between runs")
     options = parser.parse_args()
     options.size = options.size or ("full" if options.suites else "quick")
+    if not 0.001 <= options.scale <= 1:
+        parser.error("--scale must lie between 0.001 and 1")
     offered = SIZES[options.size].suites
     if options.suites is None and options.size == "full":
         parser.error("--size full needs --suites: all of them would take over four hours")
@@ -134,6 +147,8 @@ def setting_of(options):
     return {
         "--size": options.size,
         "--threads": options.threads,
+        "--sides": options.sides,
+        "--cpu-time": options.cpu_time,
         "--extensions-python": options.extensions_python,
         "--dgl-python": options.dgl_python,
         "build of Edgewise": digest_of_install(options.python),
@@ -146,7 +161,8 @@ def main():
     if options.suites:
         results = Results(options.out, setting_of(options))
         print(f"Each case is saved as it ends. To resume, add --out {options.out}", flush=True)
-        with closing(Team(options.threads)) as team:
+        clock = "process_time" if options.cpu_time else "perf_counter"
+        with closing(Team(options.threads, clock)) as team:
             Run(options, results, team).complete()
     if options.against:
         sys.exit(not compare.compare(options.out))

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from suites import SUITES, WEIGHTED
+from suites import MESSAGES, SUITES, WEIGHTED
 
 
 class Size(NamedTuple):
@@ -20,6 +20,8 @@ class Size(NamedTuple):
 
     def blocks(self, name):
         suite = SUITES[name]
+        if suite.graph_of:
+            return [((graph,), (variant,)) for variant, graph in suite.graph_of.items()]
         return [
             (graphs or suite.graphs, variants or suite.variants)
             for graphs, variants in self.suites[name]
@@ -90,5 +92,5 @@ SIZES = {
         _QUICK, rounds=4, paired_passes=2, further_passes_until=280, has_small_inputs=True
     ),
     "published": Size(_PUBLISHED, under_default=("train", "attention", "minibatch")),
-    "full": Size(dict.fromkeys(SUITES, _ALL), under_default=tuple(SUITES)),
+    "full": Size(dict.fromkeys(SUITES, _ALL), under_default=tuple(SUITES.keys() - MESSAGES)),
 }

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import message_cases as layers
+
 GRAPHS = (
     *("cora", "facebook", "github", "slashdot", "tolokers", "gowalla"),
     *("small", "communities", "medium", "large"),
@@ -21,6 +23,8 @@ OURS = "Edgewise"
 # The install that --against names.
 BASELINE = "baseline"
 STOCK = "stock PyG"
+UNDEFERRED = "not deferring"
+GENERAL = "without its rule"
 
 
 class Suite(NamedTuple):
@@ -38,7 +42,33 @@ class Suite(NamedTuple):
     is_utility: bool = False
     # New processes for every case, where the heaps left by one would not leave room for the next.
     isolates_cases: bool = False
+    # If set, each variant has one graph of its own.
+    graph_of: dict | None = None
+    target: str = ""
 
+
+def _on_own_graphs(title, graph_of, target):
+    return Suite(title, (), tuple(graph_of), reference=STOCK, graph_of=graph_of, target=target)
+
+
+MESSAGES = {
+    "messages": _on_own_graphs("Shallow messages", layers.SHALLOW, "3×, a third of the memory"),
+    "edge-networks": _on_own_graphs("Deep networks on edges", layers.DEEP, "1.4×, half the memory"),
+    "tiny-messages": Suite(
+        "Messages on tiny graphs",
+        layers.TINY_GRAPHS,
+        (*layers.OWN_GRAPHS, *layers.FURTHER),
+        reference=STOCK,
+        target="none under 1×",
+    ),
+    "rules": Suite(
+        "Rules, against the general path",
+        (layers.RULE_GRAPH, *layers.TINY_GRAPHS),
+        layers.WITH_RULES,
+        reference=GENERAL,
+        target="a rule stays if it gains over 1.1×",
+    ),
+}
 
 WEIGHTED = {
     name: Suite(f"Weighted SpMM on {form}", variants=WEIGHTED_WIDTHS)
@@ -51,6 +81,7 @@ WEIGHTED = {
 }
 
 SUITES = {
+    **MESSAGES,
     "spmm-sum": Suite("SpMM sum, warm"),
     "spmm-cold": Suite("SpMM sum, cold", variants=(16, 64)),
     **WEIGHTED,

@@ -74,6 +74,15 @@ def training_run(case, network, prepare, forward=None):
     return run
 
 
-def fingerprint(scores):
-    """A number that the driver compares between contenders."""
-    return scores.double().square().mean().sqrt().item()
+def _length_and_projection(tensors):
+    """The second depends on where each value stands, and is offset so as not to lie near zero."""
+    values = torch.cat([torch.zeros(1), *(tensor.flatten() for tensor in tensors)]).double()
+    length = values.norm().item()
+    return [length, 8 * length + values.dot(random_values(len(values), seed=6).double()).item()]
+
+
+def fingerprint(result):
+    """Numbers that the driver compares between contenders, of scores or of lists of tensors."""
+    if isinstance(result, tuple):
+        return [number for tensors in result for number in _length_and_projection(tensors)]
+    return [result.double().square().mean().sqrt().item()]

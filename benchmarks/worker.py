@@ -1,52 +1,32 @@
 """Runs contenders in one Python environment, answering the driver one JSON line at a time."""
 
-import ctypes
 import gc
 import importlib
 import json
 import os
-import re
 import signal
 import sys
+import time
 import warnings
-from pathlib import Path
+from contextlib import nullcontext
 from statistics import mean
-from time import perf_counter
 
 import torch
 from batches import BatchCase
 from case import Case, Topology
-from suites import OURS, SUITES, WEIGHTED
+from footprint import LIBC, giving_memory_back, reset_peak, status_bytes
+from suites import MESSAGES, OURS, SUITES, WEIGHTED
 from training import fingerprint
 from utilities import UtilityCase
 from weighted import WeightedCase
 
 SAMPLE_SECONDS = 0.01
 WARM_UP_STEPS = 3
-LONG_STEP_SECONDS = 4
+LONG_STEP_SECONDS = 2
 REWARMED_BELOW_SECONDS = 0.05
 # These follow the first call on a new plan, and so bear the cost of whatever it builds later.
 EARLY_CALLS = 9
-LIBC = ctypes.CDLL(None)
 PR_SET_PDEATHSIG = 1
-
-
-def _status_bytes(field):
-    return int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1]) * 1024
-
-
-def _timed(run, calls=1):
-    start = perf_counter()
-    for _ in range(calls):
-        result = None  # Freed first, so that its memory can be reused.
-        result = run()
-    return (perf_counter() - start) / calls, result
-
-
-def _timed_from_second_call(run):
-    run.forget()
-    run()
-    return _timed(run, EARLY_CALLS)[0]
 
 
 def _kind_of(suite):
@@ -60,10 +40,22 @@ def _kind_of(suite):
 class Worker:
     def __init__(self):
         self.makers, self.runs, self.seconds = {}, {}, {}
-        self.case = self.topology = self.threads = None
+        self.case = self.topology = self.threads = self.clock = None
 
-    def load(self, modules, alone_as, threads):
-        self.threads = threads
+    def _timed(self, run, calls=1):
+        start = self.clock()
+        for _ in range(calls):
+            result = None  # Freed first, so that its memory can be reused.
+            result = run()
+        return (self.clock() - start) / calls, result
+
+    def _timed_from_second_call(self, run):
+        run.forget()
+        run()
+        return self._timed(run, EARLY_CALLS)[0]
+
+    def load(self, modules, alone_as, threads, clock):
+        self.threads, self.clock = threads, getattr(time, clock)
         torch.set_num_threads(threads)
         absent = []
         for module in modules:
@@ -94,7 +86,10 @@ class Worker:
             self.topology = Topology(name, file)
             gc.collect()
             LIBC.malloc_trim(0)
-        elif suite == "attention":  # Two peers' heaps together nearly fill the machine.
+        elif suite in (
+            "attention",
+            "messages",
+        ):  # Two peers' heaps together nearly fill the machine.
             LIBC.malloc_trim(0)
         elif SUITES[suite].samples:
             gc.collect()  # A loader, with its processes and formats, is part of a cycle.
@@ -109,20 +104,23 @@ class Worker:
         if run is None:
             return None
         self.case.load_inputs()
-        if measures_memory:
-            LIBC.malloc_trim(0)
-            Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
-        before = _status_bytes("VmRSS")
-        self.seconds[name], result = _timed(run)
+        is_exact = measures_memory and self.case.suite in MESSAGES
+        with giving_memory_back() if is_exact else nullcontext():
+            if measures_memory:
+                reset_peak()
+            before = status_bytes("VmRSS")
+            self.seconds[name], result = self._timed(run)
+            peak_bytes = status_bytes("VmHWM") - before
         self.runs[name] = run
         answer = {"seconds": self.seconds[name]}
         if measures_memory:
-            answer["peak_bytes"] = _status_bytes("VmHWM") - before
+            answer["peak_bytes"] = peak_bytes
         if SUITES[self.case.suite].reference:
             answer["fingerprint"] = fingerprint(result)
+            del result
             # The first steps grow the heap and settle each library's plans.
             steps = 1 if self.seconds[name] > LONG_STEP_SECONDS else WARM_UP_STEPS
-            self.seconds[name] = _timed(run, steps)[0]
+            self.seconds[name] = self._timed(run, steps)[0]
         elif self.case.suite != "standins":  # Those have no common form to check.
             try:
                 self.case.check(result)
@@ -133,13 +131,13 @@ class Worker:
     def sample(self, name):
         run, seconds = self.runs[name], self.seconds[name]
         if seconds < REWARMED_BELOW_SECONDS:  # Others have had the caches and the cores since.
-            seconds = _timed(run, int(SAMPLE_SECONDS / seconds) + 2)[0]
+            seconds = self._timed(run, int(SAMPLE_SECONDS / seconds) + 2)[0]
         calls = int(SAMPLE_SECONDS / seconds) + 1
         if hasattr(run, "forget"):
             plans = range(calls // EARLY_CALLS + 1)
-            self.seconds[name] = mean(_timed_from_second_call(run) for _ in plans)
+            self.seconds[name] = mean(self._timed_from_second_call(run) for _ in plans)
         else:
-            self.seconds[name] = _timed(run, calls)[0]
+            self.seconds[name] = self._timed(run, calls)[0]
         return self.seconds[name]
 
     def list_calls(self, name, file):
@@ -150,7 +148,7 @@ class Worker:
     def bandwidth(self):
         """Bytes per second, reading a gigabyte."""
         values = torch.ones(1 << 28)
-        return values.nbytes / min(_timed(values.sum)[0] for _ in range(5))
+        return values.nbytes / min(self._timed(values.sum)[0] for _ in range(5))
 
 
 def main():

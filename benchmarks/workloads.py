@@ -7,6 +7,8 @@ from pathlib import Path
 
 import numpy as np
 import scipy.sparse
+from message_cases import name_and_share
+from scipy.spatial import KDTree
 
 
 def _symmetrised(edges):
@@ -65,7 +67,8 @@ REAL = {
 }
 
 
-def _skewed(nodes, edges):
+def _skewed(nodes, edges, share=1):
+    nodes, edges = round(nodes * share), round(edges * share)
     random = np.random.default_rng(0)
     odds = (np.arange(nodes) + max(10, nodes / 20_000)) ** -0.6
     counts = random.multinomial(edges, odds / odds.sum(), size=2)
@@ -85,7 +88,74 @@ def _communities(nodes, edges, members=1000):
     return {"edges": random.permutation(nodes)[np.stack([sources, targets])], "nodes": nodes}
 
 
+def _side_by_side(graphs):
+    """A batch of (positions, edges) pairs."""
+    positions, edges = zip(*graphs, strict=True)
+    sizes = list(map(len, positions))
+    firsts = np.cumsum(sizes) - sizes
+    return {
+        "edges": np.hstack([each + first for each, first in zip(edges, firsts, strict=True)]),
+        "nodes": sum(sizes),
+        "pos": np.vstack(positions).astype(np.float32),
+        "batch": np.arange(len(sizes)).repeat(sizes),
+    }
+
+
+def _ellipsoids(share):
+    """32 clouds of 1,024 points, on surfaces about as large as those of normalised meshes."""
+    random = np.random.default_rng(0)
+    points = random.standard_normal((max(1, round(32 * share)), 1024, 3))
+    axes = random.uniform(0.3, 1, (len(points), 1, 3))
+    return points / np.linalg.norm(points, axis=2, keepdims=True) * axes
+
+
+def _nearest(share=1):
+    def graph(points):
+        sources = KDTree(points).query(points, 20)[1]
+        return points, np.stack([sources.ravel(), np.arange(len(points)).repeat(20)])
+
+    return _side_by_side(map(graph, _ellipsoids(share)))
+
+
+def _balls(share=1):
+    """Half of the points hear from at most 64 within 0.2. Those centres are numbered first."""
+
+    def graph(points):
+        found = KDTree(points).query(points[::2], 64, distance_upper_bound=0.2)[1]
+        centres, ranks = np.nonzero(found < len(points))
+        return points, np.stack([found[centres, ranks], 2 * centres])
+
+    batch = _side_by_side(map(graph, _ellipsoids(share)))
+    order = np.argsort(np.arange(batch["nodes"]) % 2, kind="stable")
+    edges = np.argsort(order)[batch["edges"]]
+    return {"edges": edges, "nodes": batch["nodes"], "pos": batch["pos"][order]}
+
+
+def _cliques(share=1):
+    """256 molecules of QM9's sizes, in which every atom hears from every other."""
+    random = np.random.default_rng(0)
+    return _side_by_side(
+        (random.normal(0, 1.5, (atoms, 3)), np.stack(np.nonzero(1 - np.eye(atoms)))[::-1])
+        for atoms in random.integers(12, 25, max(1, round(256 * share)))
+    )
+
+
+def _molecules():
+    """32 molecules of ZINC's sizes: chains, with two bonds that close rings."""
+    random = np.random.default_rng(0)
+
+    def graph(atoms):
+        bonds = np.array([*zip(range(atoms), range(1, atoms), strict=False), (0, 5), (8, 13)]).T
+        return random.normal(0, 1.5, (atoms, 3)), _symmetrised(bonds)
+
+    return _side_by_side(map(graph, random.integers(14, 33, 32)))
+
+
 GENERATED = {
+    "nearest": _nearest,
+    "balls": _balls,
+    "cliques": _cliques,
+    "molecules": _molecules,
     "tiny": partial(_skewed, 300, 4000),
     "mini": partial(_skewed, 16_000, 220_000),
     "small": partial(_skewed, 169_343, 2_315_598),
@@ -127,8 +197,9 @@ def prepare(name, folder):
             return None
         np.savez(file, points=points, nodes=points[..., 0].size, count=0)
     elif not file.exists():
-        if name in GENERATED:
-            arrays = GENERATED[name]()
+        whole, share = name_and_share(name)
+        if whole in GENERATED:
+            arrays = GENERATED[whole]() if share == 1 else GENERATED[whole](share=share)
         else:
             relative, read = REAL[name]
             path = Path(os.environ.get("EDGEWISE_DATA", "")) / relative
@@ -136,7 +207,8 @@ def prepare(name, folder):
                 return None
             arrays = read(path, folder)
         edges = arrays["edges"]
-        if (np.diff(edges[1]) >= 0).all():  # Cora, which is symmetric, would make no unsorted case.
+        # Cora, which is symmetric, would make no unsorted case.
+        if whole in REAL and (np.diff(edges[1]) >= 0).all():
             edges = edges[::-1]
         edges = np.ascontiguousarray(edges)
         nodes = arrays.get("nodes", edges.max() + 1)
