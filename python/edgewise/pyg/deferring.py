@@ -7,7 +7,7 @@ from torch.nn import Module
 
 from edgewise import _native
 from edgewise.dispatch.modes import is_eager_cpu, learns
-from edgewise.fusion.deferred import aggregates, cells, context, layers
+from edgewise.fusion.deferred import aggregates, cells, context, layers, switches
 from edgewise.fusion.deferred.combined import MESSAGE_COST
 from edgewise.fusion.deferred.operands import whole_of
 from edgewise.fusion.deferred.tensor import Arguments, Keywords, force_all, is_deferred
@@ -61,7 +61,7 @@ def defers(
     if not is_continued and max(edges.num_sources, edges.num_targets) < _LEAST_ROWS:
         return False
     return (
-        layers.may_defer()
+        switches.may_defer()
         and layers.are_features(x)
         and (root is None or root is x or (layers.are_features(root) and root.dtype == x.dtype))
         and is_eager_cpu(edges.edge_index)

@@ -12,6 +12,7 @@ from torch_geometric.nn import MessagePassing, MultiAggregation
 from edgewise.pyg import deferring, eligibility, functions, records, rules, scope, sparse_input
 from edgewise.pyg.corrections import correct_pyg
 from edgewise.pyg.eligibility import objection_to_layer
+from edgewise.pyg.everywhere import products
 from edgewise.pyg.guarding import guarded, hook_method
 from edgewise.pyg.patching import preceded, rebind, replace_call
 from edgewise.pyg.refusal import Unfused
@@ -58,13 +59,19 @@ def _hook_call(kind: type[Module]) -> None:
             return call(*args, **kwargs)
         may_reach_no_rule = is_layer and type(self) not in rules.RULES
         calls_before = records.calls_of(self) if may_reach_no_rule else 0
-        was_inside, scope.thread.is_inside = scope.thread.is_inside, True
+        fused_before = records.aggregations_of(self) if may_reach_no_rule else 0
+        thread = scope.thread
+        before = thread.is_inside, thread.call
+        thread.is_inside = True
+        if is_layer:
+            thread.call = (self, args, kwargs) if may_reach_no_rule else None
         try:
             out = call(*args, **kwargs)
         finally:
-            scope.thread.is_inside = was_inside
+            thread.is_inside, thread.call = before
         if may_reach_no_rule and records.calls_of(self) == calls_before:
-            records.record(self, records.NO_RULE)
+            is_fused = records.aggregations_of(self) > fused_before
+            records.record(self, records.FUSED if is_fused else records.NO_RULE)
         return out
 
     replace_call(kind, call_in_scope)
@@ -73,6 +80,7 @@ def _hook_call(kind: type[Module]) -> None:
 for _kind, _rule in rules.RULES.items():
     _hook_forward(_kind, _rule)
 _hook_call(MessagePassing)
+products.hook_linear()
 hook_method(MultiAggregation, "forward", functions.multi_aggregate)
 hook_method(MessagePassing, "_index_select_safe", functions.gather)
 _REPLACEMENTS = {

@@ -60,6 +60,12 @@ def rows_of(layer: object) -> Ledger:
     return _ledgers.get(id(layer), ("", Ledger()))[1]
 
 
+def aggregations_of(layer: object) -> int:
+    """Of deferred messages."""
+    found = _ledgers.get(id(layer))
+    return 0 if found is None else found[1].messages.aggregations
+
+
 def rows_by_name() -> dict[str, Ledger]:
     totals: dict[str, Ledger] = {}
     for name, ledger in (*_freed_ledgers.copy().items(), *_ledgers.copy().values()):

@@ -21,6 +21,8 @@ is_everywhere = False
 
 class _Thread(threading.local):
     is_inside = False  # the call of a covered module
+    # The innermost layer that is being called, with its arguments, if it has no rule.
+    call: tuple[Module, tuple[object, ...], dict[str, object]] | None = None
 
 
 thread = _Thread()

@@ -29,6 +29,9 @@ def scatter(
     reduce: str = "sum",
 ) -> Tensor:
     """Reduces the entries of `src` that share an index along `dim`, into `out` if that is given."""
+    may_fuse = type(src) is not Tensor and out is None and reduce in (*_LINEAR, "add")
+    if may_fuse and (fused := ops.scatter_deferred(src, index, dim, dim_size, reduce)) is not None:
+        return fused
     fits = skips_dispatch(src, index) and src.shape[dim : dim + 1 or None] == index.shape
     if out is None and reduce in _LINEAR and fits:
         return ops.scatter(src, index, dim % src.ndim, dim_size, reduce)

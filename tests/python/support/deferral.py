@@ -9,7 +9,7 @@ import torch
 from switching import switched_on
 from torch_geometric.nn import SAGEConv
 
-from edgewise.fusion.deferred import layers
+from edgewise.fusion.deferred import gathers, switches
 from edgewise.pyg import deferring, scope
 
 NODES, WIDTH = 300, 8
@@ -34,7 +34,8 @@ def always_deferring(**variables):
         switched_on(),
         environment(**variables),
         mock.patch.multiple(deferring, _LEAST_ROWS=0, _repays_copy=lambda *_: True),
-        mock.patch.object(layers, "has_compiled", return_value=False),
+        mock.patch.multiple(gathers, _LEAST_ELEMENTS=0, _LEAST_WIDTH=0),
+        mock.patch.object(switches, "has_compiled", return_value=False),
     ):
         yield
 

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from edgewise.fusion.deferred import context, shells
 from edgewise.fusion.deferred.combined import Combined
+from edgewise.fusion.deferred.edge_steps import Scattered
 from edgewise.fusion.deferred.evaluation import evaluate_whole
 from edgewise.fusion.deferred.ledger import blaming
 from edgewise.fusion.deferred.nodes import Node
@@ -78,6 +79,11 @@ class Cell:
                 break
         return lineage[0]
 
+    def blank(self) -> Tensor:
+        """With the layout that it will have, and no memory."""
+        assert self.parent is not None
+        return self._view(self.parent.blank())
+
     def gradient_end(self) -> Tensor:
         if self.shell is None:
             assert self.parent is not None
@@ -106,16 +112,33 @@ class Whole(Cell):
         if not self.requires_grad:
             return value
         form = self.node.form
-        if self.parent is None and self.shell is None:
-            self.recipe = None if rows.is_whole else Recipe(self.node)
-            ends = [value] if self.recipe is None else self.recipe.gradient_ends()
-            self.shell = shells.new_shell(form, self.recipe, ends)
+        if self.parent is None and self.shell is None and rows.is_whole:
+            self.shell = shells.new_shell(form, None, [value])
         return shells.tap(value, self.gradient_end(), self.exposure, rows, form.axis)
+
+    def tapped_past(self, reader: Node, value: Tensor, rows: Rows) -> Tensor:
+        recipe = Recipe(reader)
+        shell = shells.new_shell(reader.form, recipe, recipe.gradient_ends())
+        return shells.tap(value, shell, self.exposure, rows, reader.form.axis)
+
+    def blank(self) -> Tensor:
+        if self.parent is not None:
+            return super().blank()
+        return torch.empty(self.node.form.shape, dtype=self.node.form.dtype, device="meta")
+
+    def gradient_end(self) -> Tensor:
+        if self.parent is None and self.shell is None:
+            self.recipe = Recipe(self.node)
+            self.shell = shells.new_shell(self.node.form, self.recipe, self.recipe.gradient_ends())
+        return super().gradient_end()
 
     def _handed_over(self) -> Tensor:
         """For a node that nothing has read yet. Its consumers go on with a copy."""
         node = self.node
-        is_saved = self.requires_grad and not isinstance(node.step, (Combined, Mapped))
+        is_fresh = node.form.account is not None or isinstance(
+            node.step, (Combined, Mapped, Scattered)
+        )
+        is_saved = self.requires_grad and not is_fresh
         node.watcher = None
         try:
             evaluate_whole(node)
@@ -130,14 +153,17 @@ class Whole(Cell):
         """The backward pass will need the recipe's graph, so the rest comes from that too."""
         node, shell = self.node, self.gradient_end()
         shells.fill(shell, recipe.run()[0])
-        shell.data.index_copy_(node.form.axis, node.rows.listed(), node.value.detach())
+        if node.has_rows:
+            shell.data.index_copy_(node.form.axis, node.rows.listed(), node.value.detach())
+        elif node.form.account is not None:
+            node.form.account.is_read_late = True
         if node.consumers:
             rows = all_rows(node.rows.total)
             node.hold(rows, self.tapped(shell.detach().clone(), rows))
 
     def _plain(self) -> Tensor:
         node = self.node
-        if not node.has_rows:
+        if not node.has_rows and self.shell is None:
             return self._handed_over()
         if self.recipe is not None and not node.is_whole:
             self._completed_by(self.recipe)
@@ -205,7 +231,9 @@ def force(handle: Tensor, cause: str) -> None:
 
 
 def force_family(head: Cell, cause: str) -> None:
-    with context.lock, blaming(cause):
+    with context.lock, blaming(cause) as blamed:
+        if isinstance(head, Whole) and head.node.form.account and not head.node.is_whole:
+            head.node.form.account.stop(blamed)
         _make_plain(head)
 
 

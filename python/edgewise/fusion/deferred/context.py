@@ -17,6 +17,13 @@ lock = threading.RLock()
 os.register_at_fork(after_in_child=lock._at_fork_reinit)  # type: ignore[attr-defined]
 
 
+class _Thread(threading.local):
+    is_evaluating = False
+
+
+thread = _Thread()
+
+
 def lock_if_idle() -> bool:
     """For the collector's callbacks, which may interrupt the very thread that holds the lock."""
     return not lock._is_owned() and lock.acquire(blocking=False)  # type: ignore[attr-defined]
@@ -50,8 +57,12 @@ def as_at_the_call(is_inference: bool, work: Callable[[], Result]) -> Result:
     """An expression's leaves say what is recorded. `work` must not take the lock."""
 
     def run() -> Result:
-        with torch.inference_mode(is_inference), torch.enable_grad():
-            return work()
+        was_evaluating, thread.is_evaluating = thread.is_evaluating, True
+        try:
+            with torch.inference_mode(is_inference), torch.enable_grad():
+                return work()
+        finally:
+            thread.is_evaluating = was_evaluating
 
     if _is_undisturbed():
         return run()

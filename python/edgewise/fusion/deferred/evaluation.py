@@ -1,8 +1,10 @@
 """Working back from the rows that are read to those that each node needs, and computing them."""
 
 from collections import defaultdict
+from typing import cast
 
-from edgewise.fusion.deferred.nodes import Node, in_order
+from edgewise.fusion.deferred.nodes import Computation, Node, in_order
+from edgewise.fusion.deferred.regions import region_of
 from edgewise.fusion.deferred.rewrites import rewrite
 from edgewise.graph.rows import Rows, all_rows, union
 
@@ -27,21 +29,24 @@ def missing(node: Node, wanted: Rows) -> Rows | None:
     return all_rows(rows.total).without(node.rows) if finishes else rows
 
 
-def _jobs(root: Node, rows: Rows) -> list[tuple[Node, Rows]]:
+def _jobs(root: Node, rows: Rows) -> list[tuple[Node, Computation, Rows]]:
     """Each node before its inputs."""
     jobs, demands = [], defaultdict(list, {root: [rows]})
     for node in reversed(in_order(root, _is_open)):
         needed = missing(node, union(demands[node])) if demands[node] else None
         if needed is not None and node.step is not None:
-            jobs.append((node, needed))
-            for each, its_rows in node.step.demands(needed):
+            region = region_of(node, needed)
+            step, needed = (
+                (cast(Computation, node.step), needed) if region is None else (region, region.rows)
+            )
+            jobs.append((node, step, needed))
+            for each, its_rows in step.demands(needed):
                 demands[each].append(its_rows)
     return jobs
 
 
-def _compute(node: Node, rows: Rows) -> None:
-    assert node.step is not None
-    value, watcher = node.step.compute(rows), node.watched_by()
+def _compute(node: Node, step: Computation, rows: Rows) -> None:
+    value, watcher = step.compute(rows), node.watched_by()
     node.add(rows, value if watcher is None else watcher.tapped(value, rows))
 
 

@@ -42,5 +42,7 @@ def _of_second(function: Function, args: Arguments, kwargs: Keywords) -> object:
         return None
     if not is_deferred(args[0]):
         return function(args[0], other)
-    converts = function is Tensor.type_as and other.is_cpu and other.layout == torch.strided
+    if function is not Tensor.type_as:  # It stands for a view.
+        return getattr(args[0], function.__name__.removesuffix("_as"))(other.shape)
+    converts = other.is_cpu and other.layout == torch.strided
     return elementwise(Tensor.to, (args[0], other.dtype), {}) if converts else None

@@ -13,8 +13,10 @@ from torch import Tensor
 from edgewise.fusion.deferred.cells import Slice, Whole, cell_of
 from edgewise.fusion.deferred.nodes import Form, Node
 from edgewise.fusion.deferred.operands import (
+    account_of,
     constant_of,
     deferred,
+    is_in_order,
     is_operand,
     may_hold,
     node_of,
@@ -82,7 +84,7 @@ def _is_slice(value: object) -> bool:
         cross_entropy nll_loss binary_cross_entropy binary_cross_entropy_with_logits mse_loss
         l1_loss smooth_l1_loss huber_loss kl_div cosine_similarity margin_ranking_loss
         eq ne lt le gt ge __eq__ __ne__ __lt__ __le__ __gt__ __ge__ equal allclose isnan isfinite
-        all any topk sort argsort item tolist mm bmm __bool__ __float__
+        all any topk sort argsort item tolist mm __bool__ __float__
     """)
 )
 def read_slices(function: Function, args: Arguments, kwargs: Keywords) -> object:
@@ -116,8 +118,7 @@ def extended(call: Call, by_row: list[Tensor], axis: int = 0) -> object:
     if not (
         len(counts) == 1
         and all(id(each) in ids for each in tensors if whole_of(each))
-        # A plain operand's layout would pass to the result.
-        and all(whole_of(each) or readable(each).is_contiguous() for each in by_row)
+        and all(whole_of(each) or is_in_order(readable(each)) for each in by_row)
         and may_hold(*by_row)
     ):
         return None
@@ -130,11 +131,15 @@ def extended(call: Call, by_row: list[Tensor], axis: int = 0) -> object:
     for each in by_row:
         if tried is samples[id(each)]:
             return each
-    outputs = tried if isinstance(tried, tuple) else (tried,)
+    outputs, account = tried if isinstance(tried, tuple) else (tried,), account_of(by_row)
     if not all(
         type(out) is Tensor and out.is_cpu and out.is_contiguous() and not out._is_view()
         for out in outputs
-    ) or not all(each.is_floating_point() for each in by_row):
+    ):
+        return None
+    # Integers may be divided by 0, which must fail at the call. A mask on edges is common.
+    is_masked = account is not None and outputs[0].is_floating_point()
+    if not (is_masked or all(each.is_floating_point() for each in by_row)):
         return None
     nodes: dict[int, Node] = {id(each): node_of(each) for each in by_row}
     _, args, kwargs = call.with_tensors(lambda each: nodes.get(id(each)) or constant_of(each))
@@ -143,7 +148,7 @@ def extended(call: Call, by_row: list[Tensor], axis: int = 0) -> object:
     def result(out: Tensor, output: int | None) -> Tensor:
         shape = torch.Size([*out.shape[:axis], count, *out.shape[axis + 1 :]])
         return deferred(
-            Form(shape, out.dtype, out.requires_grad, axis), step._replace(output=output)
+            Form(shape, out.dtype, out.requires_grad, axis, account), step._replace(output=output)
         )
 
     if isinstance(tried, tuple):
@@ -151,7 +156,9 @@ def extended(call: Call, by_row: list[Tensor], axis: int = 0) -> object:
     return result(outputs[0], None)
 
 
-def row_wise(names: str) -> Callable[[Callable[[Call, list[Tensor]], object]], Handler]:
+def row_wise(
+    names: str, *others: object
+) -> Callable[[Callable[[Call, list[Tensor]], object]], Handler]:
     """For a function of a call and its tensors, of which some are deferred and not slices."""
 
     def register(extend: Callable[[Call, list[Tensor]], object]) -> Handler:
@@ -164,7 +171,7 @@ def row_wise(names: str) -> Callable[[Callable[[Call, list[Tensor]], object]], H
                 return read_slices(function, args, kwargs)
             return extend(call, tensors)
 
-        return handles(*named(names))(handler)
+        return handles(*named(names), *others)(handler)
 
     return register
 
@@ -186,7 +193,20 @@ def elementwise(call: Call, tensors: list[Tensor]) -> object:
 
 @row_wise("to cpu float double contiguous")
 def _converted(call: Call, tensors: list[Tensor]) -> object:
+    cell = whole_of(tensors[0])
+    if cell is not None and cell.parent is not None and not cell.blank().is_contiguous():
+        if call.function is Tensor.contiguous and len(call.leaves()) == 1:
+            return elementwise(Tensor.clone, call.args, {})
+        if any(type(leaf) is torch.memory_format for leaf in call.leaves()):
+            return None
     return elementwise(*call) if len(tensors) == 1 else None
+
+
+@row_wise("repeat")
+def _repeated(call: Call, tensors: list[Tensor]) -> object:
+    x, *times = call.leaves()
+    keeps_rows = account_of([x]) and len(times) == tensors[0].ndim and times[0] == 1
+    return extended(call, tensors) if keeps_rows and len(tensors) == 1 else None
 
 
 def _as_dim(dim: object, ndim: int) -> int | None:
@@ -222,7 +242,7 @@ def _reduced(call: Call, tensors: list[Tensor]) -> object:
 row_wise("sum mean amax amin argmax argmin logsumexp")(_reduced)
 
 
-@row_wise("norm std var")
+@row_wise("norm std var", torch.norm, torch.linalg.norm, torch.linalg.vector_norm)
 def _spread(call: Call, tensors: list[Tensor]) -> object:
     """Their forms order the other arguments differently, so only those by name are known."""
     keeps = call.kwargs.get("keepdim", False)
@@ -264,16 +284,6 @@ def _layer_norm(call: Call, tensors: list[Tensor]) -> object:
     shape = call.argument(1, "normalized_shape")
     spares_rows = isinstance(shape, _LISTS) and len(shape) < tensors[0].ndim
     return with_constants(call, tensors) if spares_rows else None
-
-
-@handles(torch.nn.functional.batch_norm)
-def _batch_norm(function: Function, args: Arguments, kwargs: Keywords) -> object:
-    """In training it reads every row."""
-    call = Call(function, args, kwargs)
-    tensors = call.tensors()
-    if tensors is None or call.argument(5, "training", False) is not False:
-        return None
-    return with_constants(call, tensors) if whole_of(call.argument(0, "input")) else None
 
 
 def in_place(target: object, compute: Callable[[], object]) -> Tensor | None:

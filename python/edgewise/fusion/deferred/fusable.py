@@ -10,9 +10,11 @@ from torch.nn import functional
 
 from edgewise.dispatch.modes import learns
 from edgewise.fusion.deferred.combined import Combined, Part
+from edgewise.fusion.deferred.extents import DTYPES
 from edgewise.fusion.deferred.functions import (
     Call,
     elementwise,
+    extended,
     in_place,
     read_slices,
     row_wise,
@@ -20,6 +22,7 @@ from edgewise.fusion.deferred.functions import (
 )
 from edgewise.fusion.deferred.nodes import Form
 from edgewise.fusion.deferred.operands import (
+    account_of,
     constant_of,
     deferred,
     is_over_budget,
@@ -31,7 +34,6 @@ from edgewise.fusion.deferred.operands import (
 from edgewise.fusion.deferred.tensor import Arguments, Function, Keywords, handles, named
 from edgewise.ops.combination.terms import Activation, Drops
 
-DTYPES = (torch.float32, torch.float64)
 _STOCK = torch._C._VariableFunctions
 _ALPHAS = {"leaky_relu": ("negative_slope", 0.01), "elu": ("alpha", 1.0)}
 
@@ -44,12 +46,14 @@ def _is_matrix(x: object) -> bool:
     cell = whole_of(x)
     if cell is None:
         return False
-    shape, dtype, _, axis = cell.node.form
+    shape, dtype, _, axis, _ = cell.node.form
     return len(shape) == 2 and shape[1] > 0 and dtype in DTYPES and axis == 0
 
 
 def _like(x: Tensor, step: Combined, *others: Tensor | None) -> Tensor:
-    return deferred(Form(x.shape, x.dtype, learns(x, *others)), step)
+    return deferred(
+        Form(x.shape, x.dtype, learns(x, *others), account=account_of([x, *others])), step
+    )
 
 
 def _product(x: Tensor, matrix: Tensor, bias: Tensor | None) -> Tensor | None:
@@ -64,7 +68,8 @@ def _product(x: Tensor, matrix: Tensor, bias: Tensor | None) -> Tensor | None:
         return None
     biases = () if bias is None else (constant_of(bias),)
     step = Combined((Part(node_of(x), constant_of(matrix)),), biases)
-    return deferred(Form(torch.Size([len(x), len(matrix)]), x.dtype, learns(x, matrix, bias)), step)
+    shape = torch.Size([len(x), len(matrix)])
+    return deferred(Form(shape, x.dtype, learns(x, matrix, bias), account=account_of([x])), step)
 
 
 @row_wise("linear")
@@ -82,13 +87,21 @@ def _linear(call: Call, tensors: list[Tensor]) -> object:
     return with_constants(call, tensors) if out is None else out
 
 
-@row_wise("matmul __matmul__")
+@row_wise("matmul __matmul__ bmm")
 def _matmul(call: Call, tensors: list[Tensor]) -> object:
-    if call.kwargs or len(call.args) != 2 or len(tensors) != 2 or whole_of(tensors[1]):
+    if call.kwargs or len(call.args) != 2 or len(tensors) != 2:
         return None
     x, other = tensors
-    if other.ndim != 2 or call.args[0] is not x:
+    if account_of(tensors) and x.ndim == other.ndim == 3:
+        # A copy of a matrix for each edge would cost more than fusing saves.
+        is_light = all(
+            whole_of(each) or each.numel() <= min(x.numel(), other.numel()) for each in tensors
+        )
+        return extended(call, tensors) if is_light else None
+    if whole_of(other) or call.function.__name__ == "bmm":
         return None
+    if other.ndim != 2:
+        return with_constants(call, tensors) if other.ndim == 1 else None
     out = _product(x, readable(other).t(), None)
     return with_constants(call, tensors) if out is None else out
 
@@ -101,7 +114,7 @@ def _sum(call: Call, tensors: list[Tensor]) -> object:
         if is_alike and not whole_of(other) and other.shape == x.shape[1:]:
             return _like(x, Combined((Part(node_of(x)),), (constant_of(other),)), other)
         fits = _is_matrix(other) or (not whole_of(other) and readable(other).is_contiguous())
-        if is_alike and fits and other.shape == x.shape and may_hold(other):
+        if is_alike and fits and other.shape == x.shape and may_hold(x, other):
             return _like(x, Combined(tuple(Part(node_of(each)) for each in tensors)), other)
     return elementwise(*call)
 

@@ -1,8 +1,5 @@
 """Where deferral starts: a layer's features, and its aggregation."""
 
-import sys
-from functools import cache
-
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -15,55 +12,30 @@ from edgewise.fusion.deferred import (
     forms,
     fusable,
     operands,
+    scatters,
     selecting,
     tracers,
 )
 from edgewise.fusion.deferred.adjacency import Adjacency
 from edgewise.fusion.deferred.combined import Combined, Part
+from edgewise.fusion.deferred.extents import DTYPES
 from edgewise.fusion.deferred.ledger import Ledger
 from edgewise.fusion.deferred.nodes import Form, Node, Step, leaves_of, needs_gradient
 from edgewise.fusion.deferred.operands import deferred, is_operand, node_of, standing_for, whole_of
 from edgewise.fusion.deferred.steps import Aggregated
-from edgewise.fusion.deferred.tensor import is_deferred
+from edgewise.fusion.deferred.switches import may_defer
 
-__all__ = ["forms", "selecting", "tracers"]  # Each takes effect when it is imported.
-
-VARIABLE = "EDGEWISE_DEFER"
-
-
-def _before_compiling(*_: object) -> None:
-    cells.force_pending("torch.compile")
-
-
-def has_compiled() -> bool:
-    """Compiled code goes by its inputs' types, so each deferred one would compile it anew."""
-    compiler = sys.modules.get("torch._dynamo")
-    if compiler is None:
-        return False
-    if _before_compiling not in compiler.callback_handler.start_callbacks:
-        compiler.callback_handler.register_start_callback(_before_compiling)
-    return compiler.convert_frame.FRAME_COUNTER > 0
-
-
-@cache
-def _native_code_gets_values() -> bool:
-    """Whether this version of torch asks, as `bindings/deferral.cpp` relies on."""
-    x = standing_for(node_of(torch.ones(1, 1, device="cpu")))
-    torch._C._has_storage(x)
-    return not is_deferred(x)
-
-
-def may_defer() -> bool:
-    return (
-        context.is_ordinary()
-        and context.is_switched_on(VARIABLE)
-        and not has_compiled()
-        and _native_code_gets_values()
-    )
+__all__ = [
+    "forms",
+    "fusable",
+    "scatters",
+    "selecting",
+    "tracers",
+]  # Each takes effect when it is imported.
 
 
 def are_features(x: object) -> bool:
-    if not is_operand(x) or x.ndim != 2 or x.shape[1] == 0 or x.dtype not in fusable.DTYPES:
+    if not is_operand(x) or x.ndim != 2 or x.shape[1] == 0 or x.dtype not in DTYPES:
         return False
     cell = whole_of(x)
     return cell is None or cell.node.form.axis == 0

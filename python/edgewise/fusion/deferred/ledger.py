@@ -9,6 +9,8 @@ from types import FrameType
 
 from torch import Tensor
 
+from edgewise.fusion.messages.account import Account
+
 _LIBRARIES = ("contextlib", "edgewise", "torch", "torch_geometric")
 _MOST_CAUSES = 100
 
@@ -25,12 +27,12 @@ def _programs_line() -> str:
 
 
 @contextmanager
-def blaming(what: str) -> Iterator[None]:
+def blaming(what: str) -> Iterator[str]:
     """Rows that are computed within are put down to `what`, and not to a selection."""
     global _cause
     before, _cause = _cause, what + _programs_line()
     try:
-        yield
+        yield _cause
     finally:
         _cause = before
 
@@ -45,6 +47,7 @@ class Ledger:
         # The copy of its last input that needed no gradient, and how many in a row were new.
         self.last_input: weakref.ref[Tensor] | None = None
         self.new_inputs = 0
+        self.messages = Account()
 
     def count(self, rows: int) -> None:
         self.computed += rows
@@ -55,3 +58,4 @@ class Ledger:
         self.rows += other.rows
         self.computed += other.computed
         self.forced.update(other.forced)
+        self.messages.absorb(other.messages)

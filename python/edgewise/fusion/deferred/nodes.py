@@ -7,17 +7,20 @@ from typing import NamedTuple, Protocol, TypeVar
 import torch
 from torch import Tensor
 
+from edgewise.fusion.messages.account import Account
 from edgewise.graph.rows import Rows, all_rows, exactly
 from edgewise.ops.indexing.rows import TakeRows
 
 Nested = TypeVar("Nested")
 
 
-class Step(Protocol):
-    """How a node is computed. It is a named tuple, with its nodes and constants anywhere inside.
+# What a node is: a named tuple, with its nodes and constants anywhere inside. No one else may hold
+# the constants, since the program could write to them.
+Step = tuple[object, ...]
 
-    No one else may hold the constants, since the program could write to them.
-    """
+
+class Computation(Protocol):
+    """A step, or on edges a region of them."""
 
     def demands(self, rows: Rows) -> Iterator[tuple["Node", Rows]]:
         """The rows that it reads for these. It may leave out nodes that are whole."""
@@ -31,8 +34,11 @@ class Watcher(Protocol):
     def tapped(self, value: Tensor, rows: Rows) -> Tensor:
         """What other nodes are to read in place of these new rows."""
 
+    def tapped_past(self, reader: "Node", value: Tensor, rows: Rows) -> Tensor:
+        """Likewise for rows of `reader`, which depend on it but were computed without it."""
+
     def gradient_end(self) -> Tensor:
-        """Where the gradient of all the rows can be sent, once some have been tapped."""
+        """Where the gradient of all the rows can be sent."""
 
 
 class Form(NamedTuple):
@@ -40,6 +46,7 @@ class Form(NamedTuple):
     dtype: torch.dtype
     requires_grad: bool
     axis: int = 0  # along which the rows lie
+    account: Account | None = None  # if it has a row for each edge, and is no aggregate
 
 
 def leaves_of(value: object) -> list["Node | Tensor"]:

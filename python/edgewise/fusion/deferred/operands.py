@@ -1,6 +1,8 @@
 """Tensors as the operands of an expression, and an expression as a tensor."""
 
 import weakref
+from collections.abc import Iterable
+from itertools import pairwise
 from typing import TypeGuard
 
 import torch
@@ -12,6 +14,7 @@ from edgewise.fusion.deferred.cells import Slice, Whole, cell_of
 from edgewise.fusion.deferred.nodes import Form, Node, Step, known
 from edgewise.fusion.deferred.steps import Mapped
 from edgewise.fusion.deferred.tensor import is_deferred, new_handle
+from edgewise.fusion.messages.account import Account
 
 _MOST_DEPTH = 256
 # A program may collect outputs without reading them, and each would keep a copy of its input.
@@ -27,6 +30,22 @@ def whole_of(value: object) -> Whole | None:
     if not isinstance(cell, Whole) or cell.node.is_inference != torch.is_inference_mode_enabled():
         return None
     return cell if cell.node.depth < _MOST_DEPTH else None
+
+
+def account_of(tensors: Iterable[object]) -> Account | None:
+    """That of the first which is deferred, and has a row for each edge."""
+    cells = (cell for cell in map(whole_of, tensors) if cell is not None)
+    return next((cell.node.form.account for cell in cells if cell.node.form.account), None)
+
+
+def is_in_order(tensor: Tensor) -> bool:
+    """Whether its dimensions lie in memory in their order. A result would inherit any other."""
+    if tensor.is_contiguous():
+        return True
+    steps = [
+        step for size, step in zip(tensor.shape, tensor.stride(), strict=True) if size > 1 and step
+    ]
+    return all(outer > inner for outer, inner in pairwise(steps))
 
 
 def is_operand(value: object) -> TypeGuard[Tensor]:
@@ -76,20 +95,25 @@ def standing_for(node: Node) -> Tensor:
     return new_handle(Whole(node), node.form.shape, node.form.dtype)
 
 
-def is_over_budget() -> bool:
+def is_over_budget(least: int = 0) -> bool:
     sizes = {id(node.value): node.value.nbytes for node in list(_copied)}.values()
-    budget = max(_LEAST_BUDGET, _COPIES_IN_BUDGET * max(sizes, default=0))
+    budget = max(_LEAST_BUDGET, least, _COPIES_IN_BUDGET * max(sizes, default=0))
     return sum(sizes) > budget or len(cells.pending) > _MOST_PENDING
 
 
 def may_hold(*tensors: Tensor) -> bool:
     """Or a loop that adds plain tensors to a deferred one would keep a copy of each."""
-    return all(map(whole_of, tensors)) or not is_over_budget()
+    if all(map(whole_of, tensors)):
+        return True
+    # Forcing a message would take this much.
+    return not is_over_budget(max(each.nbytes * bool(account_of([each])) for each in tensors))
 
 
 def stay_within_budget() -> None:
     for key in list(cells.pending):
         if not is_over_budget():
             return
-        if (cell := cells.pending.get(key)) is not None:
+        cell = cells.pending.get(key)
+        # The rows of a message take more memory than its copies.
+        if cell is not None and (not cell.node.form.account or len(cells.pending) > _MOST_PENDING):
             cells.force_family(cell, "the limit on unread results")

@@ -108,8 +108,8 @@ RULES: tuple[Callable[[Step], Step | None], ...] = (
 
 
 def rewrite(node: Node) -> None:
-    """Its inputs must have been rewritten."""
-    for rule in RULES:
+    """Its inputs must have been rewritten. An expression on edges has rules of its own."""
+    for rule in RULES if node.form.account is None else ():
         step = None if node.step is None else rule(node.step)
         if step is not None:
             node.set_step(step)

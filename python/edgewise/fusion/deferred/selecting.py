@@ -13,6 +13,7 @@ from edgewise.fusion.deferred import context
 from edgewise.fusion.deferred.cells import Slice, View, Whole, cell_of
 from edgewise.fusion.deferred.evaluation import evaluate, missing
 from edgewise.fusion.deferred.functions import FAILURES, Call, read_slices
+from edgewise.fusion.deferred.gathers import gathered
 from edgewise.fusion.deferred.nodes import Node, picked
 from edgewise.fusion.deferred.operands import is_operand, whole_of
 from edgewise.fusion.deferred.steps import Mapped
@@ -25,6 +26,7 @@ from edgewise.fusion.deferred.tensor import (
     named,
     new_handle,
 )
+from edgewise.fusion.deferred.views import view_on_edges
 from edgewise.graph.rows import Rows, at_least, first_rows, mark, no_marks
 
 # Each read of new rows copies those that came before.
@@ -145,6 +147,13 @@ def _subscripted(x: Tensor, index: object) -> Tensor:
     return x[index]  # type: ignore[index]
 
 
+def _gathered(x: object, index: object, others: tuple[object, ...] = ()) -> Tensor | None:
+    is_list = _is_plain(index) and index.ndim == 1 and index.dtype in INDEX_DTYPES
+    if not (is_list and isinstance(x, Tensor) and isinstance(index, Tensor)):
+        return None
+    return gathered(x, index) if len(others) < x.ndim and all(map(_is_colon, others)) else None
+
+
 @handles(*named("__getitem__"))
 def _subscript(function: Function, args: Arguments, kwargs: Keywords) -> object:
     x, given = args
@@ -154,6 +163,8 @@ def _subscript(function: Function, args: Arguments, kwargs: Keywords) -> object:
         return None
     first, others = parts[0], parts[1:]
     if cell is not None and not _is_basic(first):
+        if (rows := _gathered(x, first, others)) is not None:
+            return rows
         keeps_columns = len(cell.node.form.shape) > len(others) == 1 and _is_colon(others[0])
         are_known = all(_is_basic(each) or _is_plain(each) for each in others)
         return _by_index(cell, first, () if keeps_columns else others) if are_known else None
@@ -163,6 +174,12 @@ def _subscript(function: Function, args: Arguments, kwargs: Keywords) -> object:
     if cell is None:
         return _view_of_slice(x, partial(_subscripted, index=parts))
     total, view = cell.node.rows.total, partial(_subscripted, index=parts)
+    if (
+        cell.node.form.account
+        and is_deferred(x)
+        and (columns := view_on_edges(x, cell, view)) is not None
+    ):
+        return columns
     if type(first) is int and -total <= first < total:
         row = first % total
         return _by_range(cell, row, row + 1, partial(_subscripted, index=(0, *others)), view)
@@ -184,6 +201,8 @@ def _index_select(function: Function, args: Arguments, kwargs: Keywords) -> obje
         return None
     if len(args) + len(kwargs) != 3 or is_deferred(index) or not is_operand(index):
         return None
+    if (rows := _gathered(x, index)) is not None:
+        return rows
     is_list = index.dtype in INDEX_DTYPES and index.ndim == 1
     is_valid = is_list and (index.numel() == 0 or int(index.min()) >= 0)
     return _by_index(cell, index) if is_valid else None
@@ -198,12 +217,23 @@ def _replay(call: Call) -> View | None:
     return lambda x: function(x, *args, **kwargs)
 
 
+@handles(*named("select expand unflatten split chunk tensor_split unbind"), torch.split)
+def _view_of_message(function: Function, args: Arguments, kwargs: Keywords) -> object:
+    view = _replay(Call(function, args, kwargs))
+    cell = None if view is None else _source_of(args[0])
+    if view is None or cell is None or cell.node.form.account is None or not is_deferred(args[0]):
+        return None
+    return view_on_edges(args[0], cell, view)
+
+
 @handles(*named("narrow"))
 def _narrow(function: Function, args: Arguments, kwargs: Keywords) -> object:
     call = Call(function, args, kwargs)
     view, cell = _replay(call), _source_of(call.argument(0, "input"))
     if view is None or cell is None:
         return view and _view_of_slice(args[0], view)
+    if (columns := _view_of_message(function, args, kwargs)) is not None:
+        return columns
     dim, start, length = (call.argument(*each) for each in enumerate(("dim", "start", "length"), 1))
     if not (type(dim) is int and type(start) is int and type(length) is int):
         return None
@@ -237,6 +267,8 @@ def _view(function: Function, args: Arguments, kwargs: Keywords) -> object:
     if view is None or cell is None:
         return view and _view_of_slice(args[0], view)
     form = cell.node.form
+    if form.account is not None:
+        return _view_of_message(function, args, kwargs)
     blank = torch.empty(form.shape, dtype=form.dtype, device="meta")
     blank.requires_grad_(cell.requires_grad)
     try:

@@ -1,5 +1,6 @@
 """Reducing rows by group, and the inverse."""
 
+from collections.abc import Callable
 from typing import Literal, overload
 
 from torch import Tensor
@@ -16,6 +17,9 @@ from edgewise.ops.reduce.primitives import LINEAR, Gather, Reduce
 _COMPOSED_REDUCTIONS = ("std", "logsumexp")
 BASIC_REDUCTIONS = ("sum", "mean", "min", "max", "mul")
 REDUCTIONS = (*BASIC_REDUCTIONS, *_COMPOSED_REDUCTIONS)
+
+# Deferred tensors set this. It takes `scatter`'s first five arguments, and may give None.
+scatter_deferred: Callable[..., Tensor | None] = lambda *_: None  # noqa: E731
 
 
 def _check_reduce(op: str, src: Tensor, reduce: str, return_arg: bool) -> str:
@@ -112,6 +116,9 @@ def scatter(
             `src.size(dim)` for an empty group. The gradient then goes to that row alone.
         correction: for std, what is subtracted from a group's size; 0 gives the population's.
     """
+    may_fuse = type(src) is not Tensor and not return_arg
+    if may_fuse and (out := scatter_deferred(src, index, dim, dim_size, reduce)) is not None:
+        return out
     if type(dim_size) is int and _is_plain_call(src, index, dim, reduce, return_arg):
         shape = src.shape
         if shape and shape[0] == index.numel() and 0 <= dim_size <= shape[0]:

@@ -14,6 +14,7 @@ from torch.nn import Parameter
 from edgewise.dispatch.dtypes import FLOAT_DTYPES, INDEX_DTYPES, VALUE_DTYPES
 from edgewise.dispatch.modes import has_plain_memory
 from edgewise.dispatch.primitive import Gradients, Wanted
+from edgewise.fusion.deferred.gathers import gathered
 from edgewise.ops.indexing.rows import TakeRows
 from edgewise.ops.reduce.groups import Groups
 from edgewise.ops.reduce.primitives import Gather
@@ -88,7 +89,8 @@ def _subscript(source: Tensor, index: Tensor, has_colon: bool) -> Tensor | None:
     ):
         return None
     if index.dtype in INDEX_DTYPES:
-        out = _by_numbers(source, index)
+        out = gathered(source, index) if index.ndim == 1 else None
+        out = _by_numbers(source, index) if out is None else out
     else:
         out = _by_mask(source, index) if width > 2 and entries >= _LEAST_MASK_ENTRIES else None
     if out is not None:
@@ -128,14 +130,26 @@ def _gradient_pays(index: object, source: Tensor, dim: int, row_cost: int) -> Ty
 
 def _select(stock: Callable[..., Tensor], /, *args: object, **kwargs: object) -> Tensor | None:
     source = args[0] if args else kwargs.get("input")
-    if not _is_learned(source) or "out" in kwargs:
+    if type(source) not in (Tensor, Parameter) or not isinstance(source, Tensor) or "out" in kwargs:
         return None
     dim = args[1] if len(args) > 1 else kwargs.get("dim")
     index = args[2] if len(args) > 2 else kwargs.get("index")
     if not (type(dim) is int and -source.ndim <= dim < source.ndim):
         return None
     dim %= source.ndim
-    if not (_gradient_pays(index, source, dim, _SUBSCRIPT_ROW) and index.ndim == 1):
+    if (
+        dim == 0
+        and type(index) is Tensor
+        and len(args) + len(kwargs) == 3
+        and scope.is_plain_torch(source)
+    ):
+        if (rows := gathered(source, index)) is not None:
+            return rows
+    if not (
+        _is_learned(source)
+        and _gradient_pays(index, source, dim, _SUBSCRIPT_ROW)
+        and index.ndim == 1
+    ):
         return None
     if dim == 0:
         call: TakeRows | Gather = TakeRows(source, index)

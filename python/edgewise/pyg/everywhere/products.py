@@ -5,8 +5,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from edgewise import _native
+from edgewise.dispatch.dtypes import INDEX_DTYPES
 from edgewise.dispatch.modes import has_plain_memory
+from edgewise.fusion.deferred import gathers
 from edgewise.fusion.deferred.layers import beside_a_layer
+from edgewise.fusion.messages.account import Account
 from edgewise.ops.features.nonzeros import nonzeros_of
 from edgewise.ops.features.products import NonzeroProduct
 from edgewise.pyg import records, scope
@@ -61,6 +64,21 @@ def _on_nonzeros(x: Tensor, weight: Tensor, by_input: bool, bias: Tensor | None)
     return out if x.ndim == 2 else out.view(*x.shape[:-1], outputs)
 
 
+def _lists_edges(value: object, count: int) -> bool:
+    return type(value) is Tensor and value.dtype in INDEX_DTYPES and value.shape == (2, count)
+
+
+def _account_for(x: Tensor) -> Account | None:
+    """If x has a row for each edge of a deferred message, or of the layer that is being called."""
+    if type(x) is not Tensor or x.is_nested or x.ndim != 2:
+        return None
+    if scope.thread.call is not None:
+        layer, args, kwargs = scope.thread.call
+        if any(_lists_edges(each, len(x)) for each in (*args, *kwargs.values())):
+            return records.ledger_of(layer).messages
+    return gathers.pending_account(len(x))
+
+
 def _linear(
     input: Tensor | None = None,
     weight: Tensor | None = None,
@@ -71,6 +89,8 @@ def _linear(
     if more or others or input is None or weight is None:
         return None
     out = _on_nonzeros(input, weight, False, bias)
+    if out is None and scope.is_active() and (account := _account_for(input)) is not None:
+        out = gathers.mapped_on_edges(input, weight, bias, account)
     return beside_a_layer(input, weight, bias) if out is None and scope.is_everywhere else out
 
 
@@ -87,9 +107,13 @@ def _mm(*factors: Tensor, **others: object) -> Tensor | None:
     return _matmul(*factors, **others) if is_matrix else None
 
 
+def hook_linear() -> None:
+    """`accelerate` needs this one too, for the networks on a layer's edges."""
+    before_builtin(functional.linear, _linear, Large(0, _LEAST_ELEMENTS))
+
+
 def hook() -> None:
     is_large = Large(0, _LEAST_ELEMENTS)
-    before_builtin(functional.linear, _linear, is_large)
     for function in (torch.matmul, Tensor.matmul, Tensor.__matmul__):
         before_builtin(function, _matmul, is_large)
     before_builtin(torch.mm, _mm, is_large)

@@ -10,7 +10,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch_geometric import nn
 from trimming import sparse_graph
 
-from edgewise.fusion.deferred import layers
+from edgewise.fusion.deferred import switches
 from edgewise.fusion.deferred.tensor import is_deferred
 
 pytestmark = [pytest.mark.lengthy, pytest.mark.filterwarnings("ignore")]
@@ -78,7 +78,7 @@ def test_first_and_later_calls(name, rows):
         pytest.skip("this torch has no TorchScript")
     conv, graphs = nn.SAGEConv(8, 4).double(), [sparse_graph() for _ in range(3)]
     conv.requires_grad_(name not in ("closure", "holder"))
-    has_compiled, held = layers.has_compiled, []
+    has_compiled, held = switches.has_compiled, []
 
     def outputs():
         held[:] = [conv(*graph) for graph in graphs]  # Or else a slice would be plain.
@@ -90,7 +90,7 @@ def test_first_and_later_calls(name, rows):
 
     expected = outcome([head(x) for x in outputs()])
     torch.compiler.reset()
-    with always_deferring(), mock.patch.object(layers, "has_compiled", has_compiled):
+    with always_deferring(), mock.patch.object(switches, "has_compiled", has_compiled):
         given = outputs()
         assert all(map(is_deferred, given))
         function = COMPILERS[name](given[0])

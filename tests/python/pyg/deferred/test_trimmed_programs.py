@@ -12,7 +12,7 @@ from torch_geometric.data import Data, HeteroData
 from torch_geometric.utils import to_torch_csr_tensor
 from trimming import assert_trimmed, shares_computed, sparse_graph
 
-from edgewise.fusion.deferred import layers
+from edgewise.fusion.deferred import switches
 from edgewise.fusion.deferred.tensor import is_deferred
 from edgewise.loader.loaders import LinkNeighborLoader, NeighborLoader
 
@@ -124,7 +124,7 @@ def test_a_narrow_layer_that_is_trimmed_by_hand_is_not_deferred():
     """It would copy all the sources, to save no row."""
     x, conv = torch.randn(20_000, 64), nn.SAGEConv(64, 64)
     edges = torch.stack([torch.arange(20_000), torch.arange(20_000) // 5])
-    with switched_on(), mock.patch.object(layers, "has_compiled", return_value=False):
+    with switched_on(), mock.patch.object(switches, "has_compiled", return_value=False):
         assert not is_deferred(conv((x, x[:4000]), edges))
         assert is_deferred(conv(x, edges))
 
