@@ -70,8 +70,7 @@ def _hook_call(kind: type[Module]) -> None:
         finally:
             thread.is_inside, thread.call = before
         if may_reach_no_rule and records.calls_of(self) == calls_before:
-            is_fused = records.aggregations_of(self) > fused_before
-            records.record(self, records.FUSED if is_fused else records.NO_RULE)
+            records.record(self, records.outcome_without_rule(self, fused_before))
         return out
 
     replace_call(kind, call_in_scope)

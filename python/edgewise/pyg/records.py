@@ -7,7 +7,9 @@ from itertools import count
 from edgewise.fusion.deferred.ledger import Ledger
 
 FUSED = ""  # Every other outcome is the reason why a call was not fused.
-NO_RULE = "it has no fused form; its own code runs on Edgewise's gather, scatter and softmax"
+# For a layer that has no rule.
+NOT_DEFERRED = "its messages were too few, or of a kind that is not deferred"
+STOPPED = "an op needed its messages before they were aggregated"
 
 # Kept outside the layers, so that they reach neither copies nor pickles.
 _by_layer: dict[int, Counter[str]] = {}
@@ -47,7 +49,8 @@ def _retire_ledger(key: int) -> None:
 def ledger_of(layer: object) -> Ledger:
     if id(layer) not in _ledgers:
         sizes = (getattr(layer, name, None) for name in ("in_channels", "out_channels"))
-        kind = f"{type(layer).__name__}({', '.join(str(size) for size in sizes if size)})"
+        given = ", ".join(str(size) for size in sizes if size)
+        kind = type(layer).__name__ + (given and f"({given})")
         taken = {name for name, _ in _ledgers.copy().values()}
         names = (kind if number == 1 else f"{kind} #{number}" for number in count(1))
         _ledgers[id(layer)] = next(name for name in names if name not in taken), Ledger()
@@ -66,6 +69,13 @@ def aggregations_of(layer: object) -> int:
     return 0 if found is None else found[1].messages.aggregations
 
 
+def outcome_without_rule(layer: object, aggregations_before: int) -> str:
+    if aggregations_of(layer) > aggregations_before:
+        return FUSED
+    found = _ledgers.get(id(layer))
+    return STOPPED if found is not None and found[1].messages.stopped else NOT_DEFERRED
+
+
 def rows_by_name() -> dict[str, Ledger]:
     totals: dict[str, Ledger] = {}
     for name, ledger in (*_freed_ledgers.copy().items(), *_ledgers.copy().values()):
@@ -75,7 +85,7 @@ def rows_by_name() -> dict[str, Ledger]:
 
 def latest_outcome_of(layer: object) -> str:
     """A layer without a rule has none until its first call ends."""
-    return _latest_by_layer.get(id(layer), NO_RULE)
+    return _latest_by_layer.get(id(layer), NOT_DEFERRED)
 
 
 def calls_of(layer: object) -> int:

@@ -8,11 +8,15 @@ from typing import NamedTuple
 from torch.nn import Module
 from torch_geometric.nn import MessagePassing
 
+from edgewise.fusion.deferred import gathers
 from edgewise.fusion.deferred.ledger import Ledger
+from edgewise.fusion.messages.account import Account
 from edgewise.pyg import hooks, records, scope
 from edgewise.pyg.eligibility import objection_to_layer
-from edgewise.pyg.records import FUSED, NO_RULE
+from edgewise.pyg.records import FUSED
 from edgewise.pyg.rules import RULES
+
+_MOST_CAUSES = 3
 
 
 class LayerReport(NamedTuple):
@@ -24,6 +28,11 @@ class LayerReport(NamedTuple):
     fused_calls: int
     computed: float | None = None  # the share of its rows, in the calls that were deferred
     forced_by: str = ""  # the op and the line that made it compute rows without selecting them
+    # Of a `message` that was deferred: what left the edges, what ran the rest, and the ops, with
+    # their lines, that needed a row for each edge.
+    moved: tuple[str, ...] = ()
+    fused_by: tuple[str, ...] = ()
+    stopped_by: tuple[str, ...] = ()
 
     def _status(self) -> str:
         if self.fused:
@@ -49,6 +58,23 @@ def _table_of_rows(shares: Iterable[tuple[str, float | None, str]]) -> str:
     )
 
 
+_Fate = tuple[tuple[str, ...], tuple[str, ...], tuple[str, ...]]
+
+
+def _fate_of(messages: Account) -> _Fate:
+    causes = [cause for cause, _ in messages.stopped.most_common(_MOST_CAUSES)]
+    return tuple(messages.moved), tuple(messages.fused), tuple(causes)
+
+
+def _table_of_messages(fates: Iterable[tuple[str, _Fate]]) -> str:
+    lines = []
+    for name, fate in fates:
+        labelled = zip(("moved", "fused by", "stopped by"), fate, strict=True)
+        found = [f"  {label:10}  {phrase}" for label, phrases in labelled for phrase in phrases]
+        lines += [name, *found] if found else []
+    return "\n".join(["", "", "messages that were deferred", *lines]) if lines else ""
+
+
 @dataclass(frozen=True, repr=False)
 class Report:
     layers: tuple[LayerReport, ...]
@@ -57,7 +83,10 @@ class Report:
         if not self.layers:
             return "no message-passing layers"
         shares = ((row.name or row.kind, row.computed, row.forced_by) for row in self.layers)
-        return self._table_of_calls() + _table_of_rows(shares)
+        fates = (
+            (row.name or row.kind, (row.moved, row.fused_by, row.stopped_by)) for row in self.layers
+        )
+        return self._table_of_calls() + _table_of_messages(fates) + _table_of_rows(shares)
 
     def _table_of_calls(self) -> str:
         rows = [("layer", "class", "calls", "status")]
@@ -73,9 +102,8 @@ def _row(name: str, kind: str, outcomes: Counter[str], expected: str, rows: Ledg
     """`expected` is the outcome to give if there has been no call."""
     reasons: Iterable[str] = outcomes or [expected]
     reason = "; ".join(reason for reason in reasons if reason != FUSED)
-    return LayerReport(
-        name, kind, not reason, reason, outcomes.total(), outcomes[FUSED], *_rows_computed(rows)
-    )
+    calls, details = outcomes.total(), (*_rows_computed(rows), *_fate_of(rows.messages))
+    return LayerReport(name, kind, not reason, reason, calls, outcomes[FUSED], *details)
 
 
 def _expected_outcome(layer: MessagePassing) -> str:
@@ -83,7 +111,7 @@ def _expected_outcome(layer: MessagePassing) -> str:
         return "it has not been accelerated"
     kind = hooks.hooked_class_of(layer)
     if kind is None:
-        return "its `forward` has been replaced" if type(layer) in RULES else NO_RULE
+        return "its `forward` has been replaced" if type(layer) in RULES else FUSED
     return objection_to_layer(layer, kind) or FUSED
 
 
@@ -104,8 +132,11 @@ def of_model(model: Module) -> Report:
 
 
 def of_process() -> str:
-    """Every call so far, by the class of its layer, and then each deferred layer's rows."""
+    """Every call so far, by the class of its layer, and then deferred messages and rows."""
     totals = records.outcomes_by_kind()
     calls = Report(tuple(_row("", kind, totals[kind], FUSED, Ledger()) for kind in sorted(totals)))
-    shares = ((name, *_rows_computed(rows)) for name, rows in records.rows_by_name().items())
-    return f"{calls}{_table_of_rows(shares)}"
+    ledgers = records.rows_by_name()
+    accounts = {name: each.messages for name, each in ledgers.items()} | gathers.accounts_of_lines
+    fates = ((name, _fate_of(account)) for name, account in accounts.items())
+    shares = ((name, *_rows_computed(rows)) for name, rows in ledgers.items())
+    return f"{calls}{_table_of_messages(fates)}{_table_of_rows(shares)}"

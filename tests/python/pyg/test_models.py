@@ -196,8 +196,7 @@ def test_report():
         "gcn    GCNConv           3  not fused in 1 of them: "
         "its graph is not a dense [2, edges] index on the device of its features",
         "gat    GATConv           0  not fused: it has hooks inside `propagate`",
-        "own    OwnAttention      0  not fused: "
-        "it has no fused form; its own code runs on Edgewise's gather, scatter and softmax",
+        "own    OwnAttention      0  can be fused",
         "idle   LGConv            0  can be fused",
     ]
     assert str(ew.report(torch.nn.ReLU())) == "no message-passing layers"

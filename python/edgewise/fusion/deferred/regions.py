@@ -12,6 +12,7 @@ from edgewise.fusion.deferred.translation import row_wise_term
 from edgewise.fusion.messages import evaluation
 from edgewise.fusion.messages.account import Account
 from edgewise.fusion.messages.columns import Shaped
+from edgewise.fusion.messages.kernels import MOST_HEADS
 from edgewise.fusion.messages.setting import Setting
 from edgewise.fusion.messages.terms import Softmax
 from edgewise.graph.indices import Index
@@ -131,6 +132,12 @@ class Region:
         else:
             setting.account.fused_gathers += len(self.gathers)
         if scatter is None:
+            if (
+                self.root.consumers
+                and width_of(self.root) > MOST_HEADS
+                and not setting.account.stopped
+            ):
+                setting.account.stop("a costly result that is kept, or used again")
             return evaluation.for_each_edge(term, setting)
         found = evaluation.aggregated(
             term, scatter.reductions, self._targets(scatter.targets), setting

@@ -137,14 +137,9 @@ def _select(stock: Callable[..., Tensor], /, *args: object, **kwargs: object) ->
     if not (type(dim) is int and -source.ndim <= dim < source.ndim):
         return None
     dim %= source.ndim
-    if (
-        dim == 0
-        and type(index) is Tensor
-        and len(args) + len(kwargs) == 3
-        and scope.is_plain_torch(source)
-    ):
-        if (rows := gathered(source, index)) is not None:
-            return rows
+    is_of_rows = dim == 0 and len(args) + len(kwargs) == 3 and scope.is_plain_torch(source)
+    if is_of_rows and type(index) is Tensor and (rows := gathered(source, index)) is not None:
+        return rows
     if not (
         _is_learned(source)
         and _gradient_pays(index, source, dim, _SUBSCRIPT_ROW)

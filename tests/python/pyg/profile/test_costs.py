@@ -104,8 +104,8 @@ def test_a_fused_layer_is_ours_but_for_its_dense_product():
 @pytest.mark.parametrize(
     ("make", "name", "category", "reason"),
     [
-        (lambda: EdgeConv(torch.nn.Linear(6, 3)), "cat", Category.REST, records.NO_RULE),
-        (lambda: EdgeConv(torch.nn.Linear(6, 3)), "linear", Category.DENSE, records.NO_RULE),
+        (lambda: EdgeConv(torch.nn.Linear(6, 3)), "cat", Category.REST, records.NOT_DEFERRED),
+        (lambda: EdgeConv(torch.nn.Linear(6, 3)), "linear", Category.DENSE, records.NOT_DEFERRED),
         (lambda: SAGEConv(3, 3, "median"), "cumsum", Category.REST, "MedianAggregation has no"),
     ],
 )
