@@ -25,6 +25,7 @@ nav:
   - Reference:
       - status.md
       - layers.md
+      - messages.md
       - rows.md
       - programs.md
       - pyg-utilities.md

@@ -41,7 +41,8 @@ def _is_eager_elsewhere(src: object) -> bool:
 
 def _plain_index(index: Indexed) -> Indexed:
     """Without the cache that PyG's `Index` keeps."""
-    return index.as_tensor() if hasattr(index, "as_tensor") else index
+    unwrap = getattr(index, "as_tensor", None)
+    return index if unwrap is None else unwrap()
 
 
 def _applies(src: Tensor, groups: Tensor | None) -> bool:

@@ -141,8 +141,8 @@ def _attention_call(scores: Term, value: Read, targets: Targets, stored: Stored)
     if pair and pair[0].width == value.width and (ends := _target_and_source(pair, value, targets)):
         query, key = (_by_head(each, heads) for each in ends)
         return Attention(edges, query, key, values, factor=factor)
-    zeros = [values.new_zeros(count, heads) for count in (targets.count, len(values))]
-    return Attention(edges, *zeros, values, stored(scores), score="gat", factor=1.0)
+    query, key = (values.new_zeros(count, heads) for count in (targets.count, len(values)))
+    return Attention(edges, query, key, values, stored(scores), score="gat", factor=1.0)
 
 
 def attention(term: Term, targets: Targets, setting: Setting, stored: Stored) -> Tensor | None:
