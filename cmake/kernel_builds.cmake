@@ -28,6 +28,8 @@ set_source_files_properties(src/kernels/cpu/spatial_kernels.cpp
   PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
 set_source_files_properties(src/kernels/cpu/adam_kernels.cpp
   PROPERTIES COMPILE_OPTIONS "-ffp-contract=off;-fno-math-errno;-O3")
+set_source_files_properties(src/kernels/cpu/pass_kernels.cpp
+  PROPERTIES COMPILE_OPTIONS -fno-math-errno)
 
 # On aarch64 the baseline is NEON.
 edgewise_add_kernel_build(baseline 16 -DEDGEWISE_WITH_INTEGERS)

@@ -11,11 +11,13 @@ const Kernels& kernels(DType dtype);
 const ElementKernels& element_kernels(DType dtype);
 const BlockKernelTables& block_kernel_tables();
 const CombinationKernelTables& combination_kernel_tables();
+const PassKernelTables& pass_kernel_tables();
 const SpatialKernels& spatial_kernels();
 
 extern const Build build;
-constinit const Build build = {kernels,         element_kernels, block_kernel_tables,
-                               spatial_kernels, update_rows,     list_marks,
-                               rank_keys,       adam_kernels,    combination_kernel_tables};
+constinit const Build build = {kernels,           element_kernels, block_kernel_tables,
+                               spatial_kernels,   update_rows,     list_marks,
+                               rank_keys,         adam_kernels,    combination_kernel_tables,
+                               pass_kernel_tables};
 
 }  // namespace edgewise::cpu::EDGEWISE_BUILD

@@ -23,6 +23,8 @@ struct KeyBitmap {
   std::uint32_t* used;    // likewise
 };
 
+struct PassKernelTables;
+
 struct Build {
   const Kernels& (*kernels)(DType dtype);
   const ElementKernels& (*element_kernels)(DType dtype);
@@ -36,6 +38,7 @@ struct Build {
                             std::uint32_t* ranks);
   const AdamKernels& (*adam_kernels)(DType dtype);
   const CombinationKernelTables& (*combination_kernels)();
+  const PassKernelTables& (*pass_kernels)();
 };
 
 const Build& active_build();
