@@ -16,10 +16,10 @@ BUILT := build/cpp/installed
 
 .PHONY: demo check test test-all built lint lint-python lint-cpp format test-cpp test-sanitized \
   test-races test-python test-differential test-slow test-oldest test-aarch64 test-xla test-gpu docs bench \
-  bench-programs know-pyg
+  bench-programs publish know-pyg
 
 demo: $(INSTALLED)
-	@"$(PYTHON)" -m edgewise.cli.demo
+	@"$(PYTHON)" benchmarks/demo.py
 
 # Most stages leave a core idle at times, so two run side by side, and the longest starts first.
 check: $(TOOLS)
@@ -165,3 +165,6 @@ bench: $(INSTALLED) $(TOOLS)
 
 bench-programs: $(INSTALLED)
 	"$(PYTHON)" benchmarks/whole_programs.py $(OPTIONS)
+
+publish: $(INSTALLED) $(TOOLS)
+	"$(PYTHON)" benchmarks/publish.py $(OPTIONS)

@@ -84,7 +84,7 @@ def main():
     if options.contender:
         return measure(options)
     workloads.prepare(options.graph, options.output / "graphs")
-    print("| Device | Model | Stock PyG | Edgewise |")
+    print("| Device | Model | Stock PyG | Edgewise |\n| --- | --- | ---: | ---: |")
     models = [options.model] if options.model else ["gcn", "sage", "gat"]
     results = {model: compare(options, model) for model in models}
     return (options.output / f"devices-{options.device}.json").write_text(json.dumps(results))

@@ -19,6 +19,13 @@ def timing(result):
     return text + (" (wrong)" if "wrong" in result else "")
 
 
-def markdown_table(header, rows):
-    lines = [header, ["---", *["---:"] * (len(header) - 1)], *rows]
+def markdown_table(header, rows, texts=1):
+    """The first `texts` columns are set to the left."""
+    lines = [header, ["---"] * texts + ["---:"] * (len(header) - texts), *rows]
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
+def table_of_filled_columns(header, rows):
+    kept = [place for place in range(len(header)) if any(row[place] for row in rows)]
+    header, *rows = ([line[place] for place in kept] for line in [header, *rows])
+    return markdown_table(header, rows)

@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
+from formats import markdown_table, megabytes
 
-import edgewise as ew
 from edgewise.cli.main import main as edgewise
 
 
@@ -53,12 +53,17 @@ def main():
         for name, run in runs.items():
             shutil.rmtree(store, ignore_errors=True)
             seconds[name].append(timeit(run, number=1))
-    print(f"{path.stat().st_size / 1e6:.0f} MB; {ew.Store(store)}")
-    for name, taken in seconds.items():
-        ratio = median(taken) / median(seconds["pandas.read_csv"])
-        print(
-            f"{name:32}{median(taken):6.2f} s ({min(taken):.2f} to {max(taken):.2f}) {ratio:.2f}×"
-        )
+    rows = [
+        [
+            f"`{name}`",
+            f"{median(taken):.2f} ({min(taken):.2f} to {max(taken):.2f})",
+            f"{median(taken) / median(seconds['pandas.read_csv']):.1f}×",
+        ]
+        for name, taken in seconds.items()
+    ]
+    size = megabytes(path.stat().st_size)
+    read = f"{options.edges:,} edges among {options.nodes:,} nodes, {size} MB"
+    print(markdown_table([read, "Seconds", "Time, as a multiple of pandas's"], rows), end="")
     shutil.rmtree(store)
 
 

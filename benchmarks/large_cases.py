@@ -113,3 +113,13 @@ CASES = {
     "gcn-256": _whole_graph("gcn", 256, 0.5, target=2),
     "sage-256": _whole_graph("sage", 256, 0.5, target=1.6),
 }
+
+# What the published run has time for: every kind of case, and its fastest peer.
+PUBLISHED = {
+    "sage": ("stock", "edgewise", "trimmed", "dgl", "dgl-workers", "undeferred"),
+    "gat": ("stock", "edgewise"),
+    "layerwise": ("stock", "edgewise"),
+    "gcn-64": ("stock", "edgewise", "unkept", "dgl"),
+    "sage-64": ("stock", "edgewise", "dgl"),
+    "gcn-256": ("edgewise", "dgl"),
+}

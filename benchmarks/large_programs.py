@@ -18,7 +18,7 @@ from pathlib import Path
 import large_data
 import large_report
 import workloads
-from large_cases import CASES, SIDES
+from large_cases import CASES, PUBLISHED, SIDES
 from large_report import SUITE
 from processes import variables_for
 from saved import Results, digest_of_install
@@ -75,7 +75,8 @@ def measure(case, name, seed, options):
 def complete(options, results, machine, build):
     """The sides of a case run back to back, and in the opposite order in the next round."""
     for number, name in itertools.product(range(options.rounds), options.cases):
-        sides = [side for side in CASES[name].sides if side in options.sides]
+        offered = PUBLISHED.get(name, ()) if options.published else CASES[name].sides
+        sides = [side for side in offered if side in options.sides]
         for side in reversed(sides) if number % 2 else sides:
             is_ours = SIDES[side].library == "edgewise"
             entry = {"case": name, "side": side, "build": build if is_ours else None}
@@ -96,6 +97,7 @@ def parse_options():
     add = parser.add_argument
     add("--cases", nargs="*", choices=CASES, default=list(CASES), help="none: only report")
     add("--sides", nargs="+", choices=SIDES, default=list(SIDES))
+    add("--published", action="store_true", help="only the cases and sides of the published run")
     add("--allocator", choices=["tuned", "default"], default="tuned")
     add("--rounds", type=count_option, default=1, help="processes for each side")
     add("--steps", type=count_option, help="in place of each side's own few")

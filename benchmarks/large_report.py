@@ -124,28 +124,45 @@ def one_line(sample):
     return f"{', '.join(times)} ms"
 
 
-def _section(run, build):
-    """Its text, and whether any side failed or was wrong."""
-    entries = _chosen_entries(run, build)
-    cases = _by_case(entries)
+def _every_side(cases):
+    return [(name, sides, side) for name, sides in cases.items() for side in sides]
+
+
+def _tables(cases, is_shown):
     ratios = markdown_table(
         ["Case", "Step", "Side", "ms", "Against", "ms", "Speed-up", "Spread", "Target"],
         [
             _ratio_row(CASES[name], ratio, sides)
             for name, sides in cases.items()
             for ratio in CASES[name].ratios
-            if ratio.ours in sides
+            if ratio.ours in sides and is_shown(ratio, sides)
         ],
+        texts=3,
     )
-    every_side = [(name, sides, side) for name, sides in cases.items() for side in sides]
     processes = markdown_table(
         ["Case", "Side", "First step, ms", "Process, s", "Peak MB", "Added by the steps, MB"],
         [
             _process_row(CASES[name], sides, side)
-            for name, sides, side in every_side
+            for name, sides, side in _every_side(cases)
             if not _why_missing(sides, side)
         ],
+        texts=2,
     )
+    return ratios, processes
+
+
+def tables(run):
+    """The manual's: the ratios against peers that were run, and the processes."""
+    cases = _by_case(_chosen_entries(run, build=None))
+    return _tables(cases, lambda ratio, sides: sides.keys() & ratio.peers)
+
+
+def _section(run, build):
+    """Its text, and whether any side failed or was wrong."""
+    entries = _chosen_entries(run, build)
+    cases = _by_case(entries)
+    ratios, processes = _tables(cases, lambda ratio, sides: True)
+    every_side = _every_side(cases)
     problems = [(name, side, first_problem(sides[side])) for name, sides, side in every_side]
     problems = [each for each in problems if each[-1]]
     notes = [

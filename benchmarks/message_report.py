@@ -44,7 +44,7 @@ def table(run):
         )
     times = (f"{name}, ms" for name in names)
     header = ["Layer", "Graph", "Edges", *times, "Speed-up", "Peak MB, in that order"]
-    return markdown_table(header, rows)
+    return markdown_table(header, rows, texts=2)
 
 
 def _summary_row(run):

@@ -2,6 +2,7 @@
 
 import argparse
 import re
+import sys
 from pathlib import Path
 from statistics import median
 from time import perf_counter, sleep
@@ -10,6 +11,7 @@ import torch
 import workloads
 from batches import BATCH_SIZE, FANOUTS, BatchCase
 from case import Topology
+from formats import markdown_table
 from suites import SAMPLED_GRAPHS
 
 import edgewise as ew
@@ -56,20 +58,20 @@ def main():
     import_pyg()
     from torch_geometric.data import Data
 
+    counts = ", ".join(f"{count:,}" for count in MEMORY_BATCHES)
+    header = ["Graph", "Batches", "Preparation", "Waiting", f"Resident MB after {counts} batches"]
+    print(markdown_table(header, []), end="")
     for name in options.graphs:
         prepared = workloads.prepare(name, options.out / "graphs")
         if prepared is None:
-            print(f"{name} is absent from EDGEWISE_DATA")
+            print(f"{name} is absent from EDGEWISE_DATA", file=sys.stderr)
             continue
         case = BatchCase("loader", Topology(name, prepared[0]), "epoch")
         data = Data(x=case.x, y=case.y, edge_index=case.graph.by_target)
         batches, preparation, shares = waiting(data, options.batches)
-        sizes = ", ".join(f"{size:,.0f}" for size in memory(data))
-        print(
-            f"{name}: {batches} batches of {preparation * 1e3:.2f} ms; waiting "
-            f"{median(shares):.1%} ({min(shares):.1%} to {max(shares):.1%}); "
-            f"{sizes} MB after {MEMORY_BATCHES} batches"
-        )
+        sizes = "; ".join(f"{size:,.0f}" for size in memory(data))
+        waited = f"{median(shares):.0%} ({min(shares):.0%} to {max(shares):.0%})"
+        print(f"| {name} | {batches} | {preparation * 1e3:.2f} ms | {waited} | {sizes} |")
 
 
 if __name__ == "__main__":

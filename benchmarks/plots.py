@@ -1,6 +1,6 @@
 """Speed-ups, drawn on a logarithmic axis."""
 
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 
 import matplotlib as mpl
 from matplotlib.figure import Figure
@@ -47,6 +47,38 @@ def draw_summary(lines, file):
     axes.axvline(1, color="black", linewidth=0.8)
     axes.spines[["top", "right"]].set_visible(False)
     _label_ratios(axes.xaxis)
+    _save(figure, file)
+
+
+def draw_programs(groups, file):
+    """A bar for each program, from `groups` of speed-ups by name. The worst comes last."""
+    bars = sorted(
+        ((gain, name, label) for label, group in groups.items() for name, gain in group.items()),
+        reverse=True,
+    )
+    gains, names, _ = zip(*bars, strict=True)
+    figure = Figure(figsize=(10, 4.8), layout="constrained")
+    axes = figure.subplots()
+    for label, colour in zip(groups, ("#1f5c99", "#8fbce6"), strict=False):
+        own = [place for place, bar in enumerate(bars) if bar[2] == label]
+        heights = [gains[place] - 1 for place in own]
+        axes.bar(own, heights, 0.8, bottom=1, color=colour, label=label)
+    last, middle, marks = len(bars) - 1, median(gains), {"color": "#b3400f", "weight": "bold"}
+    for place, gain in enumerate(gains):
+        axes.text(place, max(gain, 1) * 1.02, f"{gain:.1f}", ha="center", va="bottom", size=7)
+    axes.axhline(middle, color=marks["color"], linewidth=1, linestyle="--", zorder=0)
+    axes.text(last + 0.9, middle, f"median\n{middle:.1f}×", va="center", **marks)
+    axes.text(last + 0.9, gains[-1], f"worst\n{gains[-1]:.2f}×", va="center", **marks)
+    axes.axhline(1, color="black", linewidth=0.8)
+    axes.set(yscale="log", xlim=(-0.7, last + 0.7), ylim=(min(gains[-1], 1) / 1.1, gains[0] * 1.3))
+    axes.set_ylabel("speed-up of a training epoch")
+    axes.set_title(f"{len(bars)} unedited programs under edgewise run, against stock PyG")
+    axes.set_xticks(
+        range(len(bars)), names, rotation=55, ha="right", rotation_mode="anchor", size=8
+    )
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(frameon=False, loc="upper right")
+    _label_ratios(axes.yaxis)
     _save(figure, file)
 
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from statistics import fmean, geometric_mean, median, quantiles, stdev
 
 import saved
-from formats import markdown_table, milliseconds
+from formats import markdown_table, megabytes, milliseconds
 from suites import OURS
 
 SUITE = "programs"
@@ -43,7 +43,7 @@ def _process(samples):
 
 
 def _peak(samples):
-    return f"{max(sample['peak_bytes'] for sample in samples) / 1e6:,.0f}"
+    return megabytes(max(sample["peak_bytes"] for sample in samples))
 
 
 def _metric(samples):
@@ -90,24 +90,55 @@ def _by_program(run):
     return programs
 
 
-def _row(program, sides):
-    def pair(describe):
-        return " / ".join(_cell(describe, samples) for samples in sides.values())
+def _pair(describe, sides):
+    return " / ".join(_cell(describe, samples) for samples in sides.values())
 
-    ran = next((each for each in sides[OURS] + sides[STOCK] if "problem" not in each), {})
+
+def _any_that_ran(sides):
+    return next((each for each in sides[OURS] + sides[STOCK] if "problem" not in each), {})
+
+
+def _results(sides, columns):
     return [
-        f"`{program}`",
-        ran.get("data", ""),
-        *(_cell(_epoch, samples) for samples in sides.values()),
         f"{speedup:.2f}×" if (speedup := _speedup(sides)) else "",
-        *map(pair, _PAIRED_COLUMNS.values()),
-        f"{ran.get('metric', '')} {pair(_metric)}",
+        *(_pair(describe, sides) for describe in columns),
+        f"{_any_that_ran(sides).get('metric', '')} {_pair(_metric, sides)}",
     ]
 
 
-def _averages(programs):
-    speedups = {name: _speedup(sides) for name, sides in programs.items() if name != WITHOUT_GRAPHS}
-    speedups = {name: speedup for name, speedup in speedups.items() if speedup}
+def _row(program, sides):
+    return [
+        f"`{program}`",
+        _any_that_ran(sides).get("data", ""),
+        *(_cell(_epoch, samples) for samples in sides.values()),
+        *_results(sides, _PAIRED_COLUMNS.values()),
+    ]
+
+
+def ranked_table(run, purpose_of):
+    """The manual's: the greatest gain first, and a * for generated data."""
+    columns = {name: each for name, each in _PAIRED_COLUMNS.items() if each is not _evaluation}
+    ranked = sorted(_by_program(run).items(), key=lambda each: -(_speedup(each[1]) or 0))
+    rows = [
+        [
+            f"`{program}`",
+            purpose_of(program) + " *" * (_any_that_ran(sides).get("data") == "generated"),
+            _pair(_epoch, sides),
+            *_results(sides, columns.values()),
+        ]
+        for program, sides in ranked
+    ]
+    header = ["Program", "What it trains", "Epoch, ms", "Speed-up", *columns, "Final metric"]
+    return markdown_table(header, rows, texts=2)
+
+
+def speedups(run):
+    """Of the graph programs that ran on both sides."""
+    found = {name: _speedup(sides) for name, sides in _by_program(run).items()}
+    return {name: each for name, each in found.items() if each and name != WITHOUT_GRAPHS}
+
+
+def _averages(speedups):
     if not speedups:
         return "No graph program ran on both sides."
     worst, values = min(speedups, key=speedups.get), speedups.values()
@@ -123,7 +154,7 @@ def _section(run):
     header = ["Program", "Data", *(f"Epoch of {side}, ms" for side in SIDES), "Speed-up"]
     header += [*_PAIRED_COLUMNS, "Final metric"]
     notes = [
-        _averages(programs),
+        _averages(speedups(run)),
         f"A pair of figures is {STOCK} / {OURS}. An epoch's ± is half its interquartile range, "
         "and a metric's is the standard deviation over seeds.",
         f"Processor: {run['processor']}. Threads: {run['threads']}.",

@@ -1,6 +1,7 @@
-"""What `reorder` and reverse Cuthill-McKee cost, and what they do to SpMM."""
+"""What `reorder` and reverse Cuthill-McKee cost, and what they do to SpMM, in that order."""
 
 import argparse
+import sys
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -9,6 +10,7 @@ from timeit import timeit
 import torch
 import workloads
 from case import Topology, random_values
+from formats import markdown_table
 
 import edgewise as ew
 
@@ -35,13 +37,12 @@ def main():
     )
     parser.add_argument("--out", type=Path, default=Path("build/benchmarks"))
     options = parser.parse_args()
-    print(
-        "Each cell has reorder, and then reverse Cuthill-McKee: time in ms, and speed-up at", WIDTHS
-    )
+    header = ["Graph", "Cost in ms", *(f"Width {width}" for width in WIDTHS)]
+    print(markdown_table(header, []), end="")
     for name in options.graphs:
         prepared = workloads.prepare(name, options.out / "graphs")
         if prepared is None:
-            print(f"{name} is absent from EDGEWISE_DATA")
+            print(f"{name} is absent from EDGEWISE_DATA", file=sys.stderr)
             continue
         edges, nodes = Topology(name, prepared[0]).edges, prepared[1]
         graphs, costs = [ew.Graph(edges, nodes)], []

@@ -5,7 +5,7 @@ from statistics import geometric_mean, median
 import message_report
 import plots
 import saved
-from formats import markdown_table, megabytes, timing
+from formats import megabytes, table_of_filled_columns, timing
 from suites import MESSAGES, OURS, SUITES, UNDEFERRED, WEIGHTED
 
 
@@ -66,7 +66,7 @@ def _case_table(run, default_run):
         peaks = [megabytes(results[name]["peak_bytes"]) for name in shown if name in results]
         rows.append([*row, _ratio(speedup(default)) if default else "", " / ".join(peaks)])
     extras = ["Speed-up", "Bandwidth", "Default allocator", "Peak MB"]
-    return markdown_table(["Case", *names, *extras], rows)
+    return table_of_filled_columns(["Case", *names, *extras], rows)
 
 
 def _is_sparse_library(name):
@@ -148,10 +148,7 @@ def summarise(runs):
                 yield label, tuned, default
 
 
-def write(folder):
-    """Writes summary.md, cases.md and the plots, and returns the summary."""
-    runs = saved.load(folder)
-    lines = list(summarise(runs))
+def summary_table(lines):
     rows = [
         [
             label,
@@ -161,25 +158,40 @@ def write(folder):
         ]
         for label, tuned, default in lines
     ]
-    summary = markdown_table(
-        ["Comparison", "Cases", "Speed-up", "Worst", "Best", "Default allocator"], rows
-    )
+    header = ["Comparison", "Cases", "Speed-up", "Worst", "Best", "Default allocator"]
+    return table_of_filled_columns(header, rows)
+
+
+def _tabled(runs):
+    """Each suite's run, but for those of messages, which have tables of their own."""
+    found = (runs.get((name, "tuned")) or runs.get((name, "default")) for name in SUITES)
+    return [run for run in found if run and run["cases"] and run["suite"] not in MESSAGES]
+
+
+def case_sections(runs):
+    sections = []
+    for run in _tabled(runs):
+        streaming = f"Streaming bandwidth in this run: {run['bandwidth'] / 1e9:.1f} GB/s."
+        table = _case_table(run, runs.get((run["suite"], "default"), {}))
+        sections.append(f"## {SUITES[run['suite']].title}\n\n{streaming}\n\n{table}")
+    return "\n".join(sections)
+
+
+def write(folder):
+    """Writes summary.md, cases.md and the plots, and returns the summary."""
+    runs = saved.load(folder)
+    lines = list(summarise(runs))
+    tables = [summary_table(lines)] if lines else []
     if of_messages := [run for run in runs.values() if run["suite"] in MESSAGES]:
-        tables = [*map(message_report.table, of_messages), message_report.summary(of_messages)]
-        summary = "\n".join([summary, *tables] if rows else tables)
+        tables += [*map(message_report.table, of_messages), message_report.summary(of_messages)]
+    summary = "\n".join(tables)
     (folder / "summary.md").write_text(summary)
+    (folder / "cases.md").write_text(case_sections(runs))
     plots.draw_summary(
         [(label, tuned) for label, tuned, _ in lines if tuned], folder / "summary.svg"
     )
-
-    sections = []
-    for name, suite in SUITES.items():
-        run = runs.get((name, "tuned")) or runs.get((name, "default"))
-        if run and run["cases"] and name not in MESSAGES:
-            streaming = f"Streaming bandwidth in this run: {run['bandwidth'] / 1e9:.1f} GB/s."
-            table = _case_table(run, runs.get((name, "default"), {}))
-            sections.append(f"## {suite.title}\n\n{streaming}\n\n{table}")
-            points = [(case["graph"], case["variant"], speedup(case)) for case in run["cases"]]
-            plots.draw_suite(suite.title, [p for p in points if p[2]], folder / f"{name}.svg")
-    (folder / "cases.md").write_text("\n".join(sections))
+    for run in _tabled(runs):
+        points = [(case["graph"], case["variant"], speedup(case)) for case in run["cases"]]
+        title, file = SUITES[run["suite"]].title, folder / f"{run['suite']}.svg"
+        plots.draw_suite(title, [point for point in points if point[2]], file)
     return summary

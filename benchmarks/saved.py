@@ -38,6 +38,16 @@ def load(folder):
     return {(run["suite"], run["allocator"]): run for run in runs}
 
 
+def read_parts(folder):
+    """What publish.py recorded of each part that ran to its end."""
+    file = folder / "parts.json"
+    return json.loads(file.read_text()) if file.exists() else {}
+
+
+def write_parts(folder, parts):
+    _write(folder / "parts.json", parts)
+
+
 class Results:
     """Goes on from what the folder holds, if that was measured in the same `setting`."""
 

@@ -56,41 +56,45 @@ _QUICK = {
     "standins": [(("cora", "mini"), None)],
 }
 
-_KERNEL_GRAPHS = "cora", "facebook", "tolokers", "small"
-_KERNEL = [(_KERNEL_GRAPHS, (1, 16, 47, 128)), (("medium",), (16,))]
-_SOFTMAX = [(_KERNEL_GRAPHS, (1, 8))]
+# Narrow and wide rows on tiny, real and large graphs, and the cases that Edgewise is known to lose.
+_KERNEL = [(("cora",), (1, 64)), (("tolokers",), (47,)), (("small",), (16,))]
+_SOFTMAX = [(("cora", "tolokers"), (1, 8))]
 _PUBLISHED = {
-    "spmm-sum": [((*_KERNEL_GRAPHS, "communities"), None), (("medium", "large"), (16, 64))],
-    "spmm-cold": [((*_KERNEL_GRAPHS, "medium"), None)],
-    **{name: [(("facebook", "small"), None)] for name in WEIGHTED},
+    **dict.fromkeys(("messages", "edge-networks", "tiny-messages"), _ALL),
+    "spmm-sum": [
+        (("cora",), (1, 4, 16, 128)),
+        (("tolokers",), (47, 128)),
+        (("small",), (1, 16, 47, 128)),
+        (("large",), (16,)),
+    ],
+    "spmm-cold": [(("cora", "small"), (16,))],
+    **{name: [(("facebook",), (1, 12, 47, 128)), (("small",), (12,))] for name in WEIGHTED},
     "spmm-max": _KERNEL,
-    "spmm-backward": [(_KERNEL_GRAPHS, (1, 16, 47))],
+    "spmm-backward": _KERNEL,
     "scatter-sum": _KERNEL,
     "scatter-max": _KERNEL,
-    "segment-sum": _KERNEL,
+    "segment-sum": [*_KERNEL, (("facebook",), (256,))],
     "softmax-sorted": _SOFTMAX,
     "softmax-unsorted": _SOFTMAX,
-    "train": [(("cora", "mutag"), None), (("small",), ("gcn",))],
-    "attention": [(("tolokers",), ("gat", "transformer"))],
-    "compile": [(("tolokers",), ("index_add",))],
-    "layers": [(("cora", "facebook"), None)],
-    "sample": [(("slashdot",), None), (("large",), ("uniform", "serial"))],
-    "loader": [(("gowalla", "slashdot"), None)],
-    "minibatch": [(("slashdot",), None)],
-    "neighbors": [(("bunny", "points-100k"), None)],
+    "train": [(("cora", "mutag"), None), (("small",), ("gin",))],
+    "attention": [(("tolokers",), ("gat",))],
+    "layers": [(("cora", "mini"), None)],
+    "sample": [(("slashdot",), ("uniform", "serial", "hetero", "weighted", "labor"))],
+    "loader": [(("slashdot",), None)],
+    "minibatch": [(("slashdot",), ("sage",))],
+    "neighbors": [(("bunny",), None)],
     "features": _ALL,
-    "fps": [(("bunny", "clouds"), None)],
-    "walks": [(("large",), ("uniform", "roaming"))],
-    "sparse": [(("cora", "facebook", "small"), None)],
-    "matmul": [(("cora", "facebook", "small"), None)],
-    "scaling": _ALL,
-    "standins": [(("cora", "facebook"), None)],
+    "fps": [(("clouds",), None)],
+    "walks": [(("slashdot",), ("uniform", "roaming"))],
+    "sparse": [(("cora", "facebook"), None)],
+    "matmul": [(("cora", "facebook"), None)],
+    "standins": [(("cora",), None)],
 }
 
 SIZES = {
     "quick": Size(
         _QUICK, rounds=4, paired_passes=2, further_passes_until=280, has_small_inputs=True
     ),
-    "published": Size(_PUBLISHED, under_default=("train", "attention", "minibatch")),
+    "published": Size(_PUBLISHED, rounds=5, has_small_inputs=True),
     "full": Size(dict.fromkeys(SUITES, _ALL), under_default=tuple(SUITES.keys() - MESSAGES)),
 }

@@ -151,5 +151,5 @@ SUITES = {
         is_utility=True,
     ),
     "scaling": Suite("Ten times the size", ("small", "small-x10"), (16, 64)),
-    "standins": Suite("Stand-ins", ("cora", "small"), (), is_utility=True),
+    "standins": Suite("The compiled packages", ("cora", "small"), (), is_utility=True),
 }

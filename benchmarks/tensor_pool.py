@@ -1,11 +1,13 @@
 """Page faults, CPU time and peak memory of whole loops, on malloc and under `edgewise run`."""
 
+import argparse
 import ctypes
 import resource
 import subprocess
 import sys
 
 import torch
+from formats import markdown_table
 
 import edgewise as ew
 
@@ -64,17 +66,26 @@ def measure(loop, pages):
 
 
 def main():
-    run = ["-m", "edgewise", "run"]
-    print("| Loop | malloc | Pool | malloc, no huge pages | Pool, no huge pages |")
-    print("| --- | ---: | ---: | ---: | ---: |")
-    for loop in LOOPS:
-        cells = (
-            subprocess.check_output([sys.executable, *launcher, __file__, loop, pages], text=True)
-            for pages in ("huge", "small")
-            for launcher in ([], run)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--short", action="store_true", help="three loops, with huge pages")
+    parser.add_argument("--measure", nargs=2, help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.measure:
+        return measure(*options.measure)
+    launchers = {"malloc": [], "Pool": ["-m", "edgewise", "run"]}
+    notes = {"huge": ""} | ({} if options.short else {"small": ", no huge pages"})
+    header = [name + note for note in notes.values() for name in launchers]
+    print(markdown_table(["Loop", *header], []), end="")
+    for loop in list(LOOPS)[: 3 if options.short else None]:
+        commands = (
+            [sys.executable, *launcher, __file__, "--measure", loop, pages]
+            for pages in notes
+            for launcher in launchers.values()
         )
+        cells = (subprocess.check_output(command, text=True) for command in commands)
         print("|", " | ".join([loop, *cells]), "|", flush=True)
+    return None
 
 
 if __name__ == "__main__":
-    measure(*sys.argv[1:]) if sys.argv[1:] else main()
+    main()

@@ -73,13 +73,14 @@ def problem_of(status, printed, is_peer):
     return {"problem": "failed", "reason": f"status {status}: {last_line}"}
 
 
+def launchers(python, stock_python):
+    return {STOCK: [stock_python, HERE / "stock_pyg.py"], OURS: [python, "-m", "edgewise", "run"]}
+
+
 def measure(side, program, seed, options):
     """One process's figures, or else its `problem`."""
-    launchers = {
-        STOCK: [options.extensions_python, HERE / "stock_pyg.py"],
-        OURS: [options.python, "-m", "edgewise", "run"],
-    }
-    command = [*launchers[side], PROGRAMS[program], f"--seed={seed}"]
+    launcher = launchers(options.python, options.extensions_python)[side]
+    command = [*launcher, PROGRAMS[program], f"--seed={seed}"]
     command += [f"--epochs={options.epochs}"] if options.epochs else []
     variables = variables_for(options.allocator, options.threads)
     status, printed, seconds, peak_bytes = run_to_end(command, variables)

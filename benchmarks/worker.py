@@ -15,7 +15,7 @@ import torch
 from batches import BatchCase
 from case import Case, Topology
 from footprint import LIBC, giving_memory_back, reset_peak, status_bytes
-from suites import MESSAGES, OURS, SUITES, WEIGHTED
+from suites import OURS, SUITES, WEIGHTED
 from training import fingerprint
 from utilities import UtilityCase
 from weighted import WeightedCase
@@ -104,7 +104,8 @@ class Worker:
         if run is None:
             return None
         self.case.load_inputs()
-        is_exact = measures_memory and self.case.suite in MESSAGES
+        # Only models take further steps, which grow the heap again, before they are timed.
+        is_exact = measures_memory and SUITES[self.case.suite].reference
         with giving_memory_back() if is_exact else nullcontext():
             if measures_memory:
                 reset_peak()

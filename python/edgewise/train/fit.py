@@ -91,8 +91,7 @@ def _inference(
     )
 
 
-def fit(task: Task, settings: Settings, *, fused: bool = True, label: str = "training") -> Outcome:
-    """Without `fused`, the same model trains on stock PyG."""
+def fit(task: Task, settings: Settings, *, label: str = "training") -> Outcome:
     hardware = set_up(settings.device)
     torch.manual_seed(settings.seed)
     pools = len(task.graphs) > 1
@@ -104,8 +103,7 @@ def fit(task: Task, settings: Settings, *, fused: bool = True, label: str = "tra
         _training_steps(task, settings, hardware),
         _inference(whole, judged, settings, hardware),
     )
-    if fused:
-        accelerate(model)
+    accelerate(model)
     optimizer = torch.optim.Adam(
         model.parameters(), settings.lr, weight_decay=settings.weight_decay
     )

@@ -6,7 +6,6 @@ import pytest
 import torch
 
 import edgewise as ew
-from edgewise.cli import demo
 from edgewise.cli.main import main
 from edgewise.train import sampled
 from edgewise.train.datasets import generate
@@ -105,16 +104,6 @@ def test_bad_options(capsys, node_root, option):
     with pytest.raises(SystemExit, match="2"):
         run(capsys, "Tolokers", node_root, option)
     assert option.split("=")[0] in capsys.readouterr().err.splitlines()[-1]
-
-
-@pytest.mark.lengthy
-def test_demo(capsys):
-    demo.main(nodes=1600, epochs=30)
-    out = capsys.readouterr().out
-    fused, stock = map(float, re.findall(r"([\d.]+)% +[\d.]+ ms", out))
-    assert "generated" in out
-    assert fused > 80
-    assert abs(fused - stock) < 1
 
 
 @pytest.mark.parametrize(

@@ -122,13 +122,11 @@ def test_running_out_of_memory_is_torchs_error(measured):
     assert "can't allocate memory" in measured["refusal"]
 
 
-@pytest.mark.parametrize(
-    "call", ["main.main(['train'])", "main.main(['predict'])", "demo.main()", "import torch"]
-)
+@pytest.mark.parametrize("call", ["main.main(['train'])", "main.main(['predict'])", "import torch"])
 def test_only_the_commands_load_the_pool_and_before_torch(call):
     result = run_python(f"""
         import os, sys
-        from edgewise.cli import demo, main
+        from edgewise.cli import main
         def stop_at_torch(event, arguments):
             if event == "import" and arguments[0] == "torch":
                 print("_tensor_pool" in open("/proc/self/maps").read(), flush=True)
