@@ -10,7 +10,9 @@ from switching import switched_on
 from torch_geometric.nn import SAGEConv
 
 from edgewise.fusion.deferred import gathers, switches
+from edgewise.fusion.messages.account import Account
 from edgewise.pyg import deferring, scope
+from edgewise.pyg.everywhere import indexing, products
 
 NODES, WIDTH = 300, 8
 
@@ -38,6 +40,26 @@ def always_deferring(**variables):
         mock.patch.object(switches, "has_compiled", return_value=False),
     ):
         yield
+
+
+def _linear_of_any_size(input, weight, bias=None):
+    """The hook's own limit is fixed when it is placed."""
+    out = products._linear(input, weight, bias) if type(input) is torch.Tensor else None
+    return torch._C._nn.linear(input, weight, bias) if out is None else out
+
+
+@contextmanager
+def deferring_every_gather(**variables):
+    """Outside layers an index still needs 256 entries. It gives the accounts of those lines."""
+    with (
+        always_deferring(**variables),
+        mock.patch.multiple(gathers, _LEAST_SHARE=0, _LEAST_SHARE_IN_A_LAYER=0),
+        mock.patch.dict(gathers.accounts_of_lines, clear=True),
+        mock.patch.object(Account, "gains_nothing", False),
+        mock.patch.object(indexing, "_LEAST_ELEMENTS", 0),
+        mock.patch.object(torch.nn.functional, "linear", _linear_of_any_size),
+    ):
+        yield gathers.accounts_of_lines
 
 
 def sampled_edges(sources, targets):

@@ -101,6 +101,8 @@ class Region:
 
     def _term(self) -> Term:
         dtype = self.root.form.dtype
+        # Another reader, such as a gather from it, may have had one computed since.
+        self.inner = [node for node in self.inner if not node.is_whole]
         terms: dict[Node, Term] = {
             leaf: read(_flat(leaf.taken(self.edges), dtype)) for leaf in self._leaves()
         }

@@ -143,6 +143,8 @@ def _onto_base(function: Function, args: Arguments, kwargs: Keywords) -> object:
         return None
     if len(args) + len(kwargs.keys() - {"include_self"}) != len(known) - ("reduce" in name):
         return None
+    if type(how[1]) is not bool:
+        return None
     if how not in (("sum", True), ("mean", False)) or (name.startswith("index_reduce") and how[1]):
         return None
     if (

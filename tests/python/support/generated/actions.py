@@ -34,7 +34,7 @@ def _learns(x):
     return x.requires_grad and x.numel() > 0
 
 
-def _operand(p, name, x):
+def operand(p, name, x):
     rows, floats = len(x), partial(p.floats, dtype=x.dtype)
     few = p.random.randint(2, max(rows // 12, 2))
     if name == "y":
@@ -60,7 +60,7 @@ def call(p, sources, suits=_has_rows, drops=0.0, unusual=0.1, on=lambda x: x):
     source, x = p.pick(sources), on(p.pool[place])
     p.action += f" `{source}`"
     function, names = calls.compiled(source)
-    operands = [_operand(p, name, x) for name in names]
+    operands = [operand(p, name, x) for name in names]
     if p.chance(drops):
         p.action += " dropped"
         del p.pool[place]

@@ -4,14 +4,12 @@
 `k` is a few of them, and `ids` and `mask` select some.
 """
 
-from functools import cache
-
 import numpy as np
 import torch
 from torch.nn import functional
 
 
-def _lines(text):
+def lines(text):
     return [each.strip() for line in text.splitlines() for each in line.split(";") if each.strip()]
 
 
@@ -28,7 +26,7 @@ def _spelled(names, arguments="", on="x"):
 
 
 _POSITIVE = "(x.abs() + 0.5)"
-FUSABLE = _lines("""
+FUSABLE = lines("""
     x.relu(); F.relu(x); torch.relu(x); F.elu(x); F.elu(x, 0.5); F.elu(x, alpha=0)
     F.leaky_relu(x); F.leaky_relu(x, 0.2); F.leaky_relu(x, negative_slope=2); F.leaky_relu(x, 0)
     F.dropout(x, 0.3); F.dropout(x); F.dropout(x, p=0.6, training=True); torch.dropout(x, 0.2, True)
@@ -54,7 +52,7 @@ ROW_WISE = [
     *_spelled("softmax log_softmax sum mean amax amin argmax argmin logsumexp max min", "dim=-1"),
     *_spelled("sum mean amax logsumexp max argmin", "1, True"),
     *_spelled("softmax sum mean max", "0"),
-    *_lines("""
+    *lines("""
         abs(x); -x; x - y; 1 - x; v - x; x * y; 2 * x; c * x; x / 3; 1 / (x.abs() + 1); x ** 2
         2 ** x.tanh(); x.pow(2); torch.pow(x.abs() + 1, s); x * True; x * np.float64(2); x + 1
         torch.add(x, y, alpha=2); x.sub(other=y, alpha=0.5); torch.addcmul(x, y, v, value=0.5)
@@ -86,7 +84,7 @@ ROW_WISE = [
         torch.where(x > 0.1, x, y); torch.add(x.detach(), 1, out=torch.empty(0, dtype=x.dtype))
     """),
 ]
-IN_PLACE = _lines("""
+IN_PLACE = lines("""
     x.relu_(); torch.relu_(x); F.relu(x, True); F.relu(x, inplace=True); F.elu(x, inplace=True)
     F.leaky_relu(x, 0.1, True); F.leaky_relu_(x); F.silu(x, inplace=True); F.elu_(x)
     F.selu(x, True); F.mish(x, True); F.relu6(x, inplace=True); F.hardtanh(x, -0.4, 0.6, True)
@@ -99,7 +97,7 @@ IN_PLACE = _lines("""
     x.__setitem__(mask, 0.25) or x; x.__setitem__(slice(k), y[:k] * 2) or x; x.unsqueeze_(1)
     x.requires_grad_(); x.view(n, -1).add_(1); x[0].add_(s); x[:k][1:].relu_()
 """)
-SELECTIONS = _lines("""
+SELECTIONS = lines("""
     x[:k]; x[:k]; x[:k]; x[k : 2 * k]; x[-k:]; x[k]; x[-1]; x[:k, :1]; x[1:k, 0]; x[:k, ..., None]
     x[mask]; x[mask]; x[ids]; x[ids]; x[ids, :]; x[-1 - ids]; x[ids.int()]; x[ids.numpy()]
     x[mask.numpy()]; x[ids[:0]]; x[mask & False]; x[ids.tolist()]; x[ids[:, None]]; x[ids, 0]
@@ -113,14 +111,14 @@ SELECTIONS = _lines("""
     x[ids] * x[ids.flip(0)]; x[:k] + x[k : 2 * k]; torch.cat([x[:k], y[:k]]); x[:k].argmax(-1)
     F.embedding(ids, x); x.split(k)[0]; x.gather(0, ids[:, None]); x[:k].t(); x[:k].clone()
 """)
-VIEWS = _lines("""
+VIEWS = lines("""
     x.detach(); torch.detach(x); x.view(n, -1); x.view(x.shape); x.view(-1); x.reshape(n, 1, -1)
     x.view(n, -1, 2); x.view(size=(n, -1)); torch.reshape(x, [n, -1]); x.flatten(1); x.flatten()
     x.squeeze(); x.squeeze(-1); torch.squeeze(input=x); x.unsqueeze(1); x.unsqueeze(0); x.data
     x.unsqueeze(-1).squeeze(-1); x.detach().view(n, -1); x[:, :1]; x[:]; x[...]; x[None]
     x.narrow(-1, 0, 1); x.transpose(0, -1); x.view_as(y); x.view(x.dtype)
 """)
-OF_SLICES = _lines("""
+OF_SLICES = lines("""
     F.cross_entropy(x, ids[:1].expand(n) * 0); F.nll_loss(x, ids[:1].expand(n) * 0)
     F.binary_cross_entropy(x.sigmoid(), y.detach().sigmoid()); F.mse_loss(x, y); F.l1_loss(x, v + y)
     F.binary_cross_entropy_with_logits(x, y.detach().sigmoid()); F.smooth_l1_loss(x, y)
@@ -133,7 +131,7 @@ OF_SLICES = _lines("""
     torch.tensor([torch.equal(x, x), x.allclose(x), bool(x.flatten()[0] > 0.3)])
     torch.tensor(float(x.detach().flatten()[0]))
 """)
-WRONG = _lines("""
+WRONG = lines("""
     x.relu(1); x.relu(inplace=True); x.relu(inplace=False); x.relu_(inplace=True); x.sigmoid(1)
     F.leaky_relu(x, "a"); F.elu(x, None); F.dropout(x, 1.5); F.dropout(x, -0.1); F.dropout(x, "a")
     x + torch.ones(n + 1, 1); x + torch.ones(2, x.shape[-1]); x * torch.ones(77); x + "a"; x + None
@@ -155,9 +153,9 @@ WRONG = _lines("""
 _NAMESPACE = {"torch": torch, "F": functional, "np": np}
 
 
-@cache
-def compiled(source):
+def compiled(source, more_operands=(), more_names=None):
     """A function, and the names of the operands that it takes."""
     names = set(compile(source, "<generated>", "eval").co_names)
-    operands = [name for name in (*"xyvcswnk", "ids", "mask") if name in names]
-    return eval(f"lambda {', '.join(operands)}: {source}", _NAMESPACE), operands
+    operands = [name for name in (*"xyvcswnk", "ids", "mask", *more_operands) if name in names]
+    namespace = _NAMESPACE | (more_names or {})
+    return eval(f"lambda {', '.join(operands)}: {source}", namespace), operands

@@ -7,6 +7,8 @@ from typing import NamedTuple
 import torch
 from deferral import always_deferring
 
+from edgewise.fusion.deferred import gathers
+from edgewise.fusion.messages.account import Account
 from edgewise.pyg import records
 from generated import actions
 from generated.state import Failure, Program
@@ -21,11 +23,22 @@ class Run(NamedTuple):
     log: list
     has_deferred: bool
     has_skipped_rows: bool
+    messages: Account
+
+
+def _ledgers_of(p):
+    return [records.rows_of(each) for layer in p.layers for each in layer.modules()]
 
 
 def _skips_rows(p):
-    ledgers = [records.rows_of(each) for layer in p.layers for each in layer.modules()]
-    return any(0 < ledger.computed < ledger.rows for ledger in ledgers)
+    return any(0 < ledger.computed < ledger.rows for ledger in _ledgers_of(p))
+
+
+def _messages_of(p):
+    total = Account()
+    for each in (*gathers.accounts_of_lines.values(), *(one.messages for one in _ledgers_of(p))):
+        total.absorb(each)
+    return total
 
 
 def run(seed, is_large, context, plan=actions.plan):
@@ -42,7 +55,7 @@ def run(seed, is_large, context, plan=actions.plan):
                     break
             p.note(hash(torch.get_rng_state().numpy().tobytes()))
             has_skipped_rows = has_skipped_rows or _skips_rows(p)
-    return Run(p.log, p.has_deferred, has_skipped_rows)
+        return Run(p.log, p.has_deferred, has_skipped_rows, _messages_of(p))
 
 
 def _assert_same(ours, expected, tolerance, is_gradient):
@@ -99,22 +112,22 @@ def _compare(ours, expected, rerun):
     assert len(ours) == len(expected)
 
 
-def against_stock(seed, plan=actions.plan):
+def against_stock(seed, plan=actions.plan, deferring=always_deferring):
     def stock(context):
         return run(seed, False, context, plan).log
 
-    ours = run(seed, False, always_deferring(EDGEWISE_DROPOUT="torch"), plan)
+    ours = run(seed, False, deferring(EDGEWISE_DROPOUT="torch"), plan)
     _compare(ours.log, stock(nullcontext()), stock)
     return ours
 
 
-def against_eager(seed):
+def against_eager(seed, plan=actions.plan, deferring=always_deferring):
     """Under our own dropout, which needs larger tensors."""
 
     def eager(context):
         with always_deferring(EDGEWISE_DEFER="0"):
-            return run(seed, True, context).log
+            return run(seed, True, context, plan).log
 
-    ours = run(seed, True, always_deferring())
+    ours = run(seed, True, deferring(), plan)
     _compare(ours.log, eager(nullcontext()), eager)
     return ours
