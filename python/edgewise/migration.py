@@ -21,7 +21,7 @@ if TYPE_CHECKING:  # It is slow to import.
 # For each module of that release: where its names are now.
 _MOVED: dict[str, dict[str, str]] = {
     "compiler": {"fusion.backend": "backend"},
-    "compiler.rewrite": {"fusion.rewrite": "fuse_message_passing"},
+    "compiler.rewrite": {"fusion.compiled.rewrite": "fuse_message_passing"},
     "devices": {},
     "devices.comparing": {"doctor.comparing": "Departure compare"},
     "devices.routes": {"dispatch.routes": "set_route"},

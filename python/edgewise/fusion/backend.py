@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from torch import SymInt, Tensor, _inductor, fx
 from torch._inductor.compile_fx import compile_fx
 
-from edgewise.fusion.rewrite import fuse_message_passing
+from edgewise.fusion.compiled.rewrite import fuse_message_passing
 
 
 def backend(
@@ -18,7 +18,7 @@ def backend(
     mode: str | None = None,
     options: dict[str, object] | None = None,
 ) -> object:
-    """Fuses each gather, weighting and scatter, and hands the graph to Inductor."""
+    """Fuses each expression on edges, and hands the graph to Inductor."""
     fuse_message_passing(module)
     patches = _inductor.list_mode_options(mode) if mode not in (None, "default") else {}
     patches |= {name.replace("-", "_"): value for name, value in (options or {}).items()}

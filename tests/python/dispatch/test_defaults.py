@@ -10,7 +10,7 @@ from torch.utils._pytree import tree_leaves
 import edgewise as ew
 from edgewise import geot
 from edgewise.dispatch.samples import UTILITIES
-from edgewise.fusion.rewrite import fuse_message_passing
+from edgewise.fusion.compiled.rewrite import fuse_message_passing
 
 NODES, RELATION = 30, ("a", "to", "a")
 KERNEL, IS_OPEN, CELL = torch.tensor([2, 2, 2]), torch.tensor([True, True, False]), torch.eye(3)

@@ -6,7 +6,7 @@ from reference import gradients, random_edges
 from torch._dynamo.backends.debugging import aot_eager
 from torch.utils.checkpoint import checkpoint
 
-from edgewise.fusion.rewrite import fuse_message_passing
+from edgewise.fusion.compiled.rewrite import fuse_message_passing
 from edgewise.graph import plans
 
 SOURCES, TARGETS, EDGES, HEADS, COLUMNS = 9, 7, 23, 2, 3
@@ -65,10 +65,6 @@ def several_factors(x, w, base, s, t):
     return base.index_add(0, t, 0.5 * x[s] * w[..., None] * x[0] * base[t, :1, :1])
 
 
-def in_float32(function):
-    return lambda x, w, base, s, t: function(x.float(), w.float(), base.float(), s, t)
-
-
 FUSED = {
     "indexing": lambda x, w, base, s, t: base.index_add(0, t, x[s]),
     "slices": lambda x, w, base, s, t: torch.index_add(base, -3, t, x[s, :, ...]),
@@ -89,10 +85,7 @@ FUSED = {
     "columns": lambda x, w, base, s, t: base[..., 0].index_add(0, t, x[..., 0][s].mul(w)),
     "number": lambda x, w, base, s, t: base.index_add(0, t, 0.5 * x[s]),
     "learnt number": lambda x, w, base, s, t: base.index_add(0, t, x[s] * w[0, 0]),
-    "factors": in_float32(several_factors),
-    "two weights": in_float32(
-        lambda x, w, base, s, t: base.index_add(0, t, w[:, :1, None] * x[s] * w[..., None])
-    ),
+    "factors": several_factors,
     "transposed base": lambda x, w, base, s, t: (
         base.mT.contiguous().mT.index_add(0, t, x[s]).view(-1)
     ),
@@ -138,7 +131,6 @@ def reshaped_afterwards(x, w, base, s, t):
 
 
 LEFT_ALONE = {
-    "factors in float64": several_factors,
     "reshaped afterwards": reshaped_afterwards,
     "viewed as a dtype": lambda x, w, base, s, t: base.index_add(0, t, x[s].view(x.dtype)),
     "no columns": lambda x, w, base, s, t: add_by_scatter(base[..., :0], t, x[..., :0][s]),
@@ -146,8 +138,6 @@ LEFT_ALONE = {
         f.__name__: f
         for f in (used_elsewhere, gather_used_elsewhere, changed_in_place, weighted_without_grad)
     },
-    "squared": lambda x, w, base, s, t: base.index_add(0, t, (rows := x[s]) * rows),
-    "nonlinear": lambda x, w, base, s, t: base.index_add(0, t, x[s].relu()),
     "alpha": lambda x, w, base, s, t: base.index_add(0, t, x[s], alpha=2),
     "product": reducing("prod", True),
     "another dim": lambda x, w, base, s, t: base[0].index_add(
@@ -158,9 +148,6 @@ LEFT_ALONE = {
     ),
     "one column": lambda x, w, base, s, t: base[..., 0].scatter_add(
         0, t[:, None], x.detach()[..., 0][s]
-    ),
-    "weights across heads": lambda x, w, base, s, t: base[..., :2].index_add(
-        0, t, x[..., :2][s] * w[:, None]
     ),
     "integers": lambda x, w, base, s, t: base + base.long().index_add(0, t, x.long()[s]),
 }

@@ -10,7 +10,7 @@ from math import inf, nan
 import pytest
 import torch
 
-from edgewise.fusion.rewrite import fuse_message_passing
+from edgewise.fusion.compiled.rewrite import fuse_message_passing
 
 DRAWS, GROUPS = int(os.environ.get("EDGEWISE_BACKEND_DRAWS", "60")), 4
 DTYPES = [torch.float32, torch.float32, torch.float64, torch.float16, torch.bfloat16]

@@ -1,5 +1,7 @@
 """Rough costs of a training step, in the multiply-adds of a dense product in the cache."""
 
+from torch import SymInt
+
 from edgewise.fusion.messages.terms import Opaque
 from edgewise.ops.messages.terms import Arranged, Constant, Product, Read, Term
 
@@ -9,6 +11,11 @@ _IN_A_PASS, _COPY_IN_A_PASS = 6, 2
 _IN_TORCH = 16  # which goes through memory
 _UNFUSED = 100
 _RECOMPUTED = 4 / 3
+
+
+def estimated(size: int) -> int:
+    """In compiled code, its value in the first call, which sets no condition; or 0 if unknown."""
+    return size.node.hint or 0 if isinstance(size, SymInt) else size
 
 
 def product_on_an_edge(inputs: int, outputs: int) -> float:

@@ -27,6 +27,9 @@ class End(NamedTuple):
     ids: Index
     rows: int
 
+    def __hash__(self) -> int:
+        return hash(self.ids)  # In compiled code, `rows` may be a symbol.
+
 
 def _is_linear(term: Term) -> bool:
     return type(term) in (Read, Arranged, Product) and all(map(_is_linear, term.operands))
@@ -87,12 +90,13 @@ class _Cost(NamedTuple):
 
 def _costs_of(order: list[Term], nodes: Nodes) -> dict[Term, _Cost]:
     found: dict[Term, _Cost] = {}
-    edges = nodes.setting.num_edges
+    edges = costs.estimated(nodes.setting.num_edges)
     for term in order:
         end, operands = nodes.end_of(term), [found[each] for each in term.operands]
         staying = edges * costs.on_an_edge(term) + sum(each.least for each in operands)
         work = costs.on_a_node(term) + sum(each.on_a_node for each in operands)
-        moving = staying if end is None else end.rows * work + edges * costs.READ * term.width
+        rows = 0 if end is None else costs.estimated(end.rows)
+        moving = rows * work + edges * costs.READ * term.width
         moves = bool(term.operands) and end is not None and moving < staying
         found[term] = _Cost(moving if moves else staying, work, moves)
     return found

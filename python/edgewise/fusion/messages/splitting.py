@@ -55,13 +55,12 @@ class _Splitter:
 
     def _costs(self, piece: _Piece) -> tuple[float, float]:
         """On the edges, and on the nodes."""
-        (outputs, inputs), edges = piece.matrix.shape, self.setting.num_edges
+        (outputs, inputs), edges = piece.matrix.shape, costs.estimated(self.setting.num_edges)
         staying = edges * (costs.product_on_an_edge(inputs, outputs) + costs.READ * inputs)
         if (end := self.nodes.end_of(piece.x)) is None:
             return (0, 0) if type(piece.x) is Constant else (staying, staying)
-        return staying, end.rows * costs.product_on_a_node(
-            inputs, outputs
-        ) + edges * costs.READ * outputs
+        on_nodes = costs.estimated(end.rows) * costs.product_on_a_node(inputs, outputs)
+        return staying, on_nodes + edges * costs.READ * outputs
 
     def destination(self, piece: _Piece) -> End | None:
         staying, moving = self._costs(piece)

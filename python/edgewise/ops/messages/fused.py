@@ -7,57 +7,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from edgewise import _native
-from edgewise.dispatch.modes import is_eager_cpu
-from edgewise.dispatch.runtime import new_output
+from edgewise.dispatch.modes import is_eager_cpu, is_intercepted
 from edgewise.graph.edges import Edges
+from edgewise.ops.messages import traced
 from edgewise.ops.messages.composed import composed
+from edgewise.ops.messages.native import Evaluated, Tensors, evaluated, native_gradients
 from edgewise.ops.messages.passes import Pass
 from edgewise.ops.messages.programs import Flat, Operands, Program, flattened, rebuilt
-
-Tensors = Sequence[Tensor | None]
-Evaluated = tuple[list[Tensor], list[Tensor | None]]
-
-_EXTREMES = "min", "max"
-
-
-def evaluated(
-    program: Program, operands: Operands, widths: Sequence[int], learns: Sequence[bool]
-) -> Evaluated:
-    """The outputs; and their notes, for a "squares" and for a "min" or "max" that learns."""
-    tables, indices, seeds, edges = operands
-    groups = 1 if edges is None else edges.num_targets
-    values: list[Tensor] = []
-    notes: list[Tensor | None] = []
-    for reduction, width, is_learned in zip(program.reductions(), widths, learns, strict=True):
-        shape = program.num_edges if reduction == "each" else groups, width
-        has_notes = reduction == "squares" or (is_learned and reduction in _EXTREMES)
-        values.append(new_output("pass", tables[0], shape))
-        notes.append(new_output("pass", tables[0], shape) if has_notes else None)
-    plan = None if edges is None else edges.plan()
-    _native.evaluate_pass(program, tables, indices, seeds, plan, values, notes)
-    return values, notes
-
-
-def native_gradients(
-    program: Program,
-    operands: Operands,
-    needs: Sequence[bool],
-    grads: Tensors,
-    values: Tensors,
-    notes: Tensors,
-) -> list[Tensor | None]:
-    """For each table, or None if no gradient reaches it. Only extremes need their `values`."""
-    tables, indices, seeds, edges = operands
-    found = [
-        new_output("pass", table, table.shape) if is_needed else None
-        for table, is_needed in zip(tables, needs, strict=True)
-    ]
-    plan = None if edges is None else edges.plan()
-    written = _native.differentiate_pass(
-        program, tables, indices, seeds, plan, grads, values, notes, found
-    )
-    return [each if is_written else None for each, is_written in zip(found, written, strict=True)]
+from edgewise.ops.reduce.primitives import EXTREMES
 
 
 def composed_gradients(
@@ -100,16 +57,20 @@ def _from_known(flat: Flat, known: Sequence[Tensor] | None) -> Evaluated | None:
     return [each.clone(memory_format=torch.contiguous_format) for each in known], notes
 
 
+def _evaluated(flat: Flat) -> Evaluated:
+    return traced.evaluated(*flat) if is_intercepted() else evaluated(*flat)
+
+
 class _Fused(torch.autograd.Function):
     """After the pass and what is known come its tables."""
 
     @staticmethod
     def forward(ctx: Any, given: tuple[Flat, Sequence[Tensor] | None], *_: Tensor) -> Any:
         flat, known = given
-        values, notes = _from_known(flat, known) or evaluated(*flat)
+        values, notes = _from_known(flat, known) or _evaluated(flat)
         tables, indices, seeds, edges = flat.operands
         kept = [
-            value if note is not None and reduction in _EXTREMES else None
+            value if note is not None and reduction in EXTREMES else None
             for value, note, reduction in zip(values, notes, flat.program.reductions(), strict=True)
         ]
         groups: list[Tensors] = [tables, indices, seeds, kept, notes]
@@ -117,6 +78,7 @@ class _Fused(torch.autograd.Function):
         ctx.save_for_backward(pairs, *(tensor for group in groups for tensor in group))
         ctx.program, ctx.counts = flat.program, [len(group) for group in groups]
         ctx.nodes = None if edges is None else (edges.num_sources, edges.num_targets)
+        ctx.is_traced = is_intercepted()
         ctx.set_materialize_grads(False)
         if not all(flat.learns):
             learned = zip(values, flat.learns, strict=True)
@@ -132,6 +94,8 @@ class _Fused(torch.autograd.Function):
         pairs = next(saved)
         tables, indices, seeds, values, notes = [list(islice(saved, n)) for n in ctx.counts]
         operands = Operands(tables, indices, seeds, ctx.nodes and Edges(pairs, *ctx.nodes))
+        if ctx.is_traced and not torch.is_grad_enabled():
+            return None, *traced.gradients(ctx.program, operands, needs, grads, values, notes)
         if torch.is_grad_enabled() or not all(map(is_eager_cpu, given)):
             return None, *composed_gradients(ctx.program, operands, needs, grads)
         return None, *native_gradients(ctx.program, operands, needs, grads, values, notes)
@@ -154,4 +118,4 @@ def fused(call: Pass, known: Sequence[Tensor] | None = None) -> list[Tensor]:
         return list(_apply_plainly((flat, known), *flat.operands.tables))
     if known is not None:
         return [each.detach().clone(memory_format=torch.contiguous_format) for each in known]
-    return evaluated(flat.program, flat.operands, flat.widths, [False] * len(flat.widths))[0]
+    return _evaluated(flat._replace(learns=[False] * len(flat.widths)))[0]

@@ -1,18 +1,25 @@
 """Reading Dynamo's graph, in which one op has many spellings."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterator
 
 import torch
 from torch import Tensor, fx
-from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode, statically_known_true
 from torch.fx.node import Argument, Target
+from torch.nn import functional
 
 _OPERATORS: dict[Target, str] = {
-    operator.getitem: "getitem",
-    operator.mul: "mul",
-    operator.imul: "mul_",
+    **{
+        getattr(operator, prefix + name): name + suffix
+        for name in ("add", "sub", "mul", "truediv", "pow")
+        for prefix, suffix in (("", ""), ("i", "_"))
+    },
+    **{getattr(operator, name): name for name in ("getitem", "neg", "abs", "matmul")},
     getattr: "getattr",
+    # These go by other names than they are found under.
+    functional.logsigmoid: "log_sigmoid",
+    torch.linalg.norm: "linalg_norm",
+    torch.linalg.vector_norm: "linalg_vector_norm",
 }
 _SHAPE_ATTRIBUTES = ("shape", "dtype", "device", "ndim")
 _READS_SHAPE_OF_FIRST = (
@@ -37,7 +44,7 @@ def op_name(node: Argument) -> str:
     if node.target is torch.index_select:  # PyG replaces it with a function of another name.
         return "index_select"
     name = getattr(node.target, "__name__", "")
-    is_torch = node.target in (getattr(torch, name, None), getattr(Tensor, name, None))
+    is_torch = any(node.target is getattr(home, name, None) for home in (torch, Tensor, functional))
     return name if is_torch else _OPERATORS.get(node.target, "")
 
 
@@ -56,6 +63,12 @@ def tensor_of(node: Argument) -> Tensor | None:
     return value if is_dense and isinstance(value, torch._subclasses.FakeTensor) else None
 
 
+def value_of(node: fx.Node) -> Tensor:
+    """The example value of a node that is known to be a tensor."""
+    value: Tensor = node.meta["example_value"]
+    return value
+
+
 def reshaped_in_place(graph: fx.Graph) -> set[int]:
     """The ids of the example values that show only their last shape, and not each reader's."""
     nodes = (node for node in graph.nodes if op_name(node) in _RESHAPES_IN_PLACE)
@@ -63,29 +76,29 @@ def reshaped_in_place(graph: fx.Graph) -> set[int]:
     return {id(value) for value in map(tensor_of, changed) if value is not None}
 
 
-def are_equal(first: int, second: int) -> bool:
-    """Whether two sizes agree for every input that the compiled code accepts."""
-    return statically_known_true(first == second)
-
-
-def have_one_shape(first: Sequence[int], second: Sequence[int]) -> bool:
-    """Sizes that merely agree in this call become a condition of the compiled code."""
-    try:
-        return len(first) == len(second) and all(a == b for a, b in zip(first, second, strict=True))
-    except GuardOnDataDependentSymNode:
-        return False
-
-
 def _reads_values(user: fx.Node, node: fx.Node) -> bool:
     name = op_name(user)
     if name == "getattr":
         _, attribute, *_ = user.args
         return attribute not in _SHAPE_ATTRIBUTES
+    if name == "getitem":  # Dynamo takes out every part of a split, used or not.
+        return bool(user.users)
     if name in _READS_SHAPE_OF_SECOND:
         return user.args[0] is node
-    return name not in _READS_SHAPE_OF_FIRST
+    return name not in _READS_SHAPE_OF_FIRST or user.all_input_nodes[1:].count(node) > 0
+
+
+def readers_of(node: fx.Node) -> list[fx.Node]:
+    return [user for user in node.users if _reads_values(user, node)]
 
 
 def has_one_reader(node: fx.Node) -> bool:
-    readers = [user for user in node.users if _reads_values(user, node)]
+    readers = readers_of(node)
     return len(readers) == 1 and sum(argument is node for argument in readers[0].args) <= 1
+
+
+def between(first: fx.Node, last: fx.Node) -> Iterator[fx.Node]:
+    """From `first` on, without `last`."""
+    while first is not last:
+        yield first
+        first = first.next

@@ -1,0 +1,216 @@
+"""A region is a scatter or a sum along features, with the gathers and steps that feed only it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from math import prod
+
+from torch import Tensor, fx
+
+from edgewise.dispatch.dtypes import FLOAT_DTYPES
+from edgewise.fusion.compiled import sizes
+from edgewise.fusion.compiled.matching import Gather, Scatter, gather_at, scatter_at
+from edgewise.fusion.compiled.memory import aliased_by
+from edgewise.fusion.compiled.nodes import (
+    between,
+    has_one_reader,
+    op_name,
+    readers_of,
+    reshaped_in_place,
+    tensor_of,
+    value_of,
+)
+from edgewise.fusion.compiled.steps import (
+    REDUCTIONS,
+    RESHAPES,
+    Rows,
+    Step,
+    has_columns,
+    is_split,
+    is_view,
+    step_at,
+)
+from edgewise.fusion.messages.kernels import MOST_HEADS
+from edgewise.ops.reduce.primitives import EXTREMES
+
+_MOST_NODES = 96  # The rewrites recurse.
+_PRODUCTS = ("mul", "multiply")
+
+Inner = dict[fx.Node, Gather | Step]
+
+
+@dataclass
+class Region:
+    root: fx.Node
+    scatter: Scatter | None
+    inner: Inner  # in the graph's order, which ends with the message
+    # Whether one gather's rows are scattered as they are, or times `factor`.
+    is_weighting: bool = False
+    factor: object = None
+
+    @property
+    def is_bare(self) -> bool:
+        """Whether it is one SpMM, whatever its widths."""
+        if not self.is_weighting or self.scatter is None:
+            return False
+        is_number = not isinstance(self.factor, Rows) or _width_of(self.factor.node) == 1
+        return self.factor is None or (is_number and self.scatter.reduce not in EXTREMES)
+
+
+def _width_of(node: fx.Node) -> int:
+    x = tensor_of(node)
+    return 0 if x is None else prod(sizes.in_this_call(x.shape[1:]))
+
+
+def _part_at(node: fx.Node, like: Tensor) -> Gather | Step | None:
+    if is_split(node):
+        return Step("")
+    out = tensor_of(node)
+    if out is None or out.dtype != like.dtype or out.ndim == 0 or not has_columns(out):
+        return None
+    if not sizes.are_equal(out.shape[0], like.shape[0]):
+        return None
+    return gather_at(node, out) or step_at(node, out)
+
+
+def _read_by(node: fx.Node, part: Gather | Step) -> tuple[list[fx.Node], list[fx.Node]]:
+    """The inputs that it reads a row of, and those that it needs whole."""
+    if isinstance(part, Gather):
+        return [], [part.x, part.sources]
+    if is_view(node) and (viewed := aliased_by(node)) is not None:
+        return [viewed], []
+    return part.rows(), part.shared()
+
+
+def _grown(root: fx.Node, scatter: Scatter | None, left_out: set[fx.Node]) -> Inner:
+    message = root if scatter is None else scatter.messages
+    inner: Inner = {}
+    pending, node = {message}, message
+    left_out = left_out | (set() if scatter is None else {scatter.base})
+    while pending and len(inner) < _MOST_NODES:
+        if node in pending:
+            pending.remove(node)
+            is_private = node is root or all(
+                reader in inner or reader is root for reader in readers_of(node)
+            )
+            if is_private and node not in left_out and (part := _part_at(node, value_of(message))):
+                inner[node], (rows, whole) = part, _read_by(node, part)
+                pending.update(rows)
+                left_out.update(whole)
+        node = node.prev
+    return dict(reversed(inner.items()))
+
+
+def _is_written_unseen(target: fx.Node | None, inner: Inner) -> bool:
+    """Whether something else reads the memory that an op in place writes to."""
+    while target is not None:
+        if target not in inner or not has_one_reader(target):
+            return True
+        target = aliased_by(target)
+    return False
+
+
+def _misfits(inner: Inner) -> Iterator[fx.Node]:
+    widest: dict[fx.Node, int] = {}
+    for node, part in inner.items():
+        rows = [each for each in _read_by(node, part)[0] if each in inner]
+        widest[node] = max([_width_of(node), *map(widest.__getitem__, rows)])
+        if (aliased := aliased_by(node)) is not None:
+            is_read_only = is_view(node) or op_name(node) == "detach"
+            if aliased not in inner if is_read_only else _is_written_unseen(aliased, inner):
+                yield node
+        if isinstance(part, Step) and part.name in _PRODUCTS:
+            # SpMM stores its weights anyway, and Inductor computes such narrow rows best.
+            most = min(MOST_HEADS, _width_of(node) - 1)
+            yield from (each for each in rows if widest[each] == _width_of(each) <= most)
+
+
+def _inner_of(root: fx.Node, scatter: Scatter | None) -> Inner:
+    left_out: set[fx.Node] = set()
+    while misfits := set(_misfits(inner := _grown(root, scatter, left_out))):
+        left_out |= misfits
+    return inner
+
+
+def _weighting(root: fx.Node, scatter: Scatter, inner: Inner) -> Region | None:
+    steps = [(node, part) for node, part in inner.items() if isinstance(part, Step)]
+    others = [(node, step) for node, step in steps if step.name not in RESHAPES]
+    if len(inner) - len(steps) != 1 or len(others) > 1:
+        return None
+    if not others:
+        return Region(root, scatter, inner, is_weighting=True)
+    ((node, step),) = others
+    weighted = [each for each in step.rows() if each in inner]
+    if step.name not in _PRODUCTS or len(weighted) != 1:
+        return None
+    (factor,) = (leaf for leaf in step.leaves() if leaf != Rows(weighted[0]))
+    is_row = isinstance(factor, fx.Node) and not sizes.are_equal(value_of(factor).numel(), 1)
+    if is_row or _width_of(weighted[0]) != _width_of(node):
+        return None
+    return Region(root, scatter, inner, True, factor)
+
+
+def _shares_ties_rightly(region: Region, scatter: Scatter) -> bool:
+    """The messages that equal an extreme share its gradient."""
+    if scatter.reduce not in EXTREMES:
+        return True
+    if value_of(scatter.messages).element_size() == 2:  # Rounding makes ties that float32 lacks.
+        return region.is_weighting and region.factor is None
+    return region.is_weighting or not scatter.include_self
+
+
+def _changes_grad_mode(first: fx.Node, last: fx.Node) -> bool:
+    targets = [str(node.target) for node in between(first, last)]
+    return any("grad_enabled" in each or "inference_mode" in each for each in targets)
+
+
+def _fix_widths(region: Region) -> bool:
+    """Terms have numbers for their widths. The counts of edges and nodes stay free."""
+    widths: list[int] = []
+    counts = [value_of(region.root).shape[0]]
+    for node, part in region.inner.items():
+        if isinstance(part, Gather):
+            rows = [node, part.x]
+        else:
+            rows = [node, *part.rows()] if part.name else []
+            widths += part.assumed
+            widths += [size for each in part.shared() for size in value_of(each).shape]
+        widths += [size for each in rows for size in value_of(each).shape[1:]]
+        counts += [value_of(each).shape[0] for each in rows]
+    return sizes.fix(widths, counts)
+
+
+def _is_reduction(node: fx.Node) -> bool:
+    out = tensor_of(node)
+    return (
+        op_name(node) in REDUCTIONS
+        and out is not None
+        and out.dtype in FLOAT_DTYPES
+        and out.ndim > 0
+        and not sizes.are_equal(out.shape[0], 0)
+        # Rounding makes ties that float32 lacks.
+        and (out.element_size() > 2 or op_name(node) not in ("amax", "amin"))
+    )
+
+
+def _region_at(root: fx.Node, reshaped: set[int]) -> Region | None:
+    scatter = scatter_at(root)
+    inner = _inner_of(root, scatter) if scatter is not None or _is_reduction(root) else {}
+    if not any(isinstance(part, Gather) for part in inner.values()):
+        return None
+    read = {id(tensor_of(each)) for node in (*inner, root) for each in node.all_input_nodes}
+    if {id(tensor_of(root)), *read} & reshaped or _changes_grad_mode(next(iter(inner)), root):
+        return None
+    region = (scatter and _weighting(root, scatter, inner)) or Region(root, scatter, inner)
+    if scatter is not None and not _shares_ties_rightly(region, scatter):
+        return None
+    return region if region.is_bare or _fix_widths(region) else None
+
+
+def regions_of(graph: fx.Graph) -> list[Region]:
+    """The last comes first."""
+    reshaped, taken, found = reshaped_in_place(graph), set[fx.Node](), []
+    for node in reversed(graph.nodes):
+        if node not in taken and (region := _region_at(node, reshaped)) is not None:
+            found.append(region)
+            taken.update(region.inner)
+    return found
