@@ -9,7 +9,7 @@ import torch
 from switching import switched_on
 from torch_geometric.nn import SAGEConv
 
-from edgewise.fusion.deferred import gathers, switches
+from edgewise.fusion.deferred import gathers, regions, switches
 from edgewise.fusion.messages.account import Account
 from edgewise.pyg import deferring, scope
 from edgewise.pyg.everywhere import indexing, products
@@ -37,6 +37,7 @@ def always_deferring(**variables):
         environment(**variables),
         mock.patch.multiple(deferring, _LEAST_ROWS=0, _repays_copy=lambda *_: True),
         mock.patch.multiple(gathers, _LEAST_ELEMENTS=0, _LEAST_WIDTH=0),
+        mock.patch.object(regions, "_LEAST_ELEMENTS_TO_PICK", 0),
         mock.patch.object(switches, "has_compiled", return_value=False),
     ):
         yield

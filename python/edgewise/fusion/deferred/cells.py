@@ -210,13 +210,21 @@ class Slice(Cell):
         return {cell: cell.own for cell in self.family() if isinstance(cell, Slice)}
 
 
+def _take_over(handle: Tensor, tensor: Tensor) -> None:
+    try:
+        torch._C._swap_tensor_impl(handle, tensor)
+    except RuntimeError:  # A profiler that records shapes has a weak reference to each operand.
+        view = context.as_at_the_call(tensor.is_inference(), partial(tensor.view_as, tensor))
+        torch._C._swap_tensor_impl(handle, view)
+
+
 def _make_plain(head: Cell) -> None:
     handles = {cell: cell.handle() for cell in head.family()}
     for cell, tensor in head.plain_family().items():
         if (handle := handles.get(cell)) is not None:
             # In this order, another thread that finds it half changed waits for the lock.
             del _attributes_of(handle)[_CELL]
-            torch._C._swap_tensor_impl(handle, tensor)
+            _take_over(handle, tensor)
             _set_class(handle, Tensor)
     for cell in handles:
         cell.handle, cell.parent = (lambda: None), None

@@ -12,8 +12,8 @@ from edgewise.dispatch.dtypes import INDEX_DTYPES
 from edgewise.fusion.deferred import cells, context, operands, switches
 from edgewise.fusion.deferred.edge_steps import Gathered
 from edgewise.fusion.deferred.extents import DTYPES
-from edgewise.fusion.deferred.nodes import Form, known
-from edgewise.fusion.deferred.operands import is_operand, node_of, readable, whole_of
+from edgewise.fusion.deferred.nodes import Form
+from edgewise.fusion.deferred.operands import is_operand, node_of, whole_of
 from edgewise.fusion.deferred.tensor import is_deferred
 from edgewise.fusion.messages.account import Account
 from edgewise.graph import indices
@@ -64,7 +64,7 @@ def _has_rows(x: Tensor) -> bool:
     if not is_operand(x) or x.dtype not in DTYPES or x.numel() == 0:
         return False
     cell = whole_of(x)
-    return operands.is_in_order(readable(x)) if cell is None else cell.node.form.axis == 0
+    return cell is None or cell.node.form.axis == 0
 
 
 def checked_index(index: object) -> indices.Checked | None:
@@ -82,7 +82,7 @@ def checked_index(index: object) -> indices.Checked | None:
 def gathered(
     x: Tensor, index: Tensor, of_layer: Callable[[], Account] | None = None
 ) -> Tensor | None:
-    """`x[index]`, or None where that is better computed now. Bad input gives None too."""
+    """`x.index_select(0, index)`, or None where that is better computed now, or is bad."""
     if not (x.ndim and _repays_copy(x, index.numel(), of_layer is not None) and _may_start()):
         return None
     with context.lock:
@@ -95,6 +95,12 @@ def gathered(
         shape = torch.Size([len(index), *x.shape[1:]])
         form = Form(shape, x.dtype, node.form.requires_grad, account=account)
         return operands.deferred(form, Gathered(node, found.private))
+
+
+def subscripted(x: Tensor, index: Tensor) -> Tensor | None:
+    """Likewise for `x[index]`, whose result takes the layout of x."""
+    is_in_order = whole_of(x) is not None or (not is_deferred(x) and operands.is_in_order(x))
+    return gathered(x, index) if is_in_order and index.ndim == 1 else None
 
 
 def pending_account(edges: int) -> Account | None:
@@ -118,6 +124,6 @@ def mapped_on_edges(
     ):
         return None
     with context.lock:
-        node = known(node_of(x).value)
+        node = node_of(x)
         node.form = node.form._replace(account=account)
         return functional.linear(operands.standing_for(node), weight, bias)

@@ -21,7 +21,8 @@ from edgewise.ops.messages.passes import Targets
 from edgewise.ops.messages.terms import Term, read
 
 # Picking out more than this share of the edges costs more than it saves.
-_MOST_SHARE = 0.5
+_MOST_SHARE, _MOST_REST = 0.5, 0.8
+_LEAST_ELEMENTS_TO_PICK = 1 << 22
 
 _End = tuple[Index, int]
 
@@ -41,14 +42,16 @@ class Region:
     def __init__(self, root: Node, rows: Rows) -> None:
         self.root, self.scatter = root, root.step if type(root.step) is Scattered else None
         self.message = root if self.scatter is None else self.scatter.x
+        self.account = self.message.form.account or Account()
         self.inner = inner_nodes(self.message, root.form.dtype, self.scatter is None)
         self.gathers = [node.step for node in self.inner if type(node.step) is Gathered]
+        lacking = all_rows(rows.total).without(root.rows) if root.has_rows else all_rows(rows.total)
+        if root.has_rows:  # Each read of a part looks at all the edges, so this is the last.
+            rows = lacking
+            self.account.read_in_parts.add(root.form.requires_grad)
         self.edges = self._edges_for(rows)
-        if self.edges.is_whole:
-            rows = (
-                all_rows(rows.total).without(root.rows) if root.has_rows else all_rows(rows.total)
-            )
-        self.rows, self._ends = rows, dict[_End, tuple[Index, Rows]]()
+        self.rows = lacking if self.edges.is_whole else rows
+        self._ends: dict[_End, tuple[Index, Rows]] = {}
 
     def _edges_for(self, rows: Rows) -> Rows:
         every = all_rows(self.message.rows.total)
@@ -58,11 +61,19 @@ class Region:
             or (type(step) is Softmaxed and step.targets != targets)
             for node in self.inner
         )
-        if rows.is_whole or reads_other_edges:
+        is_small = every.size * width_of(self.message) < _LEAST_ELEMENTS_TO_PICK
+        spares_layers = any(not step.x.is_whole for step in self.gathers)
+        is_rest = self.root.has_rows
+        expects_more = self.root.form.requires_grad in self.account.read_in_parts and not is_rest
+        if rows.is_whole or reads_other_edges or expects_more or (is_small and not spares_layers):
             return every
         edges = rows if targets is None else exactly(rows.marks()[targets.index.ids])
         # Without any, gradients would be missing instead of zero.
-        return edges if 0 < edges.size <= _MOST_SHARE * edges.total else every
+        return (
+            edges
+            if 0 < edges.size <= (_MOST_REST if is_rest else _MOST_SHARE) * edges.total
+            else every
+        )
 
     def _narrowed(self, index: Index, total: int) -> tuple[Index, Rows]:
         """The rows that are read through an index, and the index that reads from just those."""
@@ -125,7 +136,7 @@ class Region:
         return terms[self.message]
 
     def _setting(self) -> Setting:
-        return Setting(self.edges.size, self.message.form.account or Account())
+        return Setting(self.edges.size, self.account)
 
     def _values(self) -> Tensor:
         term, setting, scatter = self._term(), self._setting(), self.scatter

@@ -16,6 +16,8 @@ class Account:
         self.fused_gathers = self.bare_gathers = 0
         # Whether the program has asked for a tensor that a fused pass had done without.
         self.is_read_late = False
+        # With a gradient, or without: where a read of some rows was followed by another.
+        self.read_in_parts: set[bool] = set()
 
     @property
     def gains_nothing(self) -> bool:

@@ -14,7 +14,7 @@ from torch.nn import Parameter
 from edgewise.dispatch.dtypes import FLOAT_DTYPES, INDEX_DTYPES, VALUE_DTYPES
 from edgewise.dispatch.modes import has_plain_memory
 from edgewise.dispatch.primitive import Gradients, Wanted
-from edgewise.fusion.deferred.gathers import gathered
+from edgewise.fusion.deferred.gathers import gathered, subscripted
 from edgewise.ops.indexing.rows import TakeRows
 from edgewise.ops.reduce.groups import Groups
 from edgewise.ops.reduce.primitives import Gather
@@ -89,7 +89,7 @@ def _subscript(source: Tensor, index: Tensor, has_colon: bool) -> Tensor | None:
     ):
         return None
     if index.dtype in INDEX_DTYPES:
-        out = gathered(source, index) if index.ndim == 1 else None
+        out = subscripted(source, index)
         out = _by_numbers(source, index) if out is None else out
     else:
         out = _by_mask(source, index) if width > 2 and entries >= _LEAST_MASK_ENTRIES else None

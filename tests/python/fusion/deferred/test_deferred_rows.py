@@ -213,3 +213,19 @@ def test_calls_with_and_without_deferral_share_a_graph(draw, switches, monkeypat
     for switch in switches:
         with environment(EDGEWISE_DEFER=switch):
             torch.testing.assert_close(model(x, edges)[:9], expected)
+
+
+def test_a_profiler_that_records_shapes_changes_nothing():
+    model, x, edges = Model(), features(), sampled_edges(NODES, NODES)
+
+    def run():
+        out = model(x, edges)
+        first, column = out[:5], out.view(NODES, 2, -1)
+        loss = first.sum() + column.cumsum(0).sum() + model(x, edges)[:7].square().sum()
+        return loss, *model.gradients(loss)
+
+    with torch.profiler.profile(
+        activities=[torch.profiler.ProfilerActivity.CPU], record_shapes=True
+    ):
+        found = run()
+    torch.testing.assert_close(found, run())
