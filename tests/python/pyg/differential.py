@@ -34,7 +34,7 @@ REFUSALS_OF_MATRICES = {
 }
 
 
-def _true_extremes(out, dim, index, src, reduce, *, include_self=True):
+def true_extremes(out, dim, index, src, reduce, *, include_self=True):
     """torch gives part of the gradient of an extreme that equals 0 to the empty output."""
     if not include_self:
         out.masked_fill_(torch.zeros_like(out).scatter_(dim, index, 1) == 1, torch.nan)
@@ -93,7 +93,7 @@ def run(trial, frozen, precision, *, is_reference):
         torch.default_generator.manual_seed(0)
         stack.enter_context(torch.autocast("cpu", enabled=precision == "autocast"))
         if is_reference:
-            stack.enter_context(mock.patch.object(torch.Tensor, "scatter_reduce_", _true_extremes))
+            stack.enter_context(mock.patch.object(torch.Tensor, "scatter_reduce_", true_extremes))
         for setup in trial.setups:
             stack.enter_context(setup(layer) or contextlib.nullcontext())
         if trial.edits_graph:

@@ -32,7 +32,7 @@ class End(NamedTuple):
 
 
 def _is_linear(term: Term) -> bool:
-    return type(term) in (Read, Arranged, Product) and all(map(_is_linear, term.operands))
+    return all(type(each) in (Read, Arranged, Product) for each in in_order([term]))
 
 
 class Nodes:
@@ -114,18 +114,17 @@ def moved(root: Term, nodes: Nodes) -> Term:
     order = in_order([root])
     if all(not term.operands or nodes.end_of(term) is None for term in order):
         return root
-    found, new = _costs_of(order, nodes), dict[Term, Term]()
+    return _with_moves(root, nodes, _costs_of(order, nodes), {})
 
-    def visit(term: Term) -> Term:
-        if term not in new:
-            if found[term].moves and (end := nodes.end_of(term)) is not None:
-                new[term] = read(nodes.rows_of(term, end), end.ids)
-                if names := _described(term):
-                    nodes.setting.moved(
-                        f"a function of one end ({', '.join(dict.fromkeys(names))})"
-                    )
-            else:
-                new[term] = term.on(tuple([visit(each) for each in term.operands]))
-        return new[term]
 
-    return visit(root)
+def _with_moves(term: Term, nodes: Nodes, found: dict[Term, _Cost], new: dict[Term, Term]) -> Term:
+    """As a closure it would be a cycle, and keep the tables until the collector ran."""
+    if term not in new:
+        if found[term].moves and (end := nodes.end_of(term)) is not None:
+            new[term] = read(nodes.rows_of(term, end), end.ids)
+            if names := _described(term):
+                nodes.setting.moved(f"a function of one end ({', '.join(dict.fromkeys(names))})")
+        else:
+            operands = [_with_moves(each, nodes, found, new) for each in term.operands]
+            new[term] = term.on(tuple(operands))
+    return new[term]

@@ -26,6 +26,8 @@ from edgewise.ops.messages.terms import (
     read,
 )
 
+_MOST_STEPS = 32  # Each use of a shared term is split anew, which could double them at each op.
+
 
 class _Piece(NamedTuple):
     """`matrix` times these columns of x."""
@@ -52,6 +54,7 @@ def _shares(columns: Columns, widths: tuple[int, ...]) -> list[tuple[Columns, Co
 class _Splitter:
     def __init__(self, nodes: Nodes, splits_sums: bool) -> None:
         self.nodes, self.setting, self.splits_sums = nodes, nodes.setting, splits_sums
+        self._steps = 0
 
     def _costs(self, piece: _Piece) -> tuple[float, float]:
         """On the edges, and on the nodes."""
@@ -88,8 +91,9 @@ class _Splitter:
         return []
 
     def pieces(self, whole: _Piece) -> list[_Piece]:
-        if self.nodes.end_of(whole.x) is not None:
+        if self.nodes.end_of(whole.x) is not None or self._steps == _MOST_STEPS:
             return [whole]
+        self._steps += 1
         parts = [piece for part in self._one_step(whole) for piece in self.pieces(part)]
         is_cheaper = sum(min(self._costs(piece)) for piece in parts) < min(self._costs(whole))
         return parts if parts and is_cheaper else [whole]

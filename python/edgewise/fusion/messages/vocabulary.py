@@ -212,7 +212,10 @@ def _for_channels(result: Result, values: Tensor) -> Term:
 
 @_translates("prelu")
 def _prelu(result: Result, input: Shaped, weight: Tensor) -> Term:
-    negative = binary("mul", unary("clamp", input.term, -inf, 0), _for_channels(result, weight))
+    # At 0 the slope is the weight, and torch's versions differ on a clamp's slope at its bound.
+    capped = unary("clamp", input.term, -inf, 1)
+    below = binary("sub", capped, unary("relu", capped))
+    negative = binary("mul", below, _for_channels(result, weight))
     return binary("add", unary("relu", input.term), negative)
 
 

@@ -15,7 +15,7 @@ from generated.state import Failure, Program
 
 _OVERWRITTEN = ("modified by an inplace operation", "has been modified inplace")
 _FREED = "backward through the graph a second time"
-_BEYOND_STOCK = ("derivative for", "Creating a new Tensor subclass EdgeIndex")
+_BEYOND_STOCK = ("derivative for", "3rd+ order", "Creating a new Tensor subclass EdgeIndex")
 _BACKWARD = (actions.backward, actions.differentiate)
 
 

@@ -73,7 +73,7 @@ AGGREGATIONS = lines(f"""
     scatter(x, i, 0, m); scatter(x, i, 0, m); scatter(x, i, 0, m, "mean"); scatter(x, i)
     scatter(x, i, dim=0, dim_size=m, reduce="mean"); scatter(x + 0.37, i, 0, m, "max")
     scatter(x + 0.37, i, 0, m, "min"); scatter(x, j, 0, m + 3, "add"); scatter(x, i, -x.ndim, m)
-    scatter(x.tanh() + 1.1, i, 0, m, "mul"); scatter(x, i // 8, 0, None, "mean")
+    scatter(x.tanh() / 9 + 1, i, 0, m, "mul"); scatter(x, i // 8, 0, None, "mean")
     {_ZEROS}.index_add_(0, i, x); a.index_add(0, i, x); torch.index_add(a, 0, i.int(), x)
     (a * 2).index_add_(0, i, x); a.index_add(0, i, x, alpha=2); a.index_add(0, index=i, source=x)
     {_ZEROS}.scatter_add_(0, {_SPREAD}, x); a.scatter_add(0, {_SPREAD}.contiguous(), src=x)
