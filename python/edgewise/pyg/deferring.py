@@ -6,13 +6,15 @@ from torch.compiler import is_compiling
 from torch.nn import Module
 
 from edgewise import _native
+from edgewise.dispatch.dtypes import INDEX_DTYPES
 from edgewise.dispatch.modes import is_eager_cpu, learns
-from edgewise.fusion.deferred import aggregates, cells, context, layers, switches
+from edgewise.fusion.deferred import aggregates, cells, context, gathers, layers, switches
 from edgewise.fusion.deferred.combined import MESSAGE_COST
 from edgewise.fusion.deferred.operands import whole_of
 from edgewise.fusion.deferred.tensor import Arguments, Keywords, force_all, is_deferred
+from edgewise.fusion.messages.account import Account
 from edgewise.graph.edges import Edges
-from edgewise.pyg import records
+from edgewise.pyg import records, scope
 
 # Below either, a layer takes about as long as the Python that defers it.
 _LEAST_ROWS, _LEAST_PRODUCTS = 2048, 1 << 26
@@ -23,6 +25,21 @@ _COPY_COST, _LEAST_COPIES = 30, 8
 
 def is_pending(x: object) -> bool:
     return not is_compiling() and whole_of(x) is not None
+
+
+def _lists_edges(value: object, count: int) -> bool:
+    return type(value) is Tensor and value.dtype in INDEX_DTYPES and value.shape == (2, count)
+
+
+def account_of_edges(count: int) -> Account | None:
+    """If so many are those of the layer that is being called, or of a deferred message."""
+    if not scope.is_active():
+        return None
+    if scope.thread.call is not None:
+        layer, args, kwargs = scope.thread.call
+        if any(_lists_edges(each, count) for each in (*args, *kwargs.values())):
+            return records.ledger_of(layer).messages
+    return gathers.pending_account(count)
 
 
 def settle_if_watched(layer: Module, args: Arguments, kwargs: Keywords) -> None:

@@ -85,7 +85,7 @@ def rows_by_name() -> dict[str, Ledger]:
 
 def latest_outcome_of(layer: object) -> str:
     """A layer without a rule has none until its first call ends."""
-    return _latest_by_layer.get(id(layer), NOT_DEFERRED)
+    return _latest_by_layer.get(id(layer), outcome_without_rule(layer, 0))
 
 
 def calls_of(layer: object) -> int:

@@ -9,10 +9,10 @@ from collections import Counter
 import torch
 
 from edgewise.fusion.deferred.combined import Combined
-from edgewise.fusion.deferred.edge_steps import Gathered, Normalized, Softmaxed
+from edgewise.fusion.deferred.edge_steps import Gathered, Normalized, Scattered, Softmaxed
 from edgewise.fusion.deferred.nodes import Node, in_order
 from edgewise.fusion.deferred.steps import Mapped
-from edgewise.fusion.messages.evaluation import MOST_INPUTS_TO_REPEAT
+from edgewise.fusion.messages.costs import MOST_INPUTS_TO_REPEAT
 from edgewise.fusion.messages.kernels import MOST_HEADS
 
 DTYPES = (torch.float32, torch.float64)
@@ -36,6 +36,7 @@ def is_fusable(node: Node) -> bool:
     return (
         form.account is not None
         and not node.is_whole
+        and type(node.step) is not Scattered
         and form.dtype in DTYPES
         and form.axis == 0
         and width_of(node) > 0
@@ -62,20 +63,38 @@ def _is_linear(node: Node) -> bool:
     return type(step) is Mapped and (name_of(step) in _ARRANGING or name_of(step) == "linear")
 
 
-def _efforts(order: list[Node]) -> dict[Node, int]:
-    """Roughly in ops on the edges. What the rewrites can split between the ends is free."""
-    efforts: dict[Node, int] = {}
-    is_separable: dict[Node, bool] = {}
+def _separable(order: list[Node]) -> set[Node]:
+    """Those that the rewrites can split into a row for each end, and a narrow rest."""
+    found: set[Node] = set()
     for node in order:
         inputs = rows_read_by(node)
-        fits = [
-            is_separable.get(each) or width_of(each) <= MOST_INPUTS_TO_REPEAT for each in inputs
-        ]
-        is_separable[node] = not inputs or (_is_linear(node) and all(fits))
-        is_costly = type(node.step) in (Softmaxed, Normalized) or (
-            _is_product(node) and not all(fits)
+        fit = all(each in found or width_of(each) <= MOST_INPUTS_TO_REPEAT for each in inputs)
+        if not inputs or (fit and _is_linear(node)):
+            found.add(node)
+    return found
+
+
+def _inputs_on_edges(node: Node, separable: set[Node]) -> int:
+    """Of a product that stays there, or else 0."""
+    inputs = rows_read_by(node) if _is_product(node) else []
+    return max((width_of(each) for each in inputs if each not in separable), default=0)
+
+
+def widest_product(inner: list[Node]) -> int:
+    separable = _separable(inner)
+    return max(_inputs_on_edges(node, separable) for node in inner)
+
+
+def _efforts(order: list[Node]) -> dict[Node, int]:
+    """Roughly in ops on the edges."""
+    efforts, separable = dict[Node, int](), _separable(order)
+    for node in order:
+        inputs, is_wide = (
+            rows_read_by(node),
+            _inputs_on_edges(node, separable) > MOST_INPUTS_TO_REPEAT,
         )
-        own = _MOST_OPS_TO_REPEAT + 1 if is_costly else int(not is_separable[node])
+        is_costly = is_wide or type(node.step) in (Softmaxed, Normalized)
+        own = _MOST_OPS_TO_REPEAT + 1 if is_costly else int(node not in separable)
         # A narrow one is the place to cut at, so what reads it starts afresh.
         below = [efforts.get(each, 0) for each in inputs if width_of(each) > MOST_HEADS]
         efforts[node] = own + sum(below)

@@ -46,7 +46,7 @@ class Form(NamedTuple):
     dtype: torch.dtype
     requires_grad: bool
     axis: int = 0  # along which the rows lie
-    account: Account | None = None  # if it has a row for each edge, and is no aggregate
+    account: Account | None = None  # if its rows are fused as those of edges are
 
 
 def leaves_of(value: object) -> list["Node | Tensor"]:

@@ -33,9 +33,9 @@ def whole_of(value: object) -> Whole | None:
 
 
 def account_of(tensors: Iterable[object]) -> Account | None:
-    """That of the first which is deferred, and has a row for each edge."""
-    cells = (cell for cell in map(whole_of, tensors) if cell is not None)
-    return next((cell.node.form.account for cell in cells if cell.node.form.account), None)
+    """The first one's, if all that are deferred are on edges. What joins a layer's rows is not."""
+    accounts = [cell.node.form.account for cell in map(whole_of, tensors) if cell is not None]
+    return accounts[0] if accounts and all(accounts) else None
 
 
 def is_in_order(tensor: Tensor) -> bool:

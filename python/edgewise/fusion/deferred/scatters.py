@@ -10,7 +10,7 @@ from edgewise.dispatch.modes import learns
 from edgewise.fusion.deferred import context, operands
 from edgewise.fusion.deferred.edge_steps import Normalized, Scattered, Softmaxed
 from edgewise.fusion.deferred.evaluation import evaluate
-from edgewise.fusion.deferred.extents import DTYPES, is_fusable
+from edgewise.fusion.deferred.extents import DTYPES, is_fusable, widest_product, width_of
 from edgewise.fusion.deferred.functions import Call, with_constants
 from edgewise.fusion.deferred.gathers import checked_index
 from edgewise.fusion.deferred.nodes import Form, Node, in_order
@@ -24,8 +24,12 @@ from edgewise.fusion.deferred.tensor import (
     is_deferred,
     named,
 )
+from edgewise.fusion.messages.costs import most_inputs_to_recompute
+from edgewise.fusion.messages.evaluation import moments
+from edgewise.fusion.messages.setting import Setting
 from edgewise.graph.rows import all_rows
 from edgewise.ops.messages.passes import Targets
+from edgewise.ops.messages.terms import read
 from edgewise.ops.reduce import scatter as scattering
 
 Join = Callable[[Sequence[Tensor]], Tensor]
@@ -76,7 +80,9 @@ def _aggregate(
         shape[-1] *= len(reductions)
     assert node.form.account is not None
     node.form.account.aggregations += 1
-    form = Form(torch.Size(shape), x.dtype, node.form.requires_grad)
+    # Summaries are wide, and PNA scales and joins them further. That is fused as on edges.
+    account = None if join is None else node.form.account.of_summaries
+    form = Form(torch.Size(shape), x.dtype, node.form.requires_grad, account=account)
     return operands.deferred(form, Scattered(node, targets, tuple(reductions), join))
 
 
@@ -170,6 +176,9 @@ def _onto_base(function: Function, args: Arguments, kwargs: Keywords) -> object:
 def _moments_of(node: Node) -> list[Tensor]:
     rows = all_rows(node.rows.total)
     region = Region(node, rows)
+    if widest_product(region.inner) > most_inputs_to_recompute(rows.total, width_of(node), True):
+        evaluate(node, rows)
+        return moments(read(node.value), Setting(rows.total))
     for each, its_rows in list(region.demands(rows)):
         evaluate(each, its_rows)
     return region.moments()

@@ -1,6 +1,7 @@
 """What became of one layer's messages, or of those that start at one line of a program."""
 
 from collections import Counter
+from functools import cached_property
 
 _MOST_CAUSES = 20
 _TRIALS = 4
@@ -18,6 +19,10 @@ class Account:
         self.is_read_late = False
         # With a gradient, or without: where a read of some rows was followed by another.
         self.read_in_parts: set[bool] = set()
+
+    @cached_property
+    def of_summaries(self) -> "Account":
+        return Account()
 
     @property
     def gains_nothing(self) -> bool:

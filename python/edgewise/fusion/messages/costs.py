@@ -12,6 +12,19 @@ _IN_TORCH = 16  # which goes through memory
 _UNFUSED = 100
 _RECOMPUTED = 4 / 3
 
+# A product of up to so many inputs costs less than storing it, even in several passes.
+MOST_INPUTS_TO_REPEAT = 32
+# Storing up to so many numbers is quick, and does not make memory grow with the edges.
+_FEW_ELEMENTS = 1 << 24
+_MOST_INPUTS_OF_FEW, _MOST_INPUTS = 96, 256
+
+
+def most_inputs_to_recompute(edges: int, width: int, is_normalized: bool = False) -> int:
+    """Of a product that is not stored. Batch norm takes more passes, each way."""
+    if edges * width <= _FEW_ELEMENTS:
+        return MOST_INPUTS_TO_REPEAT if is_normalized else _MOST_INPUTS_OF_FEW
+    return _MOST_INPUTS // 2 if is_normalized else _MOST_INPUTS
+
 
 def estimated(size: int) -> int:
     """In compiled code, its value in the first call, which sets no condition; or 0 if unknown."""

@@ -1,6 +1,5 @@
 """From a rewritten message to passes over the edges."""
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial, reduce
@@ -15,6 +14,7 @@ from edgewise.fusion.messages import costs, kernels
 from edgewise.fusion.messages.columns import factors_of
 from edgewise.fusion.messages.rewrites import rewritten
 from edgewise.fusion.messages.setting import NotFiniteError, Setting, finite
+from edgewise.fusion.messages.storing import worth_storing
 from edgewise.fusion.messages.terms import Opaque, Parts, Softmax, Standardized
 from edgewise.fusion.messages.vocabulary import standardized
 from edgewise.ops.messages.fused import fused
@@ -26,9 +26,6 @@ from edgewise.ops.reduce.primitives import LINEAR
 
 Result = TypeVar("Result")
 
-# A product of up to so many inputs costs about as much to compute again as to store.
-MOST_INPUTS_TO_REPEAT = 32
-
 _OUTPUTS: dict[str, Reduction] = {
     "sum": "sum",
     "mean": "sum",
@@ -38,29 +35,10 @@ _OUTPUTS: dict[str, Reduction] = {
 }
 
 
-def _worth_storing(root: Term) -> set[Term]:
-    """The costly terms that several passes would compute. Batch norm's passes do not count."""
-    order, costly = in_order([root]), set[Term]()
-    for term in order:
-        is_wide = type(term) is Product and term.operands[0].width > MOST_INPUTS_TO_REPEAT
-        if type(term) is not Opaque and (is_wide or not costly.isdisjoint(term.operands)):
-            costly.add(term)
-    passes: dict[Term, set[object]] = defaultdict(set, {root: {root}})
-    stored = set()
-    for term in reversed(order) if costly else ():
-        if len(passes[term]) > 1 and term in costly and term.width:
-            stored.add(term)
-        its_own = {term} if term in stored or type(term) in (Opaque, Softmax) else passes[term]
-        is_read_twice = type(term) is Softmax and term.width > kernels.MOST_HEADS
-        for operand in term.operands:
-            passes[operand] |= its_own | {None} if is_read_twice else its_own
-    return stored
-
-
 class _Evaluation:
     def __init__(self, root: Term, setting: Setting, targets: Targets | None) -> None:
         self.setting, self.targets = setting, targets
-        self._to_store = _worth_storing(root)
+        self._to_store = worth_storing(root, setting.num_edges)
         self._resolved: dict[Term, Term] = {}
 
     def _pass(self, targets: Targets | None, *outputs: Output) -> list[Tensor]:

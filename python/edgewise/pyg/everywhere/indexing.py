@@ -19,6 +19,7 @@ from edgewise.ops.indexing.rows import TakeRows
 from edgewise.ops.reduce.groups import Groups
 from edgewise.ops.reduce.primitives import Gather
 from edgewise.pyg import records, scope
+from edgewise.pyg.deferring import account_of_edges
 from edgewise.pyg.everywhere.placing import Large, before_builtin, before_subscripts
 
 _LEAST_ENTRIES = 256
@@ -171,6 +172,9 @@ def _look_up(stock: Callable[..., Tensor], /, *args: object, **kwargs: object) -
         and -1 <= padding < weight.shape[0]
     ):
         return None
+    account = account_of_edges(len(index)) if padding < 0 and index.ndim == 1 else None
+    if account is not None and (rows := gathered(weight, index, lambda: account)) is not None:
+        return rows
     call = TakeRows(weight, index) if padding < 0 else PaddedRows(weight, index, padding)
     out = call.recorded(lambda: stock(*args, **kwargs))
     _lookups[records.FUSED] += 1

@@ -5,14 +5,13 @@ from torch import Tensor
 from torch.nn import functional
 
 from edgewise import _native
-from edgewise.dispatch.dtypes import INDEX_DTYPES
 from edgewise.dispatch.modes import has_plain_memory
 from edgewise.fusion.deferred import gathers
 from edgewise.fusion.deferred.layers import beside_a_layer
-from edgewise.fusion.messages.account import Account
 from edgewise.ops.features.nonzeros import nonzeros_of
 from edgewise.ops.features.products import NonzeroProduct
 from edgewise.pyg import records, scope
+from edgewise.pyg.deferring import account_of_edges
 from edgewise.pyg.everywhere.placing import Large, before_builtin
 from edgewise.pyg.everywhere.sparse_products import sparse_times_dense
 
@@ -64,21 +63,6 @@ def _on_nonzeros(x: Tensor, weight: Tensor, by_input: bool, bias: Tensor | None)
     return out if x.ndim == 2 else out.view(*x.shape[:-1], outputs)
 
 
-def _lists_edges(value: object, count: int) -> bool:
-    return type(value) is Tensor and value.dtype in INDEX_DTYPES and value.shape == (2, count)
-
-
-def _account_for(x: Tensor) -> Account | None:
-    """If x has a row for each edge of a deferred message, or of the layer that is being called."""
-    if type(x) is not Tensor or x.is_nested or x.ndim != 2:
-        return None
-    if scope.thread.call is not None:
-        layer, args, kwargs = scope.thread.call
-        if any(_lists_edges(each, len(x)) for each in (*args, *kwargs.values())):
-            return records.ledger_of(layer).messages
-    return gathers.pending_account(len(x))
-
-
 def _linear(
     input: Tensor | None = None,
     weight: Tensor | None = None,
@@ -89,7 +73,8 @@ def _linear(
     if more or others or input is None or weight is None:
         return None
     out = _on_nonzeros(input, weight, False, bias)
-    if out is None and scope.is_active() and (account := _account_for(input)) is not None:
+    is_matrix = out is None and type(input) is Tensor and not input.is_nested and input.ndim == 2
+    if is_matrix and (account := account_of_edges(len(input))) is not None:
         out = gathers.mapped_on_edges(input, weight, bias, account)
     return beside_a_layer(input, weight, bias) if out is None and scope.is_everywhere else out
 
