@@ -20,6 +20,7 @@ import edgewise as ew
 from edgewise.compat import import_pyg
 from edgewise.dispatch import modes
 from edgewise.dispatch.devices import set_up
+from edgewise.dispatch.primitive import Primitive
 
 STEPS, ROUNDS = 3, 2
 
@@ -35,8 +36,8 @@ def measure(options):
     hardware = set_up(options.device)
     device = hardware.device
     if device.type == "cpu":  # Torch's own CPU ops stand for an eager device.
-        modes.has_plain_memory = lambda tensor: False
-        modes.Primitive._call_elsewhere = lambda self, form, args: form(*args)
+        modes._PLAIN_TYPES = ()
+        Primitive._run_elsewhere = lambda self, values, is_eager: self.on_device()
     file, nodes, _ = workloads.prepare(options.graph, options.output / "graphs")
     torch.manual_seed(0)
     edges = torch.from_numpy(np.load(file)["edges"]).to(device)

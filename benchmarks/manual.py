@@ -129,6 +129,7 @@ def of_machine(runs, ended):
         ", ".join(f"{name} {version}".strip() for name, version in versions.items()): None
         for run in runs.values()
         for versions in (each["versions"] for each in run.get("environments", ()))
+        if "+edgewise" not in "".join(versions.values())  # Those are the stand-ins.
     }
     builds = {}
     for name, part in ended.items():
