@@ -95,7 +95,7 @@ class Differentiator {
       const int shares =
           program_.map(Map::ratio_or_zero, {x, program_.spread(y, width(x), step.inner)});
       give(x, mul(program_.spread(g, width(x), step.inner), shares));
-    } else if (step.operands.size() == 2) {
+    } else if (step.map <= Map::minimum) {
       pull_back_pair(step, y, g);
     } else {
       give(step.operands[0], through_map(step, y, g));
@@ -192,6 +192,9 @@ class Differentiator {
       case Map::power:
         if (step.first == 0) return program_.zeros(step.width);
         if (step.first == 1) return g;
+        // The reciprocal of a root is common in norms, and x^-1.5 would be slow.
+        if (step.first == -0.5)
+          return mul(g, program_.map(Map::times, {program_.power(y, 3)}, -0.5));
         return mul(g, program_.map(Map::times, {program_.power(x, step.first - 1)}, step.first));
       case Map::clamp:
         return by(Map::clamp_slope, x);
@@ -202,11 +205,11 @@ class Differentiator {
       case Map::elu:
         return by(Map::elu_slope, x);
       case Map::softplus:
-        return by(Map::softplus_slope, x);
+        return program_.map(Map::softplus_slope, {g, x, step.operands[1]}, step.first, step.second);
       case Map::relu:
         return by(Map::relu_slope, y);
       case Map::silu:
-        return by(Map::silu_slope, x);
+        return program_.map(Map::silu_slope, {g, x, step.operands[1]});
       case Map::gelu:
         return by(Map::gelu_slope, x);
       case Map::gelu_tanh:

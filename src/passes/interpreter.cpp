@@ -17,8 +17,9 @@ std::int64_t register_stride(std::int64_t width, int lanes) {
 }
 
 cpu::Ahead share_of(cpu::Ahead ahead, int begin, int end, int rows) {
-  const int first = ahead.count * begin / rows;
-  return {ahead.pieces + first, ahead.count * end / rows - first};
+  const std::int64_t first = std::int64_t{ahead.batches} * begin / rows;
+  return {ahead.pieces + first * cpu::kPiecesInBatch,
+          static_cast<int>(std::int64_t{ahead.batches} * end / rows - first)};
 }
 
 }  // namespace
@@ -101,6 +102,7 @@ void Interpreter<T>::share_out_fetches() {
   std::int64_t pieces = 0;
   for (const Stream& stream : streams_) pieces += std::int64_t{stream.pieces} * block_edges_;
   fetches_.resize(pieces);
+  const std::int64_t batches = pieces / cpu::kPiecesInBatch;
   std::vector<std::int64_t> costs = {0};
   for (const int i : schedule_.steps) {
     const Instruction& step = program_[i];
@@ -111,7 +113,7 @@ void Interpreter<T>::share_out_fetches() {
   }
   for (const std::int64_t cost : costs) {
     fetches_by_.push_back(
-        static_cast<int>(costs.back() == 0 ? pieces : pieces * cost / costs.back()));
+        static_cast<int>(costs.back() == 0 ? batches : batches * cost / costs.back()));
   }
 }
 
@@ -179,10 +181,13 @@ void Interpreter<T>::list_fetches() {
   const int edges = block_edges_;
   for (const Stream stream : streams_) {
     const std::int64_t* const rows = block_of(stream.index) + edges;
-    for (int i = 0; i < edges; ++i) {
-      const char* const row = static_cast<const char*>(stream.data) + rows[i] * stream.stride;
+    for (int first = 0; first < edges; first += cpu::kPiecesInBatch) {
+      std::array<const char*, cpu::kPiecesInBatch> starts;
+      for (int i = 0; i < cpu::kPiecesInBatch; ++i) {
+        starts[i] = static_cast<const char*>(stream.data) + rows[first + i] * stream.stride;
+      }
       for (std::int64_t piece = 0; piece < stream.pieces; ++piece) {
-        *next++ = row + piece * cpu::kFetchedBytes;
+        for (const char* const start : starts) *next++ = start + piece * cpu::kFetchedBytes;
       }
     }
   }
@@ -202,7 +207,8 @@ void Interpreter<T>::run(std::int64_t task) {
     if (fetches_by_[0] > 0) kernels_.fetch({fetches_.data(), fetches_by_[0]});
     for (std::size_t i = 0; i < schedule_.steps.size(); ++i) {
       execute(schedule_.steps[i],
-              {fetches_.data() + fetches_by_[i], fetches_by_[i + 1] - fetches_by_[i]});
+              {fetches_.data() + std::int64_t{fetches_by_[i]} * cpu::kPiecesInBatch,
+               fetches_by_[i + 1] - fetches_by_[i]});
     }
   }
 }
@@ -327,7 +333,7 @@ auto Interpreter<T>::listed(const Instruction& step) const -> const Picks* {
   return picks.are_listed ? &picks : nullptr;
 }
 
-// It fails at a tie, and where a zero that is left out would have met an infinity or a NaN.
+// It fails at many ties, and where a zero that is left out would have met an infinity or a NaN.
 template <typename T>
 bool Interpreter<T>::list_picks(int number) {
   const Instruction& step = program_[number];
@@ -336,32 +342,85 @@ bool Interpreter<T>::list_picks(int number) {
     return false;
   }
   Picks& picks = picks_[number];
-  if (const std::size_t most = by_target_.count * step.width + 1; picks.values.size() < most) {
-    picks.rows.resize(most);
-    picks.columns.resize(most);
-    picks.values.resize(most);
+  const std::int64_t most = (by_target_.count + rows_ / 4) * step.width;
+  if (const std::size_t room = most + step.width + rows_ + 1; picks.values.size() < room) {
+    picks.rows.resize(room);
+    picks.columns.resize(room);
+    picks.values.resize(room);
   }
-  const auto width = static_cast<std::int32_t>(step.width);
+  picks.count = 0;
+  for (int segment = 0; segment < by_target_.count; ++segment) {
+    const bool has_ties = list_sole_winners(number, segment);
+    if ((has_ties && !list_ties(number, segment, most)) || picks.count > most) return false;
+  }
+  return true;
+}
+
+/// Returns whether there are other columns.
+template <typename T>
+bool Interpreter<T>::list_sole_winners(int number, int segment) {
+  const Instruction& step = program_[number];
+  Picks& picks = picks_[number];
+  const int begin = starts_[segment];
+  const auto size = static_cast<std::uint64_t>(starts_[segment + 1] - begin);
+  const std::int64_t rank = segment == 0 ? by_target_.rank : 0;
+  const T* const grads = in(step, 0)[begin];
+  const T* const notes = in(step, 2)[begin];
   std::int32_t* const rows = picks.rows.data();
   std::int32_t* const columns = picks.columns.data();
   T* const values = picks.values.data();
-  std::int64_t count = 0;
-  for (int segment = 0; segment < by_target_.count; ++segment) {
-    const int begin = starts_[segment];
-    const auto size = static_cast<std::uint64_t>(starts_[segment + 1] - begin);
-    const std::int64_t rank = segment == 0 ? by_target_.rank : 0;
-    const T* const grads = in(step, 0)[begin];
-    const T* const notes = in(step, 2)[begin];
-    for (std::int32_t column = 0; column < width; ++column) {
-      if (!(notes[column] >= 0)) return false;
-      const std::int64_t place = static_cast<std::int64_t>(notes[column]) - rank;
-      rows[count] = static_cast<std::int32_t>(begin + place);
-      columns[count] = column;
-      values[count] = grads[column];
-      count += (static_cast<std::uint64_t>(place) < size) & (grads[column] != 0);
-    }
+  std::int64_t count = picks.count;
+  std::int64_t signs = 0;
+  for (std::int32_t column = 0, width = static_cast<std::int32_t>(step.width); column < width;
+       ++column) {
+    const auto note = static_cast<std::int64_t>(notes[column]);
+    signs |= note;
+    rows[count] = static_cast<std::int32_t>(begin + note - rank);
+    columns[count] = column;
+    values[count] = grads[column];
+    count += static_cast<std::uint64_t>(note - rank) < size ? 1 : 0;
   }
   picks.count = count;
+  return signs < 0;
+}
+
+/// Multiplies again, by only the panels that have a tie. Returns whether the list stayed short.
+template <typename T>
+bool Interpreter<T>::list_ties(int number, int segment, std::int64_t most) {
+  const Instruction& step = program_[number];
+  Picks& picks = picks_[number];
+  const int begin = starts_[segment];
+  const int end = starts_[segment + 1];
+  const std::int64_t depth = step.table.values.width;
+  const std::int64_t panel = kernels_.panel_width;
+  const T* const notes = in(step, 2)[begin];
+  const T* const bias = in(step, 4) ? in(step, 4)[0] : nullptr;
+  for (std::int64_t column = 0, first = -panel; column < step.width; ++column) {
+    if (notes[column] >= 0) continue;
+    if (picks.count > most) return false;
+    if (column >= first + panel) {
+      first = column / panel * panel;
+      kernels_.multiply({end - begin,
+                         std::min(panel, step.width - first),
+                         depth,
+                         in(step, 3) + begin,
+                         job_.prepared[number].panels.data() + first * depth,
+                         panel,
+                         0,
+                         nullptr,
+                         out(number) + begin,
+                         {}});
+    }
+    const T share = in(step, 0)[begin][column] / -notes[column];
+    const T extreme = in(step, 1)[begin][column];
+    for (int row = begin; row < end; ++row) {
+      const T x = out(number)[row][column - first] + (bias ? bias[column] : 0);
+      if (x != extreme && x == x) continue;
+      picks.rows[picks.count] = row;
+      picks.columns[picks.count] = static_cast<std::int32_t>(column);
+      picks.values[picks.count++] = share;
+    }
+  }
   return true;
 }
 

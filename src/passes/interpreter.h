@@ -69,6 +69,8 @@ class Interpreter {
   void product(int number, cpu::Ahead ahead);
   void own_product(int number, cpu::Ahead ahead);
   bool list_picks(int number);
+  bool list_sole_winners(int number, int segment);
+  bool list_ties(int number, int segment, std::int64_t most);
   void pick(int number);
   void store(int number);
   cpu::Segments aim_at_groups(int number);

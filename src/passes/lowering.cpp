@@ -85,6 +85,12 @@ int lower_term(Program& program, const Pass& pass, const Term& term, std::vector
       return program.fold(cpu::Fold::min, x, term.width, term.inner);
     case Op::norm:
       return lower_norm(program, term, x);
+    // The exponential is a step of its own, which the gradient reads too.
+    case Op::softplus:
+      return program.map(cpu::Map::softplus, {x, program.map(cpu::Map::decay, {x}, term.first)},
+                         term.first, term.second);
+    case Op::silu:
+      return program.map(cpu::Map::silu, {x, program.map(cpu::Map::sigmoid, {x})});
     case Op::detach:
       return program.add({.kind = Kind::detached, .width = term.width, .operands = {x}});
     default:

@@ -26,16 +26,8 @@ int Program::map(cpu::Map map, std::initializer_list<int> operands, double first
               .second = second});
 }
 
-// The exponents that torch sets apart.
 int Program::power(int x, double exponent) {
-  if (exponent == 1) return x;
-  if (exponent == 0.5) return map(cpu::Map::sqrt, {x});
-  if (exponent == 2) return map(cpu::Map::mul, {x, x});
-  if (exponent == 3) return map(cpu::Map::mul, {power(x, 2), x});
-  if (exponent == -0.5 || exponent == -1 || exponent == -2) {
-    return map(cpu::Map::reciprocal, {power(x, -exponent)});
-  }
-  return map(cpu::Map::power, {x}, exponent);
+  return exponent == 1 ? x : map(cpu::Map::power, {x}, exponent);
 }
 
 int Program::fold(cpu::Fold fold, int x, std::int64_t width, std::int64_t inner) {

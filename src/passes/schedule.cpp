@@ -1,7 +1,8 @@
 #include "passes/schedule.h"
 
 #include <algorithm>
-#include <numeric>
+#include <array>
+#include <limits>
 
 #include "runtime/parallel.h"
 
@@ -34,11 +35,9 @@ void simplify(Program& program) {
     }
     if (step.kind == Kind::sum || (step.kind == Kind::fold && step.fold == cpu::Fold::sum)) {
       absorb_factors(program, step);
-    } else if (is_map(step, cpu::Map::power)) {
-      const int x = step.operands[0];
-      if (step.first == 2) step = {Kind::map, step.width, {x, x}, cpu::Map::mul};
-      if (step.first == 0.5) step.map = cpu::Map::sqrt;
-      if (step.first == -1) step.map = cpu::Map::reciprocal;
+    } else if (is_map(step, cpu::Map::power) && step.first == 2) {
+      step.map = cpu::Map::mul;
+      step.operands = {step.operands[0], step.operands[0]};
     } else if (step.kind == Kind::arrange && step.runs.size() == 1 && !step.runs[0].repeats) {
       const cpu::ColumnRun run = step.runs[0];
       const Instruction& x = program[step.operands[run.operand]];
@@ -50,19 +49,70 @@ void simplify(Program& program) {
   }
 }
 
+/// How often each value is read on the way to an output.
+std::vector<int> count_readers(const Program& program) {
+  std::vector<int> readers(program.size());
+  for (int i = program.size() - 1; i >= 0; --i) {
+    if (!program[i].writes() && readers[i] == 0) continue;
+    for (const int x : program[i].operands) ++readers[x];
+  }
+  return readers;
+}
+
+/// Lets an addition take in the ops around it. That changes no bit, so it may depend on the
+/// readers.
+void fuse_additions(Program& program) {
+  using cpu::Map;
+  const std::vector<int> readers = count_readers(program);
+  const auto is_lone = [&](int x, Map map) { return readers[x] == 1 && is_map(program[x], map); };
+  const auto fuse = [&](Instruction& step, Map map, int inner, std::span<const int> rest) {
+    std::vector<int> operands = program[inner].operands;
+    operands.insert(operands.end(), rest.begin(), rest.end());
+    step = {Kind::map, step.width, std::move(operands),
+            map,       {},         -std::numeric_limits<double>::infinity(),
+            -0.0};
+  };
+  for (Instruction& step : program.instructions) {
+    if (is_map(step, Map::relu)) {
+      const int x = step.operands[0];
+      if (is_lone(x, Map::add)) fuse(step, Map::floored_add, x, {});
+      for (const Map map : {Map::add_add, Map::mul_add, Map::sub_mul_add}) {
+        if (is_lone(x, map)) fuse(step, map, x, {});
+      }
+      step.first = 0;
+    }
+    for (int side = 0; side < 2 && is_map(step, Map::add); ++side) {
+      const int x = step.operands[side];
+      const int other = step.operands[1 - side];
+      if (readers[x] == 1 && program[x].kind == Kind::product && program[x].operands.size() == 1 &&
+          program[program[x].operands[0]].kind != Kind::picks) {
+        step = program[x];
+        step.operands.push_back(other);
+      } else if (is_lone(x, Map::add)) {
+        fuse(step, Map::add_add, x, std::array{other});
+      } else if (is_lone(x, Map::mul) && is_lone(program[x].operands[0], Map::sub)) {
+        fuse(step, Map::sub_mul_add, program[x].operands[0],
+             std::array{program[x].operands[1], other});
+      } else if (is_lone(x, Map::mul)) {
+        fuse(step, Map::mul_add, x, std::array{other});
+      }
+    }
+  }
+}
+
 /// Each output is written as soon as its operands exist, which frees their registers.
 void order_steps(Schedule& schedule) {
   const Program& program = schedule.program;
-  std::vector<bool> is_needed(program.size());
+  const std::vector<int> readers = count_readers(program);
   std::vector<std::pair<int, int>> order;
-  for (int i = program.size() - 1; i >= 0; --i) {
+  for (int i = 0; i < program.size(); ++i) {
     const Instruction& step = program[i];
-    if (!step.writes() && !is_needed[i]) continue;
-    for (const int x : step.operands) is_needed[x] = true;
-    if (step.kind == Kind::read) {
+    if (step.writes()) {
+      order.emplace_back(std::ranges::max(step.operands), i);
+    } else if (readers[i] > 0 && step.kind == Kind::read) {
       schedule.reads.push_back(i);
-    } else {
-      order.emplace_back(step.writes() ? std::ranges::max(step.operands) : i, i);
+    } else if (readers[i] > 0) {
+      order.emplace_back(i, i);
     }
   }
   std::ranges::sort(order);
@@ -109,7 +159,7 @@ void choose_sizes(Schedule& schedule, std::int64_t item_bytes) {
   constexpr std::int64_t kStagedInTask = 128 << 10;
   constexpr std::int64_t kMostTaskEdges = 1024;
   constexpr std::int64_t kLargeMatrix = 2048;
-  constexpr std::int64_t kTile = 6;
+  constexpr std::int64_t kTile = cpu::kPiecesInBatch;  // and the rows of a product's tile
 
   const Program& program = schedule.program;
   std::int64_t columns = kNarrowest;
@@ -160,6 +210,7 @@ std::int64_t cost_of(const Program& program, const Instruction& step) {
 
 Schedule scheduled(Program program, DType dtype) {
   simplify(program);
+  fuse_additions(program);
   Schedule schedule = {};
   schedule.program = std::move(program);
   order_steps(schedule);

@@ -28,18 +28,27 @@ void arrange(const ArrangeArgs<T>& args) {
   for (std::int64_t i = 0; i < args.num_runs; ++i) {
     const ColumnRun run = args.runs[i];
     const RowsIn<T> in = args.in[run.operand];
-    for (int row = 0; row < rows; ++row) {
-      const T* const from = in[row] + run.from;
-      T* const to = out[row] + run.to;
-      if (!run.repeats) {
-        copy_row(from, run.count, to);
-      } else if (const Lanes<T> value = all(*from); run.count < kLanes<T>) {
-        store_within(to, run.count, value);
-      } else {
+    const auto for_each_row = [&](const auto& body) EDGEWISE_INLINE_LAMBDA {
+      for (int row = 0; row < rows; ++row) body(in[row] + run.from, out[row] + run.to);
+    };
+    // What is written past a run is written again by the next, or is never read.
+    const bool may_overrun =
+        run.to + vectors_in<T>(run.count) * kLanes<T> <= vectors_in<T>(args.width) * kLanes<T>;
+    if (may_overrun && run.count <= kLanes<T> && run.repeats) {
+      for_each_row([](const T* from, T* to) EDGEWISE_INLINE_LAMBDA { store_raw(to, all(*from)); });
+    } else if (may_overrun && run.count <= kLanes<T>) {
+      for_each_row([](const T* from, T* to) EDGEWISE_INLINE_LAMBDA { store_raw(to, at(from)); });
+    } else if (!run.repeats) {
+      for_each_row([&](const T* from, T* to)
+                       EDGEWISE_INLINE_LAMBDA { copy_row(from, run.count, to); });
+    } else {
+      for_each_row([&](const T* from, T* to) EDGEWISE_INLINE_LAMBDA {
+        const Lanes<T> value = all(*from);
+        if (run.count < kLanes<T>) return store_within(to, run.count, value);
         for_each_vector<kLanes<T>>(run.count, [&](std::int64_t column) EDGEWISE_INLINE_LAMBDA {
           store_raw(to + column, value);
         });
-      }
+      });
     }
   }
 }

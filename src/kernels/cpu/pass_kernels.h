@@ -14,11 +14,14 @@ template <typename T>
 using RowsOut = T* const*;
 
 constexpr int kFetchedBytes = 128;
+/// Fetches go out together, from different rows, since each batch waits once for its pages'
+/// addresses.
+constexpr int kPiecesInBatch = 6;
 
 /// What the next block will touch, in pieces of kFetchedBytes, for a kernel to fetch as it goes.
 struct Ahead {
   const char* const* pieces = nullptr;
-  int count = 0;
+  int batches = 0;
 };
 
 /// Functions of single elements. A slope takes the gradient, and then x or the result y.
@@ -37,8 +40,14 @@ enum class Map : std::uint8_t {
   leaky_relu,
   relu,
   abs,
+  silu,  // x and its sigmoid
   equal,
   ratio_or_zero,
+  // Several ops, each rounded, and then raised to `first`. `second` is -0.
+  floored_add,
+  add_add,      // a + b + c
+  mul_add,      // a * b + c
+  sub_mul_add,  // (a - b) * c + d
   clamp_slope,
   open_clamp_slope,
   leaky_relu_slope,
@@ -46,16 +55,18 @@ enum class Map : std::uint8_t {
   sigmoid_slope,  // y
   tanh_slope,     // y
   abs_slope,
-  greater_slope,  // x, and what it was compared with
-  winners,        // what to add to, the gradient, x, the extreme and its note
-  deviations,     // what to add to, the gradient, x and the sum
+  softplus_slope,  // x and its decay
+  silu_slope,      // x and its sigmoid
+  greater_slope,   // x, and what it was compared with
+  winners,         // what to add to, the gradient, x, the extreme and its note
+  deviations,      // what to add to, the gradient, x and the sum
   reciprocal,
   sqrt,
   // These take several times as long.
   power,
   elu,
-  softplus,
-  silu,
+  decay,     // exp(-|x * first|)
+  softplus,  // x and its decay
   gelu,
   gelu_tanh,
   sigmoid,
@@ -65,8 +76,7 @@ enum class Map : std::uint8_t {
   sin,
   cos,
   elu_slope,
-  softplus_slope,
-  silu_slope,
+
   gelu_slope,
   gelu_tanh_slope,
 };

@@ -7,8 +7,8 @@
 namespace edgewise::cpu::EDGEWISE_BUILD::pass {
 
 template <typename T, typename Function, int... Operand>
-[[gnu::noinline]] void map_rows(const MapArgs<T>& args, Function function,
-                                std::integer_sequence<int, Operand...>) {
+[[gnu::noinline, gnu::flatten]] void map_rows(const MapArgs<T>& args, Function function,
+                                              std::integer_sequence<int, Operand...>) {
   // Copies, which no store can alias.
   const RowsIn<T> lists[] = {args.in[Operand]...};
   const RowsOut<T> outs = args.out;
@@ -42,6 +42,19 @@ EDGEWISE_INLINE auto has_won(V x, V extreme) {
   return (x == extreme) | (x != x);
 }
 
+/// These exponents are the ones that torch sets apart. A square is a `mul`.
+template <typename T>
+void raise(const MapArgs<T>& args) {
+  using V = Lanes<T>;
+  const T exponent = args.first;
+  if (exponent == 3) return apply<1>(args, [](V x) { return x * x * x; });
+  if (exponent == T{0.5}) return apply<1>(args, [](V x) { return root(x); });
+  if (exponent == T{-0.5}) return apply<1>(args, [](V x) { return 1 / root(x); });
+  if (exponent == -1) return apply<1>(args, [](V x) { return 1 / x; });
+  if (exponent == -2) return apply<1>(args, [](V x) { return 1 / (x * x); });
+  apply<1>(args, [=](V x) { return power(x, exponent); });
+}
+
 template <typename T>
 void map(const MapArgs<T>& args) {
   using V = Lanes<T>;
@@ -50,12 +63,14 @@ void map(const MapArgs<T>& args) {
   constexpr T kHalf = 0.5;
   const T a = args.first;
   const T b = args.second;
+  const auto floored = [a](V x) EDGEWISE_INLINE_LAMBDA { return x < a ? all(a) : x; };
   switch (args.map) {
     case Map::add:
       return apply<2>(args, [](V x, V y) { return x + y; });
     case Map::sub:
       return apply<2>(args, [](V x, V y) { return x - y; });
     case Map::mul:
+    case Map::silu:
       return apply<2>(args, [](V x, V y) { return x * y; });
     case Map::div:
       return apply<2>(args, [](V x, V y) { return x / y; });
@@ -71,10 +86,7 @@ void map(const MapArgs<T>& args) {
       return apply<1>(args, [a](V x) { return x / a; });
     case Map::clamp:
     case Map::open_clamp:
-      return apply<1>(args, [a, b](V x) {
-        const V raised = x < a ? all(a) : x;
-        return raised > b ? all(b) : raised;
-      });
+      return apply<1>(args, [=](V x) { return floored(x) > b ? all(b) : floored(x); });
     case Map::leaky_relu:
       return apply<1>(args, [a](V x) { return x > 0 ? x : x * a; });
     case Map::relu:
@@ -85,6 +97,16 @@ void map(const MapArgs<T>& args) {
       return apply<2>(args, [](V x, V y) { return x == y ? all(T{1}) : V{}; });
     case Map::ratio_or_zero:
       return apply<2>(args, [](V x, V y) { return y == 0 ? V{} : x / y; });
+    case Map::floored_add:
+      return apply<2>(args, [=](V x, V y) { return floored(x + y); });
+    case Map::add_add:
+      return apply<3>(args, [=](V x, V y, V z) { return floored(x + y + z); });
+    // Adding -0 rounds a product, which would otherwise be fused with the next addition.
+    case Map::mul_add:
+      return apply<3>(args, [=](V x, V y, V z) { return floored(x * y + b + z); });
+    case Map::sub_mul_add:
+      return apply<4>(args,
+                      [=](V x, V centre, V y, V z) { return floored((x - centre) * y + b + z); });
     case Map::clamp_slope:
       return apply<2>(args, [a, b](V g, V x) { return ((x >= a) & (x <= b)) != 0 ? g : V{}; });
     case Map::open_clamp_slope:
@@ -117,16 +139,16 @@ void map(const MapArgs<T>& args) {
     case Map::sqrt:
       return apply<1>(args, [](V x) { return root(x); });
     case Map::power:
-      return apply<1>(args, [a](V x) { return power(x, a); });
+      return raise(args);
     case Map::elu:
       return apply<1>(args, [a](V x) { return x <= 0 ? exp_less_one(x) * a : x; });
+    case Map::decay:
+      return apply<1>(args, [a](V x) { return quick_exp(-magnitude(x * a)); });
     case Map::softplus:
-      return apply<1>(args, [a, b, inverse = 1 / a](V x) {
+      return apply<2>(args, [a, b, inverse = 1 / a](V x, V decay) {
         const V z = x * a;
-        return z > b ? x : ((z > 0 ? z : V{}) + log_one_plus(quick_exp(-magnitude(z)))) * inverse;
+        return z > b ? x : ((z > 0 ? z : V{}) + log_one_plus(decay)) * inverse;
       });
-    case Map::silu:
-      return apply<1>(args, [](V x) { return x / (1 + quick_exp(-x)); });
     case Map::gelu:
       return apply<1>(args, [](V x) { return x * normal_share_below(x); });
     case Map::gelu_tanh:
@@ -148,13 +170,11 @@ void map(const MapArgs<T>& args) {
     case Map::elu_slope:
       return apply<2>(args, [a](V g, V x) { return x > 0 ? g : g * a * quick_exp(x); });
     case Map::softplus_slope:
-      return apply<2>(args,
-                      [a, b](V g, V x) { return x * a > b ? g : g / (1 + quick_exp(x * -a)); });
-    case Map::silu_slope:
-      return apply<2>(args, [](V g, V x) {
-        const V gate = logistic(x);
-        return g * gate * (1 + x * (1 - gate));
+      return apply<3>(args, [a, b](V g, V x, V decay) {
+        return x * a > b ? g : (x * a > 0 ? g : g * decay) / (1 + decay);
       });
+    case Map::silu_slope:
+      return apply<3>(args, [](V g, V x, V gate) { return g * gate * (1 + x * (1 - gate)); });
     case Map::gelu_slope:
       return apply<2>(args, [](V g, V x) {
         const V density = quick_exp(x * x * -kHalf) * (kRootOfTwoOverPi / 2);

@@ -52,8 +52,30 @@ EDGEWISE_INLINE Doubles power(Doubles x, double exponent) {
   return each_lane(x, [=](double each) { return __builtin_pow(each, exponent); });
 }
 
+/// It keeps a NaN. Compilers make four instructions of these two.
+EDGEWISE_INLINE Floats clamped(Floats x, float low, float high) {
+#if defined(__AVX2__) && EDGEWISE_VECTOR_BYTES == 32
+  return _mm256_min_ps(all(high), _mm256_max_ps(all(low), x));
+#else
+  const Floats raised = x < low ? all(low) : x;
+  return raised > high ? all(high) : raised;
+#endif
+}
+
 /// It may give 0 for what is nearly subnormal.
-EDGEWISE_INLINE Floats quick_exp(Floats x) { return exp<float, kLanes<float>>(x); }
+EDGEWISE_INLINE Floats quick_exp(Floats x) {
+  // As in exp.h, but with a fitted polynomial, within two units of the last place.
+  constexpr float kRounder = 0x1.8p23F + 126;
+  const Floats bounded = clamped(x, -87.4F, 88.9F);
+  const Floats rounded = bounded * 1.44269504089F + kRounder;
+  const Floats n = rounded - kRounder;
+  const Floats r = bounded - n * 0.693359375F + n * 2.12194440055e-4F;
+  const Floats square = r * r;
+  const Floats twice =
+      polynomial(r, 2, 1.99999941) + square * (polynomial(r, 0.999982982, 0.333352731) +
+                                               square * polynomial(r, 0.083795975, 0.0165806353));
+  return twice * bit_cast<Floats>(bit_cast<Bits32<kLanes<float>>>(rounded) << 23);
+}
 EDGEWISE_INLINE Doubles quick_exp(Doubles x) {
   return each_lane(x, [](double each) { return __builtin_exp(each); });
 }
@@ -76,7 +98,7 @@ EDGEWISE_INLINE Doubles exp_less_one(Doubles x) {
 /// log(1 + x) = 2 atanh(x / (2 + x)), for x from -1/2 to 1.
 EDGEWISE_INLINE Floats log_one_plus(Floats x) {
   const Floats s = x / (x + 2);
-  return s * polynomial(s * s, 2, 2. / 3, 2. / 5, 2. / 7, 2. / 9, 2. / 11, 2. / 13);
+  return s * polynomial(s * s, 2, 0.666664131, 0.400217013, 0.279991004, 0.28024677);
 }
 EDGEWISE_INLINE Doubles log_one_plus(Doubles x) {
   return each_lane(x, [](double each) { return __builtin_log1p(each); });

@@ -1,7 +1,7 @@
 // Products of a block's rows, read where they are. A row's result does not depend on the others.
 #pragma once
 
-#include "kernels/cpu/pass_rows.h"
+#include "kernels/cpu/pass_columns.h"
 #include "kernels/cpu/products.h"
 
 namespace edgewise::cpu::EDGEWISE_BUILD::pass {
@@ -141,12 +141,9 @@ void sum_outer(const OuterSumArgs<T>& args) {
   }
 }
 
-/// The sums of neighbouring lanes of `a`, and then those of `b`.
-template <typename V, int... Lane>
-EDGEWISE_INLINE V add_pairs(V a, V b, std::integer_sequence<int, Lane...>) {
-  constexpr int kN = sizeof...(Lane);
-  return V{(2 * Lane < kN ? a : b)[2 * Lane % kN]...} +
-         V{(2 * Lane < kN ? a : b)[2 * Lane % kN + 1]...};
+template <int Distance, typename V, int... Lane>
+EDGEWISE_INLINE V swapped(V x, std::integer_sequence<int, Lane...>) {
+  return V{x[Lane ^ Distance]...};
 }
 
 /// With as many vectors as lanes, lane i is the sum of vector i.
@@ -155,8 +152,12 @@ EDGEWISE_INLINE Lanes<T> sums_of(const Lanes<T>* vectors) {
   if constexpr (Count == 1) {
     return vectors[0];
   } else {
-    return add_pairs(sums_of<T, Count / 2>(vectors), sums_of<T, Count / 2>(vectors + Count / 2),
-                     std::make_integer_sequence<int, kLanes<T>>());
+    constexpr int kHalf = Count / 2;
+    const Lanes<T> low = sums_of<T, kHalf>(vectors);
+    const Lanes<T> high = sums_of<T, kHalf>(vectors + kHalf);
+    const auto is_high = (lane_numbers<LaneInt<T>, kLanes<T>>() & kHalf) != 0;
+    return (is_high ? high : low) +
+           swapped<kHalf>(is_high ? low : high, std::make_integer_sequence<int, kLanes<T>>());
   }
 }
 
@@ -165,29 +166,34 @@ void dots(const DotsArgs<T>& given) {
   constexpr int kN = kLanes<T>;
   const DotsArgs<T> args = given;
   const std::int64_t whole = args.depth / kN * kN;
-  Fetcher fetcher(args.ahead, args.rows * vectors_in<T>(args.width));
+  Fetcher fetcher(args.ahead, args.rows);
   for (int row = 0; row < args.rows; ++row) {
+    fetcher.step();
     const T* const in = args.in[row];
-    for (std::int64_t first = 0; first < args.width; first += kN) {
-      fetcher.step();
-      const T* others[kN];
+    const T* matrix = args.matrices[row];
+    T* const out = args.out[row];
+    std::int64_t first = 0;
+    for (; first + kN <= args.width; first += kN, matrix += kN * args.depth) {
       Lanes<T> totals[kN];
       EDGEWISE_UNROLL
-      for (int i = 0; i < kN; ++i) {
-        others[i] = args.matrices[row] + (first + i < args.width ? first + i : first) * args.depth;
-        totals[i] = Lanes<T>{};
-      }
+      for (int i = 0; i < kN; ++i) totals[i] = Lanes<T>{};
       for (std::int64_t k = 0; k < whole; k += kN) {
         EDGEWISE_UNROLL
-        for (int i = 0; i < kN; ++i) totals[i] += at(in + k) * at(others[i] + k);
+        for (int i = 0; i < kN; ++i) totals[i] += at(in + k) * at(matrix + i * args.depth + k);
       }
       if (whole < args.depth) {
         EDGEWISE_UNROLL
         for (int i = 0; i < kN; ++i) {
-          totals[i] += leading<T>(at(in + whole) * at(others[i] + whole), args.depth - whole);
+          totals[i] +=
+              leading<T>(at(in + whole) * at(matrix + i * args.depth + whole), args.depth - whole);
         }
       }
-      store_raw(args.out[row] + first, sums_of<T, kN>(totals));
+      store_raw(out + first, sums_of<T, kN>(totals));
+    }
+    for (; first < args.width; ++first, matrix += args.depth) {
+      out[first] = across<Combine::sum, T>(args.depth, [&](std::int64_t k) EDGEWISE_INLINE_LAMBDA {
+        return at(in + k) * at(matrix + k);
+      });
     }
   }
 }

@@ -62,20 +62,24 @@ EDGEWISE_INLINE void store_within(T* to, std::int64_t room, Lanes<T> value) {
 class Fetcher {
  public:
   EDGEWISE_INLINE Fetcher(Ahead ahead, std::int64_t turns)
-      : next_(ahead.pieces),
-        end_(ahead.pieces + ahead.count),
-        each_(ahead.count <= turns ? 1 : (ahead.count - 1) / static_cast<int>(turns) + 1) {}
+      : next_(ahead.pieces), batches_(ahead.batches), turns_(turns), credit_(turns - 1) {}
 
+  /// It must be called no more than `turns` times.
   EDGEWISE_INLINE void step() {
-    for (int i = 0; i < each_ && next_ != end_; ++i, ++next_) {
-      for (int byte = 0; byte < kFetchedBytes; byte += kLineBytes) prefetch(*next_, byte);
+    for (credit_ += batches_; credit_ >= turns_; credit_ -= turns_) {
+      EDGEWISE_UNROLL
+      for (int i = 0; i < kPiecesInBatch; ++i) {
+        for (int byte = 0; byte < kFetchedBytes; byte += kLineBytes) prefetch(next_[i], byte);
+      }
+      next_ += kPiecesInBatch;
     }
   }
 
  private:
   const char* const* next_;
-  const char* const* end_;
-  int each_;
+  std::int64_t batches_;
+  std::int64_t turns_;
+  std::int64_t credit_;
 };
 
 template <typename T>

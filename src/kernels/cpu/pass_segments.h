@@ -69,7 +69,7 @@ template <typename T, bool HasFactors>
   for_each_strip<8>(args, [&]<int Count>(const Strip<T>& strip) EDGEWISE_INLINE_LAMBDA {
     V totals[Count] = {};
     for (int row = strip.begin; row < strip.end; ++row) {
-      fetcher.step();
+      if (strip.column == 0) fetcher.step();
       read_strip<Count>(args.in[row], strip, [&](int i, V x) EDGEWISE_INLINE_LAMBDA {
         totals[i] += HasFactors ? x * at(args.factors[row] + strip.column + i * kLanes<T>) : x;
       });
@@ -98,7 +98,7 @@ void extreme(const SegmentArgs<T>& given) {
                                : all(Rule<C>::template identity<T>());
     });
     for (int row = strip.begin; row < strip.end; ++row) {
-      fetcher.step();
+      if (strip.column == 0) fetcher.step();
       read_strip<Count>(args.in[row], strip, [&](int i, V x) EDGEWISE_INLINE_LAMBDA {
         best[i] = Rule<C>()(best[i], x);
       });
@@ -146,7 +146,7 @@ void squares(const SegmentArgs<T>& given) {
     V means[Count];
     V totals[Count] = {};
     for (int row = strip.begin; row < strip.end; ++row) {
-      fetcher.step();
+      if (strip.column == 0) fetcher.step();
       read_strip<Count>(args.in[row], strip,
                         [&](int i, V x) EDGEWISE_INLINE_LAMBDA { sums[i] += x; });
     }
