@@ -57,7 +57,7 @@ def deferring_every_gather(**variables):
         mock.patch.multiple(gathers, _LEAST_SHARE=0, _LEAST_SHARE_IN_A_LAYER=0),
         mock.patch.dict(gathers.accounts_of_lines, clear=True),
         mock.patch.object(Account, "gains_nothing", False),
-        mock.patch.object(indexing, "_LEAST_ELEMENTS", 0),
+        mock.patch.multiple(indexing, _LEAST_ELEMENTS=0, _LEAST_FOR_A_GRADIENT=0),
         mock.patch.object(torch.nn.functional, "linear", _linear_of_any_size),
     ):
         yield gathers.accounts_of_lines

@@ -193,6 +193,7 @@ def _normalized(x: Tensor, given: dict[str, object]) -> Tensor | None:
         and is_fusable(cell.node)
         and not cell.node.has_rows
         and x.ndim == 2
+        and len(x) > 1
         and isinstance(momentum, (int, float))
         and isinstance(eps, float)
         and eps > 0

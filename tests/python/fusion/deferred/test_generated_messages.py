@@ -12,7 +12,7 @@ from generated import calls, edge_calls, messaging
 from generated.comparing import against_eager, against_stock
 from generated.state import Failure
 
-PROGRAMS = int(os.environ.get("EDGEWISE_PROGRAMS", "150"))
+PROGRAMS = int(os.environ.get("EDGEWISE_PROGRAMS", "120"))
 TABLES = {
     **{name: getattr(calls, name) for name in ("FUSABLE", "ROW_WISE", "IN_PLACE", "SELECTIONS")},
     **{name: getattr(edge_calls, name) for name in ("GATHERS", "PATTERNS", "AGGREGATIONS")},

@@ -12,6 +12,7 @@ GATHERS = lines("""
     torch.index_select(input=a, dim=-a.ndim, index=j); a[j] - a[i]; a[j] + b[i]; a[j] * b[i]
     torch.cat([a[i], a[j]], -1); torch.cat([a[i], a[j] - a[i]], -1); a[j].detach(); a[j - m]
     a.tanh()[j]; a[:, :5][j]; a[j] * c; a[:, None][j]; a.view(m, 2, -1)[j]; a[:, 0][j]
+    F.embedding(j, a) * a[i]; a[i] + F.embedding(j, a, 0); a.mT.contiguous().mT.index_select(0, j)
 """)
 # What the rewrites look for, and what comes close to it.
 PATTERNS = lines("""
@@ -89,6 +90,8 @@ AGGREGATIONS = lines(f"""
     aggr.MultiAggregation(["mean", "max", "min", "sum"])(x + 0.37, i, None, m, 0)
     aggr.MultiAggregation(["var", "mean"], mode="sum")(x, i, None, m, 0)
     aggr.MultiAggregation(["std", "max"])(x + 0.37, i, dim_size=m, dim=0)
+    bn(aggr.MultiAggregation(["mean", "var"])(x, i, None, m, 0).relu())
+    lin(aggr.MultiAggregation(["mean", "sum"])(x, i * 0, None, 1, 0).tanh())[0]
     aggr.PowerMeanAggregation(2.0)(x, i, None, m, 0)
 """)
 WRONG = lines(f"""
@@ -106,6 +109,7 @@ WRONG = lines(f"""
     a.index_add(0, i, x, dim=0); a.index_add(input=a, dim=0, source=x); a.index_add(0.0, i, x)
     F.batch_norm(x, v.detach(), None, training=True); F.batch_norm(x, None, None, v[1:], None, True)
     F.batch_norm(x, None, None, v.half(), None, True); x[:, d]; x.split([1, d], -1); x.select(1, d)
+    F.batch_norm(aggr.MultiAggregation(["mean", "sum"])(x, i * 0) * 2, None, None, training=True)
     x.expand(n, d + 1); x.chunk(0, 1); x.unflatten(1, (77, -1)); x.repeat(1); x.repeat(1, -1)
     x[:, None] @ y[:, None]; torch.bmm(x, y); x[:, None] @ y[1:, :, None]; x + e[1:]; x[:, ::-1]
 """)

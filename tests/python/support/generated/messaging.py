@@ -5,7 +5,7 @@ from functools import cache, partial
 import torch
 from torch.nn import functional
 from torch_geometric import utils
-from torch_geometric.nn import MessagePassing, aggr
+from torch_geometric.nn import MessagePassing, SAGEConv, aggr
 
 from edgewise.standins.scatter import torch_scatter
 from generated import actions, calls, edge_calls
@@ -115,12 +115,14 @@ def _doing(sources, **options):
 
 
 aggregate = _doing(edge_calls.AGGREGATIONS)
+summarize = _doing([each for each in edge_calls.AGGREGATIONS if "Multi" in each])
 STEPS = [
     *[_doing(edge_calls.PATTERNS)] * 6,
     *[_doing(calls.ROW_WISE), _doing(calls.FUSABLE), _doing(edge_calls.VIEWS)] * 2,
     _doing(calls.IN_PLACE, drops=0),
     _doing(calls.VIEWS),
 ]
+_OF_NODES = [actions.fuse, actions.map_rows, actions.view, actions.write_in_place]
 _AGGRS = ["sum", "sum", "mean", "max", "min", "softmax", "var", ["mean", "max", "var"]]
 
 
@@ -167,6 +169,25 @@ def pass_messages(p):
     p.keep(p.in_some_mode(call, 0.03, without=["autocast", "thread"]))
 
 
+def _are_nodes(p, x):
+    return x.is_floating_point() and x.shape[:1] == (p.nodes,) and 0 < x.numel() <= 150 * p.nodes
+
+
+def gather_again(p):
+    """From what an earlier layer gave."""
+    if (place := p.place(partial(_are_nodes, p))) is not None:
+        x, (j, i) = p.pool.pop(place) if p.chance(0.7) else p.pool[place], _graph(p)
+        p.keep(p.in_some_mode(lambda: x[j] if p.chance() else x[j] - x[i], 0))
+
+
+def convolve(p):
+    """A layer that has a rule, and defers its rows."""
+    edges, x = _graph(p), p.tensor(lambda x: _are_nodes(p, x) and x.ndim == 2)
+    x = _features(p, (p.nodes, 8), p.dtype) if x is None else x
+    p.layers.append(layer := SAGEConv(x.shape[1], p.pick(_WIDTHS)).to(x.dtype))
+    p.keep(p.in_some_mode(partial(layer, x, edges), 0))
+
+
 _USES = [
     *[actions.add_loss, actions.differentiate, actions.hook, actions.select, aggregate] * 3,
     *[actions.backward, actions.write_input, actions.write_in_place, actions.fuse] * 2,
@@ -184,9 +205,12 @@ def plan(p):
         if p.chance(0.3):
             yield pass_messages
             continue
-        yield from [gather] * p.pick([1, 1, 2])
+        yield from [convolve] * p.chance(0.2)
+        yield from [gather_again] * bool(p.pool)
+        yield from [gather] * p.pick([0, 0, 1] if p.pool else [1, 1, 2])
         yield from (p.pick(STEPS) for _ in range(p.random.randint(1, 4)))
-        yield from [aggregate] * p.chance(0.85)
+        yield from [p.pick([aggregate] * 4 + [summarize])] * p.chance(0.85)
+        yield from (p.pick(_OF_NODES) for _ in range(p.pick([0, 0, 1, 3])))
     yield from [actions.write_input] * p.chance(0.3)
     yield from (p.pick(_USES) for _ in range(p.random.randint(0, 4)))
     ending = [p.pick([actions.backward, actions.differentiate]), actions.finish]
