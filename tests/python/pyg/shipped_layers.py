@@ -5,7 +5,7 @@ from functools import partial
 import torch
 from both_ways import Dice
 from torch import nn as layers
-from torch_geometric import nn
+from torch_geometric import EdgeIndex, nn
 from torch_geometric.nn import aggr
 from torch_geometric.nn.models import attentive_fp, linkx, schnet, visnet
 
@@ -39,7 +39,10 @@ class Draw(Dice):
         sizes = self.nodes, targets or self.nodes
         edges = torch.stack([torch.randint(size - 2, (self.count,)) for size in sizes])
         edges = edges[:, edges[1].argsort()] if self.is_sorted else edges
-        return edges if self.flow == "source_to_target" else edges.flip(0)
+        edges = edges if self.flow == "source_to_target" else edges.flip(0)
+        if self.flow == "source_to_target" and self.chance(0.1):
+            return EdgeIndex(edges, sparse_size=sizes, sort_order="col" if self.is_sorted else None)
+        return edges
 
     def x(self):
         return self.floats(self.nodes, self.inputs)

@@ -58,5 +58,7 @@ from draws import FORMS
 from test_differential import assert_agree
 assert "SparseTensor" in FORMS
 assert_agree(range({2 * DRAWS}, {2 * DRAWS + DRAWS // 3}))
+from test_shipped_layers import assert_all_agree_with_the_stand_ins
+assert_all_agree_with_the_stand_ins()
 """
     subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parent, check=True)

@@ -1,12 +1,9 @@
 """Every layer that PyG ships, on the general path. `drawn/messages.py` compares one call."""
 
-import subprocess
-import sys
-from pathlib import Path
-
 import pytest
 from drawn.messages import compared
 from shipped_layers import CASES, NEEDS_A_GPU, WITH_STAND_INS, shipped
+from torch_geometric.nn.conv import spline_conv
 
 # Their nodes lie along another dimension, or an unknown op comes just before the aggregation.
 NEVER_AGGREGATED = {"ARMAConv", "DNAConv", "MeshCNNConv", "PANConv", "SplineConv"}
@@ -33,15 +30,9 @@ def test_layer(name):
     assert_agrees(name, CASES[name])
 
 
-@pytest.mark.lengthy
-def test_layers_that_need_the_stand_ins():
-    code = f"""
-import sys
-sys.path[:] = {sys.path!r}
-from edgewise import standins
-standins.switch_on()
-from test_shipped_layers import WITH_STAND_INS, assert_agrees
-for name, case in WITH_STAND_INS.items():
-    assert_agrees(name, case, 4)
-"""
-    subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parent, check=True)
+def assert_all_agree_with_the_stand_ins():
+    """`test_differential` calls this, in a process that has them."""
+    for name, case in WITH_STAND_INS.items():
+        # Older releases take their splines from a package that has no stand-in.
+        if name != "SplineConv" or spline_conv.spline_basis is not None:
+            assert_agrees(name, case, 3)

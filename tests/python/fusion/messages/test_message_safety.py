@@ -7,6 +7,7 @@ from on_edges import Graph, agreeing, as_written, deferred, floats
 from torch.autograd import forward_ad
 from torch.nn import functional
 from torch.nn.functional import linear
+from torch.utils.checkpoint import checkpoint
 
 WIDTH = 32
 
@@ -203,3 +204,21 @@ def test_forward_mode_reads_at_once():
     with deferring_every_gather():
         found = tangent()
     torch.testing.assert_close(found, tangent())
+
+
+@pytest.mark.parametrize("is_reentrant", [False, True])
+def test_a_checkpoint_draws_the_same_mask_again(is_reentrant):
+    g, a = Graph(), floats(40, WIDTH).requires_grad_()
+
+    def block(x):
+        return g.scatter(functional.dropout(x[g.j] * x[g.i], 0.4))
+
+    def results(call):
+        torch.manual_seed(1)
+        a.grad = None
+        (out := call(a)).sin().sum().backward()
+        return out, a.grad
+
+    with deferring_every_gather():
+        found = results(lambda x: checkpoint(block, x, use_reentrant=is_reentrant))
+        torch.testing.assert_close(found, results(block))

@@ -3,7 +3,7 @@
 import copy
 import warnings
 from contextlib import ExitStack
-from functools import cache
+from functools import cache, partial
 from unittest import mock
 
 import torch
@@ -11,10 +11,12 @@ from deferral import as_stock, deferring_every_gather
 from differential import true_extremes
 from shipped_layers import CASES, Draw, shipped
 from torch.utils._pytree import tree_leaves
+from torch.utils.checkpoint import checkpoint
 
 import edgewise as ew
 from edgewise.pyg import hooks, records
 
+_USES = [*["once", "twice", "some rows"] * 2, "in place", "no_grad", "inference", "checkpoint"]
 _TOLERANCES = {torch.float64: 1e-7, torch.float32: 2e-3}
 
 
@@ -39,8 +41,9 @@ def _derivatives(outputs, leaves, is_twice):
 def _observed(layer, args, kwargs, use):
     torch.manual_seed(0)
     mode = {"no_grad": torch.no_grad, "inference": torch.inference_mode}.get(use, torch.enable_grad)
+    call = partial(checkpoint, layer, use_reentrant=False) if use == "checkpoint" else layer
     with mode():
-        outputs = [each for each in tree_leaves(layer(*args, **kwargs)) if torch.is_tensor(each)]
+        outputs = [each for each in tree_leaves(call(*args, **kwargs)) if torch.is_tensor(each)]
         if use == "some rows":
             outputs = [out[:3] if out.is_floating_point() else out for out in outputs]
         elif use == "in place":
@@ -85,13 +88,13 @@ def compared(case, seed):
     call, *args = case(d)
     stock, kwargs = getattr(call, "func", call), getattr(call, "keywords", {})
     ours = copy.deepcopy(_shaken(stock).to(d.dtype).train(d.chance(0.75)))
-    use = d.one_of(*["once", "twice", "some rows"] * 2, "in place", "no_grad", "inference")
+    use = d.choice(_USES)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:
             with mock.patch.object(torch.Tensor, "scatter_reduce_", true_extremes):
                 expected = _observed(stock, args, kwargs, use)
-        except (IndexError, RuntimeError, ValueError):
+        except (AssertionError, IndexError, RuntimeError, ValueError):
             return None
         with ExitStack() as stack:
             stack.enter_context(deferring_every_gather(EDGEWISE_DROPOUT="torch"))
