@@ -148,10 +148,6 @@ EDGEWISE_INLINE Doubles normal_share_below(Doubles x) {
 template <bool IsCosine>
 EDGEWISE_INLINE Floats wave(Floats x) {
   constexpr int kN = kLanes<float>;
-  if (has_any<float, kN>(magnitude(x) > 0x1p16F)) {
-    return each_lane(
-        x, [](float each) { return IsCosine ? __builtin_cosf(each) : __builtin_sinf(each); });
-  }
   constexpr float kRounder = 0x1.8p23F;
   constexpr float kShift = IsCosine ? 0.5F : 0.0F;
   const Floats rounded = (x * static_cast<float>(1 / kPi) + kShift) + kRounder;
@@ -159,7 +155,14 @@ EDGEWISE_INLINE Floats wave(Floats x) {
   const Floats r = convert<float, kN>(convert<double, kN>(x) - convert<double, kN>(turns) * kPi);
   const Floats y = r * polynomial(r * r, 1, -1. / 6, 1. / 120, -1. / 5040, 1. / 362880,
                                   -1. / 39916800, 1. / 6227020800);
-  return (bit_cast<FloatBits>(rounded) & 1) != 0 ? -y : y;
+  const Floats near = (bit_cast<FloatBits>(rounded) & 1) != 0 ? -y : y;
+  const auto is_far = magnitude(x) > 0x1p16F;
+  if (!has_any<float, kN>(is_far)) return near;
+  // A lane's result must not depend on its neighbours, which may be padding.
+  const auto exact = [](float each) {
+    return IsCosine ? __builtin_cosf(each) : __builtin_sinf(each);
+  };
+  return is_far ? each_lane(x, exact) : near;
 }
 template <bool IsCosine>
 EDGEWISE_INLINE Doubles wave(Doubles x) {

@@ -131,12 +131,16 @@ template <typename T, int Rows, int Vectors>
 template <typename T>
 void sum_outer(const OuterSumArgs<T>& args) {
   Fetcher fetcher(args.ahead, count_tiles<T>(args.height, args.width));
-  for (std::int64_t row = 0; row < args.height; row += kTileRows) {
-    for (std::int64_t column = 0; column < args.width; column += kPanelWidth<T>) {
-      fetcher.step();
-      with_tile<T>(args.height - row, args.width - column, [&]<int Rows, int Vectors>() {
-        sum_outer_tile<T, Rows, Vectors>(args, row, column);
-      });
+  // Many rows overflow the cache unless a panel is finished first. With few, writing in order pays.
+  const std::int64_t together = args.rows > 8 * kTileRows ? kPanelWidth<T> : args.width;
+  for (std::int64_t first = 0; first < args.width; first += together) {
+    for (std::int64_t row = 0; row < args.height; row += kTileRows) {
+      for (std::int64_t column = first; column < first + together; column += kPanelWidth<T>) {
+        fetcher.step();
+        with_tile<T>(args.height - row, args.width - column, [&]<int Rows, int Vectors>() {
+          sum_outer_tile<T, Rows, Vectors>(args, row, column);
+        });
+      }
     }
   }
 }
