@@ -15,8 +15,8 @@ class Output(NamedTuple):
 
 
 class Targets(NamedTuple):
-    index: Index
-    count: int
+    index: Index  # type: ignore[assignment]
+    count: int  # type: ignore[assignment]
 
 
 class Pass(NamedTuple):
