@@ -54,7 +54,7 @@ class Compiled:
             value = node.meta.get("val")
             if node.op == "call_function" and isinstance(value, torch.Tensor) and value.ndim > 1:
                 is_on_edges = type(value.shape[0]) is int and value.shape[0] == EDGES
-                if is_on_edges and "clone" not in str(node.target):
+                if is_on_edges and not str(node.target).startswith(("aten.clone", "aten.slice")):
                     self.widest = max(self.widest, value[0].numel())
         return make_boxed_func(graph)
 
