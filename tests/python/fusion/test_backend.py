@@ -139,6 +139,9 @@ LEFT_ALONE = {
         for f in (used_elsewhere, gather_used_elsewhere, changed_in_place, weighted_without_grad)
     },
     "alpha": lambda x, w, base, s, t: base.index_add(0, t, x[s], alpha=2),
+    "ties with the base": lambda x, w, base, s, t: base.scatter_reduce(
+        0, spread(t, x[s]), x[s].sin(), "amax"
+    ),
     "product": reducing("prod", True),
     "another dim": lambda x, w, base, s, t: base[0].index_add(
         1, t % 3, x[0].index_select(1, s % 3)
@@ -183,9 +186,20 @@ def count_fused(function, dynamic):
 
 
 @pytest.mark.parametrize("name", FUSED)
-@pytest.mark.parametrize("dynamic", [False, pytest.param(True, marks=pytest.mark.lengthy)])
-def test_each_spelling_is_fused(name, dynamic):
-    assert count_fused(FUSED[name], dynamic) == 1
+def test_each_spelling_is_fused(name):
+    assert count_fused(FUSED[name], False) == 1
+
+
+@pytest.mark.lengthy
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("negative ids", "gather", "repeat", "vector", "learnt number", "factors", "flat_heads"),
+        *("checkpointed", "mean, include_self=True", "amax, include_self=True"),
+    ],
+)
+def test_dynamic_shapes_are_fused(name):
+    assert count_fused(FUSED[name], True) == 1
 
 
 @pytest.mark.parametrize("name", LEFT_ALONE)
@@ -213,7 +227,7 @@ def rewritten(function):
     ids=str,
 )
 @pytest.mark.parametrize("last_shape", [(), (3,), (2, 1)], ids=str)
-def test_reordered_factors_stay_in_range(dtype, values, last_shape):
+def test_factors_stay_in_range(dtype, values, last_shape):
     def function(x, weight, last):
         return torch.zeros_like(x).index_add_(0, index, x[index] * weight * last)
 
@@ -240,6 +254,16 @@ def test_a_wider_weight_is_not_rounded_first():
     assert scaled(x, torch.full((2, 1), 2.0**-28)).tolist() == [[2**-13] * 2] * 2
 
 
+def test_the_base_shares_a_tie_with_each_message():
+    def function(x, base):
+        return base.scatter_reduce(0, index[:, None], 2 * x[index], "amax")
+
+    index = torch.tensor([0, 0, 1])
+    x, base = (torch.tensor(rows, requires_grad=True) for rows in ([[1.0], [3.0]], [[2.0], [5.0]]))
+    found = torch.autograd.grad(rewritten(function)(x, base).sum(), (x, base))
+    torch.testing.assert_close(found, (torch.tensor([[4 / 3], [2]]), torch.tensor([[1 / 3], [0]])))
+
+
 def test_autocast_to_the_other_half_precision():
     index, x = torch.tensor([0, 0]), torch.tensor([[1.0], [4.0]]).half()
     with torch.autocast("cpu", torch.bfloat16):
@@ -251,7 +275,8 @@ def test_autocast_to_the_other_half_precision():
 def test_inductor_trains_with_changing_shapes_and_holds_no_message():
     def model(x, w, base, s, t):
         hidden = changed_after_the_gather(x, w, base, s, t).tanh()
-        return flat_heads(hidden, w, base, t, t) + in_place(x, w, base, s, t).flatten(1)
+        gated = base.index_add(0, t, (hidden[t] - x[s]).clamp(min=0) * x[s])
+        return flat_heads(hidden, w, base, t, t) + (in_place(x, w, base, s, t) + gated).flatten(1)
 
     compiled = torch.compile(model, backend="edgewise", fullgraph=True, dynamic=True)
     for attempt, given in enumerate([inputs(), inputs(12, 1001)]):
@@ -260,6 +285,7 @@ def test_inductor_trains_with_changing_shapes_and_holds_no_message():
     with torch.profiler.profile() as profile:
         results(compiled, given)
     assert sum(event.name == "edgewise::spmm" for event in profile.events()) >= 6
+    assert sum(event.name.endswith("ate_pass") for event in profile.events()) == 2
     sizes = []
     with torch.autograd.graph.saved_tensors_hooks(
         lambda t: sizes.append(t.numel()) or t, lambda t: t

@@ -22,6 +22,8 @@ GATHERS = [
     "x.gather(0, s[:, None, None].expand(-1, *x.shape[1:]))",
 ]
 PRODUCTS = ["m = m * {}", "m = {} * m", "m *= {}", "m = torch.mul(m, {})"]
+# These are exact, too.
+MAPS = ["m = m.abs()", "m = -m", "m.relu_()", "m = m.maximum(m)", "m = m.mT.contiguous().mT"]
 # What may come between the last product and the scatter, and after the scatter.
 MEANWHILE = ["x.mul_(2)", "s.zero_()", "m[:1] = 1", "extra = m.sum(0)", "x = x[:1]", "t.clamp_(1)"]
 AFTERWARDS = ["out.mul_(2)", "out[0] = 0", "out = out.view(-1)", "base.zero_()", "x.zero_()"]
@@ -45,6 +47,8 @@ class Program:
         self.lines.append(f"m = {rng.choice(GATHERS)}")
         for i in range(rng.choice([0, 1, 1, 2, 2, 3])):
             self.multiply(f"f{i}")
+            if rng.random() < 0.25:
+                self.lines.append(rng.choice(MAPS))
         if rng.random() < 0.4:
             self.lines.append(rng.choice(MEANWHILE))
         self.scatter()

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from edgewise.dispatch.dtypes import accumulator_dtype, cast
+from edgewise.dispatch.dtypes import cast
 from edgewise.fusion.compiled.steps import Step
 from edgewise.fusion.messages import evaluation
 from edgewise.fusion.messages.columns import Shape, Shaped
@@ -40,7 +40,7 @@ class Taken(NamedTuple):
     """Rows of a tensor: those that an index names, or else one for each edge."""
 
     tensor: int
-    index: int | None = None
+    ids: int | None = None
 
 
 class Line(NamedTuple):
@@ -56,7 +56,7 @@ class Ids(NamedTuple):
 
 class Onto(NamedTuple):
     base: int
-    index: int
+    targets: int
     reduce: str
     include_self: bool
 
@@ -83,6 +83,7 @@ class Call:
     indices: list[Ids]
     onto: Onto | None
     dtype: torch.dtype
+    working_dtype: torch.dtype
     is_bare: bool  # One SpMM takes any width, and checks its own edges.
 
     def _ids(self, index: Ids, tensors: Sequence[Tensor]) -> Tensor:
@@ -104,10 +105,10 @@ class Call:
             term: Term | None
             if isinstance(source, Taken):
                 table = tables.setdefault(source.tensor, _flat(tensors[source.tensor]))
-                index = None if source.index is None else indices[source.index]
+                index = None if source.ids is None else indices[source.ids]
                 term = Read((), prod(shape), table, index)
             else:
-                step, result = source.mapped(given), Result(shape, accumulator_dtype(self.dtype))
+                step, result = source.mapped(given), Result(shape, self.working_dtype)
                 term = translated(step.name, result, step.args, step.kwargs)
             assert term is not None
             found.append(Shaped(term, shape))
@@ -122,11 +123,11 @@ class Call:
         for source, _ in self.lines:
             if isinstance(source, Taken):
                 rows = _flat(tensors[source.tensor])
-                own = rows.new_ones(count, rows.shape[1]) if source.index is None else _flat(base)
+                own = rows.new_ones(count, rows.shape[1]) if source.ids is None else _flat(base)
                 tensors[source.tensor] = torch.cat([own, rows])
         # Ids of sources that do not exist must stay bad.
         shifted = [
-            each if place == onto.index else torch.where(each < 0, each, each + count)
+            each if place == onto.targets else torch.where(each < 0, each, each + count)
             for place, each in enumerate(ids)
         ]
         return tensors, [torch.cat([torch.arange(count, device="cpu"), each]) for each in shifted]
@@ -138,7 +139,7 @@ class Call:
         elif onto.include_self:
             reduce = "sum"
         indices = [Index(each) for each in ids]
-        targets = Targets(indices[onto.index], base.shape[0])
+        targets = Targets(indices[onto.targets], base.shape[0])
         setting = Setting(ids[0].shape[0], may_reorder=False)
         (out,) = evaluation.aggregated(self._message(tensors, indices), [reduce], targets, setting)
         if onto.include_self and onto.reduce != "mean":
@@ -149,8 +150,7 @@ class Call:
         return torch.where(counts > 0, out, base)
 
     def result(self, given: Sequence[Tensor]) -> Tensor:
-        """Half precision is computed in float32, and rounded once."""
-        dtype, of_ids = accumulator_dtype(self.dtype), {index.tensor for index in self.indices}
+        dtype, of_ids = self.working_dtype, {index.tensor for index in self.indices}
         tensors = [each if i in of_ids else cast(each, dtype) for i, each in enumerate(given)]
         ids = [self._ids(index, tensors) for index in self.indices]
         with torch.autocast("cpu", enabled=False):

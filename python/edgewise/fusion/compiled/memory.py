@@ -33,13 +33,10 @@ def _may_write(node: fx.Node, tensor: fx.Node) -> bool:
     name, storages = op_name(node), _storages_of(tensor)
     if not any(storages & _storages_of(each) for each in node.all_input_nodes):
         return False
-    is_flagged = any(each is True for each in (*node.args, *node.kwargs.values()))
-    return (
-        name in _WRITE_UNSEEN
-        or name.endswith("_")
-        or "out" in node.kwargs
-        or (is_flagged and aliased_by(node) is not None)
-    )
+    if name in _WRITE_UNSEEN or name.startswith("_") or "out" in node.kwargs:
+        return True
+    is_flagged = any(each is True for each in (*node.args, *node.kwargs.values()))  # `inplace`
+    return (name.endswith("_") or is_flagged) and bool(storages & _storages_of(node))
 
 
 def is_unchanged(tensor: fx.Node, first: fx.Node, last: fx.Node) -> bool:

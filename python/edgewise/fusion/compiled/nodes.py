@@ -69,11 +69,15 @@ def value_of(node: fx.Node) -> Tensor:
     return value
 
 
-def reshaped_in_place(graph: fx.Graph) -> set[int]:
-    """The ids of the example values that show only their last shape, and not each reader's."""
+def misshapen(graph: fx.Graph) -> set[fx.Node]:
+    """Those that make or read a tensor which is reshaped in place. It shows only its last shape."""
     nodes = (node for node in graph.nodes if op_name(node) in _RESHAPES_IN_PLACE)
-    changed = (node.all_input_nodes[0] for node in nodes)
-    return {id(value) for value in map(tensor_of, changed) if value is not None}
+    changed = {id(tensor_of(node.all_input_nodes[0])) for node in nodes} - {id(None)}
+    return {
+        node
+        for node in (graph.nodes if changed else ())
+        if any(id(tensor_of(each)) in changed for each in (node, *node.all_input_nodes))
+    }
 
 
 def _reads_values(user: fx.Node, node: fx.Node) -> bool:

@@ -4,18 +4,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from math import prod
 
+import torch
 from torch import Tensor, fx
 
-from edgewise.dispatch.dtypes import FLOAT_DTYPES
+from edgewise.dispatch.dtypes import FLOAT_DTYPES, accumulator_dtype
 from edgewise.fusion.compiled import sizes
 from edgewise.fusion.compiled.matching import Gather, Scatter, gather_at, scatter_at
 from edgewise.fusion.compiled.memory import aliased_by
 from edgewise.fusion.compiled.nodes import (
-    between,
     has_one_reader,
+    misshapen,
     op_name,
     readers_of,
-    reshaped_in_place,
     tensor_of,
     value_of,
 )
@@ -55,6 +55,14 @@ class Region:
         is_number = not isinstance(self.factor, Rows) or _width_of(self.factor.node) == 1
         return self.factor is None or (is_number and self.scatter.reduce not in EXTREMES)
 
+    @property
+    def working_dtype(self) -> torch.dtype:
+        """A sum in float16 may overflow before its base brings it back."""
+        dtype, factor = value_of(self.root).dtype, self.factor
+        fits = factor is None or (isinstance(factor, Rows) and value_of(factor.node).dtype == dtype)
+        is_kept = self.is_bare and fits and dtype == torch.bfloat16
+        return dtype if is_kept else accumulator_dtype(dtype)
+
 
 def _width_of(node: fx.Node) -> int:
     x = tensor_of(node)
@@ -81,12 +89,16 @@ def _read_by(node: fx.Node, part: Gather | Step) -> tuple[list[fx.Node], list[fx
     return part.rows(), part.shared()
 
 
+def _changes_grad_mode(node: fx.Node) -> bool:
+    return "grad_enabled" in str(node.target) or "inference_mode" in str(node.target)
+
+
 def _grown(root: fx.Node, scatter: Scatter | None, left_out: set[fx.Node]) -> Inner:
     message = root if scatter is None else scatter.messages
     inner: Inner = {}
-    pending, node = {message}, message
+    pending, node = {message}, root
     left_out = left_out | (set() if scatter is None else {scatter.base})
-    while pending and len(inner) < _MOST_NODES:
+    while pending and len(inner) < _MOST_NODES and not _changes_grad_mode(node):
         if node in pending:
             pending.remove(node)
             is_private = node is root or all(
@@ -109,29 +121,44 @@ def _is_written_unseen(target: fx.Node | None, inner: Inner) -> bool:
     return False
 
 
-def _misfits(inner: Inner) -> Iterator[fx.Node]:
-    widest: dict[fx.Node, int] = {}
-    for node, part in inner.items():
-        rows = [each for each in _read_by(node, part)[0] if each in inner]
-        widest[node] = max([_width_of(node), *map(widest.__getitem__, rows)])
+def _unsafe_aliases(inner: Inner) -> Iterator[fx.Node]:
+    for node in inner:
         if (aliased := aliased_by(node)) is not None:
             is_read_only = is_view(node) or op_name(node) == "detach"
             if aliased not in inner if is_read_only else _is_written_unseen(aliased, inner):
                 yield node
+
+
+def _weights(inner: Inner, keeps_ends: bool) -> Iterator[fx.Node]:
+    """The narrow factors that come from narrow rows. Inductor computes those best."""
+    widest: dict[fx.Node, int] = {}
+    gathers: dict[fx.Node, set[fx.Node]] = {}
+    for node, part in inner.items():
+        rows = [each for each in _read_by(node, part)[0] if each in inner]
+        widest[node] = max([_width_of(node), *map(widest.__getitem__, rows)])
+        own = {node} if isinstance(part, Gather) else set()
+        gathers[node] = own.union(*map(gathers.__getitem__, rows))
         if isinstance(part, Step) and part.name in _PRODUCTS:
-            # SpMM stores its weights anyway, and Inductor computes such narrow rows best.
             most = min(MOST_HEADS, _width_of(node) - 1)
-            yield from (each for each in rows if widest[each] == _width_of(each) <= most)
+            for each in rows:
+                is_narrow = widest[each] == _width_of(each) <= most
+                if is_narrow and not (keeps_ends and len(gathers[each]) == 1):
+                    yield each
 
 
-def _inner_of(root: fx.Node, scatter: Scatter | None) -> Inner:
-    left_out: set[fx.Node] = set()
-    while misfits := set(_misfits(inner := _grown(root, scatter, left_out))):
-        left_out |= misfits
-    return inner
+def _inner_of(
+    root: fx.Node, scatter: Scatter | None, left_out: set[fx.Node], keeps_ends: bool
+) -> Inner:
+    """With `keeps_ends`, a weight that is gathered from one end stays, and so may move there."""
+    while True:
+        inner = _grown(root, scatter, left_out)
+        if not (misfits := {*_unsafe_aliases(inner), *_weights(inner, keeps_ends)}):
+            return inner
+        left_out = left_out | misfits
 
 
-def _weighting(root: fx.Node, scatter: Scatter, inner: Inner) -> Region | None:
+def _weighting(root: fx.Node, scatter: Scatter, left_out: set[fx.Node]) -> Region | None:
+    inner = _inner_of(root, scatter, left_out, keeps_ends=False)
     steps = [(node, part) for node, part in inner.items() if isinstance(part, Step)]
     others = [(node, step) for node, step in steps if step.name not in RESHAPES]
     if len(inner) - len(steps) != 1 or len(others) > 1:
@@ -156,11 +183,6 @@ def _shares_ties_rightly(region: Region, scatter: Scatter) -> bool:
     if value_of(scatter.messages).element_size() == 2:  # Rounding makes ties that float32 lacks.
         return region.is_weighting and region.factor is None
     return region.is_weighting or not scatter.include_self
-
-
-def _changes_grad_mode(first: fx.Node, last: fx.Node) -> bool:
-    targets = [str(node.target) for node in between(first, last)]
-    return any("grad_enabled" in each or "inference_mode" in each for each in targets)
 
 
 def _fix_widths(region: Region) -> bool:
@@ -192,15 +214,14 @@ def _is_reduction(node: fx.Node) -> bool:
     )
 
 
-def _region_at(root: fx.Node, reshaped: set[int]) -> Region | None:
+def _region_at(root: fx.Node, left_out: set[fx.Node]) -> Region | None:
     scatter = scatter_at(root)
-    inner = _inner_of(root, scatter) if scatter is not None or _is_reduction(root) else {}
-    if not any(isinstance(part, Gather) for part in inner.values()):
+    if scatter is None and not _is_reduction(root):
         return None
-    read = {id(tensor_of(each)) for node in (*inner, root) for each in node.all_input_nodes}
-    if {id(tensor_of(root)), *read} & reshaped or _changes_grad_mode(next(iter(inner)), root):
+    region = None if scatter is None else _weighting(root, scatter, left_out)
+    region = region or Region(root, scatter, _inner_of(root, scatter, left_out, keeps_ends=True))
+    if not any(isinstance(part, Gather) for part in region.inner.values()):
         return None
-    region = (scatter and _weighting(root, scatter, inner)) or Region(root, scatter, inner)
     if scatter is not None and not _shares_ties_rightly(region, scatter):
         return None
     return region if region.is_bare or _fix_widths(region) else None
@@ -208,9 +229,9 @@ def _region_at(root: fx.Node, reshaped: set[int]) -> Region | None:
 
 def regions_of(graph: fx.Graph) -> list[Region]:
     """The last comes first."""
-    reshaped, taken, found = reshaped_in_place(graph), set[fx.Node](), []
+    left_out, found = misshapen(graph), []
     for node in reversed(graph.nodes):
-        if node not in taken and (region := _region_at(node, reshaped)) is not None:
+        if node not in left_out and (region := _region_at(node, left_out)) is not None:
             found.append(region)
-            taken.update(region.inner)
+            left_out.update(region.inner)
     return found

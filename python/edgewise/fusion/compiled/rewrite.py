@@ -10,7 +10,6 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, fx
 
-from edgewise.dispatch.dtypes import accumulator_dtype
 from edgewise.fusion.compiled import calls
 from edgewise.fusion.compiled.calls import Call, Earlier, Ids, Line, Onto, Shared, Taken
 from edgewise.fusion.compiled.matching import Gather
@@ -36,14 +35,12 @@ class _Writer:
     """Of the call for a region. It leaves the graph alone."""
 
     def __init__(self, region: Region) -> None:
-        self.region, self.dtype = region, value_of(region.root).dtype
+        self.region = region
         self.copies: list[_Copy] = []
         self._lines: list[Line] = []
         self._indices: list[Ids] = []
         self._places: dict[fx.Node, int] = {}
         scatter = region.scatter
-        # The base is then joined to the gathered rows, so nothing else may stand for those.
-        self._shares = not region.is_weighting
         for node, part in region.inner.items():
             if isinstance(part, Gather):
                 x = self._tensor(part.x, node)
@@ -56,7 +53,8 @@ class _Writer:
             base = self._tensor(scatter.base, region.root)
             targets = self._index(scatter.targets, region.root, base, wraps=False)
             onto = Onto(base, targets, scatter.reduce, scatter.include_self)
-        self.call = Call(self._lines, self._indices, onto, self.dtype, region.is_bare)
+        dtypes = value_of(region.root).dtype, region.working_dtype
+        self.call = Call(self._lines, self._indices, onto, *dtypes, region.is_bare)
 
     def _line(self, source: Taken | Step, like: fx.Node | None) -> int:
         self._lines.append(Line(source, in_this_call(value_of(like).shape[1:] if like else ())))
@@ -67,7 +65,7 @@ class _Writer:
         for place, (reader, function, (other, *_)) in enumerate(self.copies):
             if (
                 is_same is not None
-                and self._shares
+                and not self.region.is_weighting  # Its base may be joined to what is gathered.
                 and function is copy.function
                 and isinstance(node, fx.Node)
                 and isinstance(other, fx.Node)
@@ -103,7 +101,7 @@ class _Writer:
                 return Earlier(self._line(Taken(self._tensor(leaf.node, reader)), leaf.node))
             if self.region.is_weighting:  # SpMM takes a number as a weight for each edge.
                 args = leaf, self.copies[self._indices[0].tensor].args[0]
-                copy = _Copy(reader, calls.as_weights, (*args, accumulator_dtype(self.dtype)))
+                copy = _Copy(reader, calls.as_weights, (*args, self.region.working_dtype))
                 return Earlier(self._line(Taken(self._copied(copy, None)), None))
             return Shared(self._tensor(leaf, reader)) if isinstance(leaf, fx.Node) else leaf
 

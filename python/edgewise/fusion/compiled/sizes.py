@@ -36,7 +36,7 @@ def _symbols_in(sizes: Iterable[object]) -> set[object]:
 
 def _marked_dynamic(like: SymInt) -> list[int]:
     marked = []
-    for tracked in like.node.shape_env.tracked_fakes or ():
+    for tracked in getattr(like.node.shape_env, "tracked_fakes", None) or ():
         constraints = getattr(tracked.symbolic_context, "constraint_sizes", None) or ()
         for dim, constraint in enumerate(constraints):
             if constraint is not None and not constraint.warn_only:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from math import prod
 from types import FunctionType
+from typing import cast
 
 import torch
 from torch import Tensor, fx
@@ -54,8 +55,8 @@ class Step:
         return found
 
     def mapped(self, change: Callable[[object], object]) -> "Step":
-        args, kwargs = map_aggregate((self.args, self.kwargs), change)  # type: ignore[misc,arg-type]
-        return Step(self.name, args, kwargs, self.assumed)  # type: ignore[arg-type]
+        args, kwargs = map_aggregate((self.args, self.kwargs), change)  # type: ignore[type-var]
+        return Step(self.name, args, kwargs, self.assumed)
 
     def rows(self) -> list[fx.Node]:
         return [leaf.node for leaf in self.leaves() if isinstance(leaf, Rows)]
@@ -140,7 +141,7 @@ def _strided(node: fx.Node, out: Tensor) -> Step | None:
     if whole is None:
         return None
     x = value_of(whole)
-    layout = [out.storage_offset() - x.storage_offset(), *out.stride()]
+    layout = [cast(int, out.storage_offset() - x.storage_offset()), *out.stride()]
     offset, step, *strides = in_this_call(layout)
     shape, width = in_this_call(out.shape[1:]), prod(in_this_call(x.shape[1:]))
     last = offset + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
