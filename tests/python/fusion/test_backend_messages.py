@@ -215,7 +215,7 @@ def test_a_width_that_is_marked_dynamic_stays_free():
 def test_a_mask_may_leave_no_edges():
     def function(x, e, w, edges):
         edges = edges[:, edges[0] > 2]
-        return added((x[edges[0]].exp() - x[edges[1]]).tanh(), x, edges)
+        return added((x[edges[0]].exp() - x[edges[1]]).tanh() @ w, x, edges)
 
     compiled, (*floats, edges) = Compiled(function), inputs()
     with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):

@@ -21,7 +21,7 @@ _MOST_INPUTS_OF_FEW, _MOST_INPUTS = 96, 256
 
 def most_inputs_to_recompute(edges: int, width: int, is_normalized: bool = False) -> int:
     """Of a product that is not stored. Batch norm takes more passes, each way."""
-    if edges * width <= _FEW_ELEMENTS:
+    if estimated(edges) * width <= _FEW_ELEMENTS:
         return MOST_INPUTS_TO_REPEAT if is_normalized else _MOST_INPUTS_OF_FEW
     return _MOST_INPUTS // 2 if is_normalized else _MOST_INPUTS
 
