@@ -21,6 +21,7 @@
 #include "edgewise/nonzeros.h"
 #include "edgewise/ordering.h"
 #include "edgewise/partial_attention.h"
+#include "edgewise/passes.h"
 #include "edgewise/pattern_sampling.h"
 #include "edgewise/pipeline.h"
 #include "edgewise/pooling.h"
