@@ -55,7 +55,7 @@ class Step:
         return found
 
     def mapped(self, change: Callable[[object], object]) -> "Step":
-        args, kwargs = map_aggregate((self.args, self.kwargs), change)  # type: ignore[type-var]
+        args, kwargs = map_aggregate((self.args, self.kwargs), change)  # type: ignore[arg-type,type-var]
         return Step(self.name, args, kwargs, self.assumed)
 
     def rows(self) -> list[fx.Node]:
