@@ -95,7 +95,7 @@ def gather(layer: MessagePassing, src: Tensor, index: Tensor) -> Tensor | None:
         out = gathered(src, _plain_index(index), lambda: records.ledger_of(layer).messages)
         if out is not None:
             return out
-    force_all((src, index), f"`{type(layer).__name__}`")
+    force_all((src, index), "`propagate`")
     if are_plain_rows(src, index, layer.node_dim):
         if _is_better_left(src, index.numel() * src.shape[1:].numel()):
             return None

@@ -201,6 +201,11 @@ for _name in ("sigmoid", "tanh"):
     _handle_in_place(f"{_name}_", getattr(_STOCK, _name), elementwise)
 
 
+@handles(*named("leaky_relu_"))
+def _leaky_relu_in_place(_: Function, args: Arguments, kwargs: Keywords) -> object:
+    return _activation("leaky_relu", functional.leaky_relu, args, {**kwargs, "inplace": True})
+
+
 @handles(*named("silu selu mish relu6 hardtanh hardswish hardsigmoid"))
 def _with_option_in_place(function: Function, args: Arguments, kwargs: Keywords) -> object:
     if kwargs.get("inplace") is not True or not args:

@@ -19,7 +19,7 @@ from edgewise.fusion.messages.account import Account
 from edgewise.graph import indices
 
 # Fewer elements take about as long as the Python that defers them. A row counts for a few more.
-_LEAST_ELEMENTS, _ROW_ELEMENTS = 1 << 19, 7
+_LEAST_ELEMENTS, _ROW_ELEMENTS = 5 << 18, 7
 # The features are copied, which must cost less than the gather: the entries for each of their rows.
 _LEAST_SHARE_IN_A_LAYER, _LEAST_SHARE = 0.5, 1.25
 _LEAST_WIDTH = 8  # outside layers, where narrow rows are most often degrees and weights

@@ -119,7 +119,7 @@ def named(names: str) -> list[object]:
 
 def force_all(values: Sequence[object], cause: str) -> None:
     for value in values:
-        if is_deferred(value):
+        if type(value) is Deferred:
             cells.force(value, cause)
         elif isinstance(value, (list, tuple)):
             force_all(value, cause)

@@ -1,5 +1,6 @@
 """The expressions that a kernel of their own serves. Each function gives None for any other."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import TypeGuard
 
@@ -24,6 +25,8 @@ from edgewise.ops.summary.functions import reduce_messages
 Stored = Callable[[Term], Tensor]
 
 MOST_HEADS = 16
+# float64 holds any product of six float32s: a feature, a gradient and so many factors.
+_MOST_FACTORS = 4
 
 
 def is_gather(term: Term) -> TypeGuard[Read]:
@@ -65,26 +68,51 @@ def reduced_rows(
     return [out if reduce in LINEAR else writable(out)]
 
 
-def _weighted_gather(term: Term) -> tuple[Read, Term] | None:
-    for x, spread in factors_of(term):
-        weight = spread if spread.width == 1 else repeated_in(spread)
-        if is_gather(x) and weight is not None and weight.width <= MOST_HEADS:
-            return x, weight
+def _weighted_gather(term: Term, most: int = 1) -> tuple[Read, list[Term | float]] | None:
+    """A gather, times up to so many numbers, or weights for each edge or head."""
+    steps: list[tuple[Term, Term | float | None]] = [
+        (x, spread if spread.width == 1 else repeated_in(spread)) for x, spread in factors_of(term)
+    ]
+    if type(term) is Unary and term.name == "times":
+        steps.append((term.operands[0], term.first))
+    for x, weight in steps if most else ():
+        if weight is not None and not (isinstance(weight, Term) and weight.width > MOST_HEADS):
+            found = (x, []) if is_gather(x) else _weighted_gather(x, most - 1)
+            if found is not None:
+                return found[0], [*found[1], weight]
     return None
+
+
+def _one_weight(factors: list[Tensor | float], dtype: torch.dtype, setting: Setting) -> Tensor:
+    """In float64, unless the product is a constant that `dtype` holds to its last place."""
+    exact = math.prod(each.double() if isinstance(each, Tensor) else each for each in factors)
+    assert isinstance(exact, Tensor)
+    if exact.requires_grad or not setting.may_reorder:
+        return exact
+    rounded = exact.to(dtype)
+    is_held = ((rounded - exact).abs() <= torch.finfo(dtype).eps * exact.abs()).all()
+    return rounded if is_held else exact
 
 
 def weighted_sum(
     term: Term, reduce: str, targets: Targets, setting: Setting, stored: Stored
 ) -> Tensor | None:
-    found = _weighted_gather(term)
-    if found is None or reduce not in LINEAR:
+    """Several weights are multiplied first, which takes a dtype that holds every such product."""
+    found = _weighted_gather(term, _MOST_FACTORS) if reduce in LINEAR else None
+    if found is None:
         return None
-    x, weight = found
+    (x, factors), dtype = found, found[0].table.dtype
+    widths = {each.width for each in factors if isinstance(each, Term)}
+    if not widths or len(widths - {1}) > 1 or (len(factors) > 1 and dtype != torch.float32):
+        return None
     setting.fused("SpMM")
-    edges, weights = _edges_of(x, targets), stored(weight)
-    if weight.width == 1:
-        return Spmm(edges, x.table, weights.view(-1), reduce).run()
-    return Spmm(edges, _by_head(x, weight.width), weights, reduce).run().flatten(1)
+    rows = [stored(each) if isinstance(each, Term) else each for each in factors]
+    weights = rows[0] if len(rows) == 1 else _one_weight(rows, dtype, setting)
+    assert isinstance(weights, Tensor)
+    table = x.table if widths == {1} else _by_head(x, max(widths))
+    weights = weights.view(-1) if widths == {1} else weights
+    out = Spmm(_edges_of(x, targets), table.to(weights.dtype), weights, reduce).run()
+    return out.flatten(1).to(dtype)
 
 
 def _dotted(term: Term) -> tuple[Read, Read] | None:
@@ -148,7 +176,7 @@ def _attention_call(scores: Term, value: Read, targets: Targets, stored: Stored)
 def attention(term: Term, targets: Targets, setting: Setting, stored: Stored) -> Tensor | None:
     """A sum that is weighted by a softmax for each head, whatever the scores are."""
     found = _weighted_gather(term)
-    if found is None or type(softmax := found[1]) is not Softmax or softmax.targets != targets:
+    if found is None or type(softmax := found[1][0]) is not Softmax or softmax.targets != targets:
         return None
     setting.fused("attention")
     out, _, _ = _attention_call(softmax.operands[0], found[0], targets, stored).run()

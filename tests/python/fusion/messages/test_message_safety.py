@@ -222,3 +222,20 @@ def test_a_checkpoint_draws_the_same_mask_again(is_reentrant):
     with deferring_every_gather():
         found = results(lambda x: checkpoint(block, x, use_reentrant=is_reentrant))
         torch.testing.assert_close(found, results(block))
+
+
+@pytest.mark.parametrize(("size", "weight"), [(1, 0.5), (1e30, 1e-25), (1e-30, 1e25)])
+def test_weights_whose_product_is_out_of_range(size, weight):
+    g = Graph()
+    first, second = (weight * singles(len(g.j), heads).detach() for heads in (1, 4))
+
+    def program(x):
+        rows = x.view(len(x), 4, -1)[g.j]
+        return g.scatter(second.unsqueeze(2) * (rows * first.unsqueeze(2)) * 3, "sum")
+
+    x = (size * singles(40, WIDTH)).detach().requires_grad_()
+    stock, ours = as_written(program, x), deferred(program, x)
+    assert "SpMM" in ours.account.fused
+    torch.testing.assert_close(
+        ours.out, stock.out, rtol=0, atol=1e-5 * stock.out.abs().max().item()
+    )

@@ -40,6 +40,7 @@ PATTERNS = lines("""
     softmax(x, i); softmax(x, i, num_nodes=m) * y; softmax(x, j, None, m) * a[j]; softmax(c, i) * x
     softmax(lin(x, 1), i, None, m) * a[j]; softmax(softmax(x, i), j); softmax(x, i, dim=-x.ndim)
     a[j] * softmax((a[j] * b[i]).sum(-1, keepdim=True) / 3, i, None, m); x * softmax(x * s, i)
+    F.leaky_relu_(a[j] + b[i], 0.2)
     a[j] * softmax(F.leaky_relu(a[..., :1][j] + b[..., :1][i], 0.2), i, None, m)
     a[j] * softmax(-2 * (b[j] * a[i]).sum(-1, keepdim=True).tanh(), i, None, m)
     a[j].view(n, 2, -1) * softmax((b[j] * b[i]).view(n, 2, -1).sum(-1) * 0.3, i, None, m)[..., None]
