@@ -24,7 +24,7 @@ FURTHER = (
 WITH_RULES = (
     *("GCNConv", "SAGEConv", "GINConv", "GINEConv", "GraphConv", "GATConv", "GATv2Conv"),
     *("TransformerConv", "LGConv", "APPNP", "SGConv", "TAGConv", "ChebConv", "GCN2Conv"),
-    *("GatedGraphConv", "RGCNConv"),
+    "RGCNConv",
 )
 RULE_GRAPH = "small@0.2"
 TINY_GRAPHS = "cora", "molecules"

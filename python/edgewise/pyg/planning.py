@@ -23,7 +23,7 @@ NodeCounts = tuple[int | None, int | None] | None
 
 # To a layer, a matrix's values are weights, or weights only in torch's product, or something else.
 _NORMALIZING = (nn.GCNConv, nn.GCN2Conv, nn.LGConv, nn.APPNP, nn.SGConv, nn.TAGConv)
-_WEIGHTED = (*_NORMALIZING, nn.GraphConv, nn.GatedGraphConv)
+_WEIGHTED = (*_NORMALIZING, nn.GraphConv)
 _UNWEIGHTED = (nn.SAGEConv, nn.GINConv)
 _READING_VALUES = (nn.GINEConv, nn.RGCNConv)
 

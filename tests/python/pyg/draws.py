@@ -11,7 +11,7 @@ from torch_geometric import EdgeIndex, nn
 ATTENTION = (nn.GATConv, nn.GATv2Conv, nn.TransformerConv)
 BIPARTITE = (*ATTENTION, nn.SAGEConv, nn.GraphConv, nn.GINConv, nn.GINEConv, nn.RGCNConv)
 SPECTRAL = (nn.GCNConv, nn.LGConv, nn.APPNP, nn.GCN2Conv, nn.SGConv, nn.TAGConv, nn.ChebConv)
-WEIGHTED = (*SPECTRAL, nn.GraphConv, nn.GatedGraphConv)
+WEIGHTED = (*SPECTRAL, nn.GraphConv)
 # Layers without a rule, which run on our gather, scatter and softmax.
 GENERAL = (nn.EdgeConv, nn.GENConv, nn.AGNNConv, nn.ResGatedGraphConv, nn.PNAConv)
 KINDS = (*dict.fromkeys([*BIPARTITE, *WEIGHTED]), *GENERAL)
@@ -68,7 +68,6 @@ def _arguments(dice, kind, inputs, outputs):
         ),
         nn.TAGConv: lambda: ((*widths, dice.between(0, 3)), flags("normalize", "bias")),
         nn.ChebConv: lambda: ((*widths, dice.between(1, 4), normalization), flags("bias")),
-        nn.GatedGraphConv: lambda: ((max(widths), 2), flags("bias")),
         nn.SAGEConv: lambda: (widths, flags("normalize", "root_weight", "project", "bias")),
         nn.GraphConv: lambda: (widths, flags("bias")),
         nn.GINConv: lambda: ((torch.nn.Linear(*widths), 0.3), flags("train_eps")),

@@ -1,4 +1,4 @@
-"""The attention, spectral, gated and relational layers against stock PyG."""
+"""The attention, spectral and relational layers against stock PyG."""
 
 import copy
 import io
@@ -124,10 +124,6 @@ def gcn2(inputs, outputs, **options):
     return nn.GCN2Conv(inputs, 0.3, **options)
 
 
-def gated(inputs, outputs, **options):
-    return nn.GatedGraphConv(max(inputs, outputs), 2, **options)
-
-
 light, appnp = _without_widths(nn.LGConv), _without_widths(nn.APPNP)
 STEPS = {"K": [3], "alpha": [0.2]}
 DIRECTIONS = {"aggr": AGGRS, "flow": FLOWS}
@@ -164,13 +160,12 @@ DIRECTIONS = {"aggr": AGGRS, "flow": FLOWS}
             },
             {"normalize": BOTH, **DIRECTIONS},
         ),
-        *configurations(gated, {"bias": BOTH, **DIRECTIONS}),
     ],
     ids=label,
 )
 def test_weighted_layer_options(make, options):
     is_extreme = options.get("aggr") in ("min", "max")
-    batches = [()] if make in (gcn2, gated) else [(), (2,)]
+    batches = [()] if make is gcn2 else [(), (2,)]
     for outputs, batch, is_weighted in itertools.product([3, 12], batches, BOTH):
         stock, fused = twins(make(5, outputs, **options).double())
         edges = awkward_edges()
@@ -274,7 +269,6 @@ ZOO = {
     "tag": (lambda: nn.TAGConv(5, 3), _with()),
     "cheb": (lambda: nn.ChebConv(5, 3, 3), _with()),
     "gcn2": (lambda: nn.GCN2Conv(5, 0.1), lambda x, edges: (x, x, edges)),
-    "gated": (lambda: nn.GatedGraphConv(6, 2), _with()),
     "rgcn": (lambda: nn.RGCNConv(5, 3, 2), _with(lambda count, _: torch.arange(count) % 2)),
 }
 

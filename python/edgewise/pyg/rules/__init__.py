@@ -11,7 +11,6 @@ RULES: dict[type[nn.MessagePassing], Callable[..., object]] = {
     nn.ChebConv: spectral.cheb,
     nn.GATConv: attention.gat,
     nn.GATv2Conv: attention.gatv2,
-    nn.GatedGraphConv: neighbourhood.gated,
     nn.GCN2Conv: spectral.gcn2,
     nn.GCNConv: spectral.gcn,
     nn.GINConv: neighbourhood.gin,

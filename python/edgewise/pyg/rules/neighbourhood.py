@@ -149,15 +149,3 @@ def gine(
     if isinstance(layer.eps, Tensor):
         return layer.nn(torch.addcmul(out, 1 + layer.eps, root))
     return layer.nn(out + (1 + layer.eps) * root)
-
-
-def gated(
-    layer: nn.GatedGraphConv, x: Tensor, edge_index: Tensor, edge_weight: Tensor | None = None
-) -> Tensor:
-    propagate = plan_propagation(layer, x, x, edge_index, edge_weight)
-    require(x.shape[-1] <= layer.out_channels, "its input is wider than its state")
-    if x.shape[-1] < layer.out_channels:
-        x = functional.pad(x, (0, layer.out_channels - x.shape[-1]))
-    for step in range(layer.num_layers):
-        x = layer.rnn(propagate.reduced(x @ layer.weight[step]), x)
-    return x
