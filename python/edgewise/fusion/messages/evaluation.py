@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial, reduce
 from math import inf
-from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -23,8 +22,6 @@ from edgewise.ops.messages.terms import Outer, Product, Read, Term, binary, in_o
 from edgewise.ops.reduce import normalizing
 from edgewise.ops.reduce.groups import Groups
 from edgewise.ops.reduce.primitives import LINEAR
-
-Result = TypeVar("Result")
 
 _OUTPUTS: dict[str, Reduction] = {
     "sum": "sum",

@@ -1,5 +1,7 @@
 """Ops that order or cut the nodes of a pattern."""
 
+import math
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -12,6 +14,7 @@ from edgewise.ops.sparse.pattern import Pattern, for_each_row
 
 # METIS adds weights up in integers that may have 32 bits.
 _TOTAL_WEIGHT = 2**30
+_USUAL_ROOM, _MOST_ROOM = 30, 100  # in thousandths of a part
 
 
 def _whole(weights: Tensor | None, least: int) -> Tensor | None:
@@ -35,6 +38,12 @@ class Partition(HostOp[Tensor], name="partition"):
     def allocate(self) -> Tensor:
         return for_each_row(self.pattern)
 
+    def _room(self) -> dict[str, int]:
+        """If no part may take one more node, METIS can move none, and cuts many more edges."""
+        one_node = math.ceil(1000 * self.parts / max(len(self.pattern.ptr) - 1, 1))
+        is_tight = _USUAL_ROOM < one_node <= _MOST_ROOM and not self.recursive
+        return {"ufactor": one_node} if is_tight else {}
+
     def native(self) -> Tensor:
         import pymetis
 
@@ -48,6 +57,7 @@ class Partition(HostOp[Tensor], name="partition"):
             vweights=None if node_weights is None else array(node_weights),
             eweights=None if edge_weights is None else array(edge_weights),
             recursive=self.recursive,
+            options=pymetis.Options(**self._room()),
         )
         labels = torch.from_numpy(np.array(found.vertex_part, dtype=np.int64))
         _native.fill_empty_parts(self.pattern, node_weights, self.parts, labels)

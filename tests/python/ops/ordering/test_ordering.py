@@ -91,3 +91,15 @@ def test_reorder():
 def test_bad_input(text, parts, options):
     with pytest.raises(ValueError, match=text):
         ew.partition(ring(4), parts, **options)
+
+
+def test_small_parts_are_cut_as_well_as_by_bisection():
+    sources = torch.randint(3000, (36_000,))
+    targets = sources // 100 * 100 + torch.randint(100, sources.shape)
+
+    def kept(recursive):
+        parts = ew.partition(torch.stack([sources, targets]), 100, recursive=recursive)
+        assert recursive or parts.bincount().max() <= 31
+        return (parts[sources] == parts[targets]).float().mean()
+
+    assert kept(recursive=False) > 0.95 * kept(recursive=True)
