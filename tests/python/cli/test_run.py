@@ -209,7 +209,7 @@ def test_a_script_sets_its_variables_and_its_joblib_workers_are_accelerated(tmp_
     assert out.split() == ["1", "host", "ReduceBackward", "ReduceBackward"]
     assert err.count("GATConv       1  fused") == 1
     assert "SAGEConv      1  not fused: SoftmaxAggregation has no fused form" in err
-    assert "EdgeConv      1  not fused: it has no fused form" in err
+    assert "EdgeConv      1  not fused: its messages were too few" in err
 
 
 @pytest.mark.lengthy
