@@ -76,6 +76,8 @@ def test_functions_are_accurate(isa, dtype):
         found = []
         for form, table in (fused, x.clone().requires_grad_()), (composed, wide):
             found.append(outcomes(form, each(unary(name, read(table), *numbers), len(x)), [table]))
+        if name == "elu":  # Older releases of torch subtract 1 from the exponential.
+            found[1] = [torch.where(wide > 0, wide, numbers[0] * wide.expm1()), *found[1][1:]]
         for order, (got, wanted) in enumerate(zip(*found, strict=True)):
             # Torch's own forms of these subtract from 1.
             cancels = order == 1 or name.startswith("gelu")
