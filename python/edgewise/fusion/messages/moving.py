@@ -84,7 +84,7 @@ class Nodes:
 
 class _Cost(NamedTuple):
     least: float
-    on_a_node: float  # of computing the term for one, or infinite
+    on_a_node: float  # of computing the term for one
     moves: bool
 
 

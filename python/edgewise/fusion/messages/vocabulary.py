@@ -77,22 +77,18 @@ def _paired(name: str, result: Result, input: Operand, other: Operand) -> Term:
     return binary(name, _filling(result, input), _filling(result, other))
 
 
-@_translates("mul rmul multiply")
-def _mul(result: Result, input: Operand, other: Operand) -> Term:
+def _in_either_order(
+    name: str, with_number: str, result: Result, input: Operand, other: Operand
+) -> Term:
     if _is_number(input):
         input, other = other, input
     if _is_number(other):
-        return unary("times", _filling(result, input), other)
-    return _paired("mul", result, input, other)
+        return unary(with_number, _filling(result, input), other)
+    return _paired(name, result, input, other)
 
 
-@_translates("add radd")
-def _add(result: Result, input: Operand, other: Operand) -> Term:
-    if _is_number(input):
-        input, other = other, input
-    if _is_number(other):
-        return unary("plus", _filling(result, input), other)
-    return _paired("add", result, input, other)
+_translates("mul rmul multiply")(partial(_in_either_order, "mul", "times"))
+_add = _translates("add radd")(partial(_in_either_order, "add", "plus"))
 
 
 @_translates("sub subtract")
