@@ -88,7 +88,7 @@ def main():
     if not edges.exists():
         parser.error("Gowalla is absent from EDGEWISE_DATA")
     with tempfile.TemporaryDirectory() as folder:
-        import_graph(Options(edges=edges), Path(folder))
+        import_graph(Options(edges=(edges,)), Path(folder))
         store = ew.Store(folder)
     print(f"{store.num_nodes:,} nodes and {store.num_edges:,} edges")
     print("Each cache size has remote MB per epoch over all parts (and remote rows per seed).")

@@ -53,4 +53,5 @@ NB_MODULE(_native, module) {
   edgewise::bindings::bind_combination(module);
   edgewise::bindings::bind_blocks(module);
   edgewise::bindings::bind_messages(module);
+  edgewise::bindings::bind_ranking(module);
 }

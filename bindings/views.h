@@ -141,5 +141,6 @@ void bind_deferral(nb::module_& module);
 void bind_combination(nb::module_& module);
 void bind_blocks(nb::module_& module);
 void bind_messages(nb::module_& module);
+void bind_ranking(nb::module_& module);
 
 }  // namespace edgewise::bindings

@@ -3,6 +3,7 @@
 import argparse
 import codecs
 import dataclasses
+from functools import partial
 from pathlib import Path
 
 from edgewise.cli.arguments import UsageError
@@ -39,9 +40,10 @@ def add_text_options(parser: argparse.ArgumentParser) -> None:
 
 def add_file_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the graph").add_argument
-    add("--edges", type=Path, metavar="FILE", help="a table, a matrix or an array")
-    add("--nodes", type=Path, metavar="FILE", help="a table with a row for each node")
-    add("--features", type=Path, metavar="FILE", help="an array, a table, or JSON lists")
+    add_files = partial(add, type=Path, metavar="FILE", action="append")
+    add_files("--edges", help="a table, a matrix or an array; repeat it for a table in parts")
+    add_files("--nodes", help="a table with a row for each node")
+    add_files("--features", help="an array, a table, or JSON lists")
     add("--dataset", metavar="NAME", help="PyG's or OGB's, such as Cora or ogbn-arxiv")
     add("--root", metavar="DIR", help="where the data set is (default: data)")
     add("--directed", action="store_true", help="do not add the reverse of each edge")
@@ -68,13 +70,14 @@ def add_file_options(parser: argparse.ArgumentParser) -> None:
 def options_of(arguments: argparse.Namespace) -> Options:
     names = (field.name for field in dataclasses.fields(Options))
     given = {name: getattr(arguments, name, None) for name in names}
+    given = {name: tuple(each) if isinstance(each, list) else each for name, each in given.items()}
     return Options(**{name: value for name, value in given.items() if value is not None})
 
 
 def import_into(out: Path, options: Options) -> None:
     from edgewise.ingest.importer import import_graph
 
-    if (options.edges is None) == (options.dataset is None):
+    if bool(options.edges) == bool(options.dataset):
         raise UsageError("give either --edges or --dataset")
     for topic, finding in import_graph(options, out):
         print(f"{topic:10}{finding}", flush=True)

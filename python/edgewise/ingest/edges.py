@@ -80,7 +80,7 @@ def _choose_ends(table: Table, options: Options, taken: list[int | None]) -> tup
     return first, second
 
 
-def open_edge_table(path: Path, options: Options, scratch: Scratch) -> Table:
+def open_edge_table(paths: Sequence[Path], options: Options, scratch: Scratch) -> Table:
     asked = [options.source, options.target, options.weight, options.edge_split]
     wanted = {simplified(name) for name in asked if name and not name.isdecimal()}
 
@@ -90,7 +90,7 @@ def open_edge_table(path: Path, options: Options, scratch: Scratch) -> Table:
             return True
         return not (names.isdisjoint(_SOURCES) or names.isdisjoint(_TARGETS))
 
-    return open_table(path, options, scratch, recognizes, "--header")
+    return open_table(paths, options, scratch, recognizes, "--header")
 
 
 def from_table(table: Table, options: Options) -> Edges:
@@ -168,10 +168,10 @@ def from_array(path: Path, array: Matrix, first_id: int = 0) -> Edges:
     return from_ends(path, ends, weights, range(first_id, first_id + shape[0]))
 
 
-def read_edges(path: Path, options: Options, scratch: Scratch) -> Edges:
-    kind = files.kind_of(path)
-    if kind in ("text", "parquet", "json"):
-        return from_table(open_edge_table(path, options, scratch), options)
+def read_edges(paths: Sequence[Path], options: Options, scratch: Scratch) -> Edges:
+    path, kind = paths[0], files.kind_of_all(paths)
+    if kind in ("table", "json"):
+        return from_table(open_edge_table(paths, options, scratch), options)
     if options.source or options.target or options.weight or options.edge_split:
         raise InputError(f"{path} is an array, so it has no columns to choose from")
     if kind == "matrix":

@@ -7,7 +7,7 @@ import shutil
 import tokenize
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, TypeAlias
@@ -77,6 +77,12 @@ def kind_of(path: Path) -> str:
         if re.match(magic, letters if kind == "matrix" else start):
             return kind
     return "json" if letters[:1] in (b"{", b"[") and b"[" in letters else "text"
+
+
+def kind_of_all(paths: Sequence[Path]) -> str:
+    """One of "table", "json", "npy", "npz" and "matrix". Only a table may come in parts."""
+    kind = kind_of(paths[0])
+    return "table" if kind in ("text", "parquet") or len(paths) > 1 else kind
 
 
 def _copied(original: IO[bytes] | gzip.GzipFile, copy: Path) -> Path:

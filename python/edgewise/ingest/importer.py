@@ -10,9 +10,11 @@ import pyarrow.compute as pc
 from edgewise.ingest import features
 from edgewise.ingest.datasets import Bundle, from_archive, from_dataset
 from edgewise.ingest.edges import read_edges
-from edgewise.ingest.files import InputError, Scratch, kind_of
+from edgewise.ingest.files import InputError, Scratch, kind_of_all
+from edgewise.ingest.known_nodes import KnownNodes
+from edgewise.ingest.labels import MOST_NUMBERED_CLASSES, labels_of, write_labels
 from edgewise.ingest.names import Names, natural_order, refuse_two_spellings
-from edgewise.ingest.nodes import MOST_CLASSES, Labels, NodeTable
+from edgewise.ingest.nodes import MOST_CLASSES
 from edgewise.ingest.options import Options
 from edgewise.ingest.structure import Spool
 from edgewise.store.folder import Writer
@@ -20,60 +22,22 @@ from edgewise.store.store import KIND
 
 Report = list[tuple[str, str]]
 
-# A column of whole numbers with more distinct values is taken for a quantity.
-_MOST_NUMBERED_CLASSES = 200
-
 
 def _bundle(options: Options, scratch: Scratch) -> Bundle:
-    if options.edges is None:
+    if not options.edges:
         assert options.dataset is not None
         columns = options.source, options.target, options.weight, options.edge_split
         if options.nodes or options.features or any(columns):
             raise InputError("--dataset comes whole, so it takes no other files and no columns")
         return from_dataset(options.dataset, options.root, scratch)
     edges = read_edges(options.edges, options, scratch)
-    if kind_of(options.edges) != "npz":
-        return Bundle(options.edges, edges)
+    path = options.edges[0]
+    if kind_of_all(options.edges) != "npz":
+        return Bundle(path, edges)
     if options.nodes or options.features:
         note = f"{edges.description}; not using any features or labels beside it"
-        return Bundle(options.edges, edges._replace(description=note))
-    return from_archive(options.edges, edges, scratch)
-
-
-def _write_labels(writer: Writer, path: Path, found: Labels, most_classes: int) -> str:
-    """Whole numbers may be classes or a quantity, so they are stored as both."""
-    labels, classes = found
-    if classes is None:
-        given = ~np.isnan(labels)
-        distinct, codes = np.unique(labels[given], return_inverse=True)
-        if len(distinct) == 0 or abs(distinct).max() > np.finfo(np.float32).max:
-            raise InputError(f"{path}: its labels are all missing, or one is not a finite float32")
-        writer.add("values", labels.astype(np.float32))
-        if len(distinct) > most_classes or (distinct != distinct.round()).any():
-            span = f"{distinct[0]:g} to {distinct[-1]:g}"
-            return f"numbers from {span}; {(~given).sum():,} nodes unlabelled"
-        classes, labels = [str(int(value)) for value in distinct], np.full(len(labels), -1)
-        labels[given] = codes
-    writer.add("labels", labels.astype(np.int64))
-    writer.details["classes"] = classes
-    shown = ", ".join(classes[:8]) + ", …" * (len(classes) > 8)
-    return f"{len(classes):,} classes ({shown}); {(labels < 0).sum():,} nodes unlabelled"
-
-
-def _labels_of(bundle: Bundle, nodes: int) -> Labels:
-    labels = np.asarray(bundle.labels)
-    if labels.size != nodes or labels.dtype.kind not in "biufU":
-        shape = f"{labels.dtype} {list(labels.shape)}"
-        raise InputError(
-            f"{bundle.path}: its labels are {shape}, not one for each of {nodes:,} nodes"
-        )
-    if labels.dtype.kind == "U":
-        classes, codes = np.unique(labels.ravel(), return_inverse=True)
-        return Labels(codes, classes.tolist())
-    values = labels.ravel().astype(np.float64)
-    if labels.dtype.kind == "i" and values.min() == -1 and (values == 0).any():  # PyG's "no label"
-        values[values < 0] = np.nan
-    return Labels(values, None)
+        return Bundle(path, edges._replace(description=note))
+    return from_archive(path, edges, scratch)
 
 
 def _check_ids(path: Path, ids: pa.LargeStringArray, names: Names) -> str:
@@ -91,54 +55,11 @@ def _write_ids(writer: Writer, ids: pa.LargeStringArray) -> None:
     writer.add("id_text", np.frombuffer(letters, np.uint8, ends[-1]))
 
 
-class _Nodes:
-    """All that is known of the nodes before the edges are read."""
-
-    def __init__(self, options: Options, bundle: Bundle, scratch: Scratch) -> None:
-        self.names = Names()
-        self.listed_in: Path | str | None = None
-        self.tables: list[NodeTable] = []
-        path, kind = options.features, options.features and kind_of(options.features)
-        for table in filter(None, (options.nodes, path if kind in ("text", "parquet") else None)):
-            self.tables.append(NodeTable(table, options, scratch, self.names, not self.tables))
-            self.listed_in = self.listed_in or table
-        for flag in ("id", "label", "split", "columns", "categorical"):
-            if getattr(options, flag) and not self.tables:
-                raise InputError(f"--{flag} names a column of --nodes, which is missing")
-        self.blocks = [block for table in self.tables if (block := table.features())]
-        rows = bundle.features
-        if path and kind in ("npy", "npz", "matrix"):
-            rows = features.load_rows(path, scratch)
-        arrays = [array for array in (rows, bundle.labels) if array is not None]
-        if any(array.ndim == 0 for array in arrays):
-            raise InputError(f"{path or bundle.path} holds a single value, not a row for each node")
-        if self.tables and (ids := bundle.edges.ids):
-            # A table that counts from 0 beside a matrix that counts from 1 must not pass.
-            found = self.names.encode_range(ids.start, len(ids), options.add_nodes)
-            if found.min() < 0:
-                raise InputError(
-                    f"{bundle.path} has the nodes {ids.start} to {ids[-1]}, "
-                    f"but {ids[found.argmin()]} is not in {self.listed_in}"
-                )
-        elif not self.tables and (arrays or bundle.edges.ids):
-            ids = bundle.edges.ids or range(arrays[0].shape[0])
-            self.names.encode_range(ids.start, len(ids), True)
-            self.listed_in = (
-                f"the {len(ids):,} rows of {path or bundle.path}, numbered from {ids.start}"
-            )
-        if rows is not None:
-            origin = path or bundle.path
-            nodes = features.nodes_of_rows(origin, rows.shape[0], self.names, options.feature_rows)
-            self.blocks.append(features.from_array(origin, rows, nodes))
-        if path and kind == "json":
-            self.blocks.append(features.from_json(path, self.names, self.listed_in))
-
-
 def import_graph(options: Options, out: Path) -> Report:
     """Returns what it understood, by topic."""
     with Writer(out, KIND) as writer:
         bundle = _bundle(options, writer.scratch)
-        nodes = _Nodes(options, bundle, writer.scratch)
+        nodes = KnownNodes(options, bundle, writer.scratch)
         names, known = nodes.names, len(nodes.names)
         is_closed = nodes.listed_in is not None and not options.add_nodes
         listed_in = f"{nodes.listed_in}; --add-nodes accepts it" if is_closed else None
@@ -172,10 +93,10 @@ def import_graph(options: Options, out: Path) -> Report:
             report.append(("features", found))
         table = nodes.tables[0] if nodes.tables else None
         if table and table.label:
-            found = _write_labels(writer, table.path, table.labels(count), _MOST_NUMBERED_CLASSES)
+            found = write_labels(writer, table.path, table.labels(count), MOST_NUMBERED_CLASSES)
             report.append(("labels", found))
         elif bundle.labels is not None:
-            found = _write_labels(writer, bundle.path, _labels_of(bundle, count), MOST_CLASSES)
+            found = write_labels(writer, bundle.path, labels_of(bundle, count), MOST_CLASSES)
             report.append(("labels", found))
         split = table.split(count) if table else bundle.split
         if split is not None:

@@ -48,7 +48,12 @@ class NodeTable:
     """`describes_nodes` is false for a table of features that comes beside another."""
 
     def __init__(
-        self, path: Path, options: Options, scratch: Scratch, names: Names, describes_nodes: bool
+        self,
+        paths: Sequence[Path],
+        options: Options,
+        scratch: Scratch,
+        names: Names,
+        describes_nodes: bool,
     ) -> None:
         asked = options.id, options.label, options.split, *(options.columns or ())
         wanted = (simplified(name) for name in asked if name and not name.isdecimal())
@@ -57,8 +62,8 @@ class NodeTable:
         def recognizes(cells: Sequence[str]) -> bool:
             return not known.isdisjoint(map(simplified, cells))
 
-        self._table = table = open_table(path, options, scratch, recognizes, "--node-header")
-        self.path = path
+        self._table = table = open_table(paths, options, scratch, recognizes, "--node-header")
+        self.path = path = table.path
         self._names, self._id = names, _id_column(table, options.id)
         self.label: Column | None = None
         self.totals: Totals | None = None

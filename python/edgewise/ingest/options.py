@@ -6,9 +6,9 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class Options:
-    edges: Path | None = None
-    nodes: Path | None = None
-    features: Path | None = None
+    edges: tuple[Path, ...] = ()  # Several files are one table.
+    nodes: tuple[Path, ...] = ()
+    features: tuple[Path, ...] = ()
     dataset: str | None = None
     root: str = "data"
     label: str | None = None
@@ -20,6 +20,8 @@ class Options:
     target: str | None = None
     weight: str | None = None
     edge_split: str | None = None
+    time: str | None = None
+    bipartite: bool | None = None
     directed: bool = False
     duplicates: str = "mean"
     add_nodes: bool = False
@@ -29,4 +31,5 @@ class Options:
     node_header: str = "auto"
     delimiter: str | None = None
     decimal: str | None = None
+    missing: tuple[str, ...] | None = None
     encoding: str | None = None

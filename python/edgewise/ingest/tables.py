@@ -306,8 +306,11 @@ def _may_have_blank_rows(first: pa.StringArray, delimiter: str, block: str) -> b
 
 
 def open_table(
-    path: Path, options: Options, scratch: Scratch, recognizes: Recognizer, flag: str
+    paths: Sequence[Path], options: Options, scratch: Scratch, recognizes: Recognizer, flag: str
 ) -> Table:
+    path, *others = paths
+    if others:
+        raise InputError(f"{path} and {others[0]} must be joined into one file")
     kind = kind_of(path)
     if kind not in ("text", "parquet"):
         raise InputError(f"{path} is not a table, but {kind}")

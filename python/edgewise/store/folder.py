@@ -29,7 +29,8 @@ from edgewise.store.manifest import ArrayEntry, Manifest
 
 Array = NDArray[Any]  # The type of its elements is known only once a file is read.
 
-VERSION = 1
+VERSION = 2
+_READABLE = (1, 2)  # The later only adds arrays and keys.
 MANIFEST = "manifest.json"
 _OWN_FILE = re.compile(r"[\w.]+\.ew-[0-9a-f]{8}\.(npy|tmp)")
 _HEADER_BYTES = 128
@@ -224,8 +225,10 @@ def _read_manifest(path: Path, kind: str) -> Manifest:
         raise StoreError(f"{file} is damaged: {error}") from None
     if found != kind:
         raise StoreError(f"{path} is not an {kind}: its {MANIFEST} has the format {found!r}")
-    if version != VERSION:
-        raise StoreError(f"{file} has version {version}, and this release reads {VERSION}; upgrade")
+    if version not in _READABLE:
+        raise StoreError(
+            f"{file} has version {version}, and this release reads up to {VERSION}; upgrade"
+        )
     if manifest.get("crc32") != _checksum_of_manifest(manifest):
         raise StoreError(f"{file} has been altered: its checksum does not match")
     if not isinstance(manifest.get("arrays"), dict):

@@ -17,10 +17,23 @@ class Partition(TypedDict):
     caches_all: bool
 
 
+class Kinds(TypedDict):
+    """The two kinds of node in a bipartite graph, each with ids of its own."""
+
+    sources: int  # how many; they are numbered first
+    names: list[str]  # of the two ends' columns
+
+
+class Encoding(TypedDict):
+    """How the columns of users' files became features."""
+
+
 class _Details(TypedDict, total=False):
     # A store's
     directed: bool
     features: list[str] | None
+    encoding: Encoding
+    kinds: Kinds
     classes: list[str] | None
     partition: Partition
     # A checkpoint's: JSON whose form only the trainer knows.

@@ -20,3 +20,11 @@ def random_split(count: int, seed: int) -> Array:
     for part, members in zip((TRAIN, VALIDATION, TEST), random_parts(count, seed), strict=True):
         split[members.numpy()] = part
     return split
+
+
+def split_by_time(times: Array) -> Array:
+    """About 60/20/20, earliest first. Equal times stay together, in the earlier part."""
+    if len(times) == 0:
+        return np.empty(0, np.int8)
+    places = [max(0, len(times) * tenths // 10 - 1) for tenths in (6, 8)]
+    return np.searchsorted(np.partition(times, places)[places], times).astype(np.int8)

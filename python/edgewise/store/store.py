@@ -10,16 +10,19 @@ import torch
 from torch import Tensor
 
 from edgewise.compat import import_pyg
+from edgewise.ops.sparse.pattern import Pattern
 from edgewise.store import folder
 from edgewise.store.folder import Array, StoreError
-from edgewise.store.mapping import StoredEdges, copy_on_write, listed, note_stored_edges
-from edgewise.store.splits import TEST, TRAIN, UNUSED, VALIDATION, random_split
+from edgewise.store.mapping import StoredEdges, copy_on_write, listed, note_stored_edges, read_only
+from edgewise.store.rows import Rows, SparseRows
+from edgewise.store.splits import TEST, TRAIN, UNUSED, VALIDATION, random_split, split_by_time
 
 if TYPE_CHECKING:
     from pyarrow import LargeStringArray
     from torch_geometric.data import Data
 
 KIND = "edgewise-store"
+SPARSE_FEATURES = ("feature_ptr", "feature_columns", "feature_values")
 
 
 class Store:
@@ -62,6 +65,10 @@ class Store:
             "labels": ("i8", (nodes,)),
             "values": ("f4", (nodes,)),
             "split": ("i1", (nodes,)),
+            "edge_times": ("i8 f8", (edges,)),
+            "node_times": ("i8 f8", (nodes,)),
+            "graph_ptr": ("i8", (None,)),
+            "graph_labels": ("i8", (len(arrays.get("graph_ptr", ())) - 1,)),
             "owners": ("i4", (nodes,)),
             "feature_rows": ("i4", (nodes,)),
         }
@@ -108,8 +115,19 @@ class Store:
         if "split" in self._arrays:
             return np.where(is_labelled, self._arrays["split"], np.int8(UNUSED))
         split = np.full(self.num_nodes, UNUSED, np.int8)
-        split[is_labelled] = random_split(int(is_labelled.sum()), seed)
+        if "node_times" in self._arrays:
+            split[is_labelled] = split_by_time(self._arrays["node_times"][is_labelled])
+        else:
+            split[is_labelled] = random_split(int(is_labelled.sum()), seed)
         return split
+
+    def _features(self) -> Rows | None:
+        """For reading only. A part has only the rows that it holds."""
+        arrays = self._arrays
+        if "feature_ptr" not in arrays:
+            return read_only(arrays["features"]) if "features" in arrays else None
+        ptr, columns, values = (read_only(arrays[name]) for name in SPARSE_FEATURES)
+        return SparseRows(Pattern(ptr, columns, len(self._manifest["features"] or ())), values)
 
     def _has_labels(self) -> bool:
         return "labels" in self._arrays or "values" in self._arrays

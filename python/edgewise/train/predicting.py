@@ -84,7 +84,7 @@ class Predictor:
         ids, names = self._store.ids, Names()
         for part in row_ranges(len(ids), 1):
             names.encode(pa.array(ids[part].to_pylist(), pa.string()), True)
-        for batch in edges.read_edges(path, options, scratch).batches:
+        for batch in edges.read_edges([path], options, scratch).batches:
             ends = np.stack(encode_ends(batch, names, self._store.path))
             nodes, places = torch.from_numpy(ends).long().unique(return_inverse=True)
             rows, is_directed = (

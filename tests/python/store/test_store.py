@@ -342,6 +342,6 @@ def test_a_users_file_in_a_store_is_kept(path):
 
 
 def test_a_later_version_is_refused(path):
-    (path / MANIFEST).write_text(json.dumps({"format": KIND, "version": 2}))
-    with pytest.raises(StoreError, match="has version 2, and this release reads 1; upgrade"):
+    (path / MANIFEST).write_text(json.dumps({"format": KIND, "version": 3}))
+    with pytest.raises(StoreError, match="version 3, and this release reads up to 2; upgrade"):
         ew.Store(path)

@@ -1,0 +1,54 @@
+"""The nodes that tables and arrays list."""
+
+from pathlib import Path
+
+from edgewise.ingest import features
+from edgewise.ingest.datasets import Bundle
+from edgewise.ingest.files import InputError, Scratch, kind_of_all
+from edgewise.ingest.names import Names
+from edgewise.ingest.nodes import NodeTable
+from edgewise.ingest.options import Options
+
+
+class KnownNodes:
+    """All that is known of the nodes before the edges are read."""
+
+    def __init__(self, options: Options, bundle: Bundle, scratch: Scratch) -> None:
+        self.names = Names()
+        self.listed_in: Path | str | None = None
+        self.tables: list[NodeTable] = []
+        path = next(iter(options.features), None)
+        kind = path and kind_of_all(options.features)
+        for table in filter(None, (options.nodes, options.features if kind == "table" else ())):
+            self.tables.append(NodeTable(table, options, scratch, self.names, not self.tables))
+            self.listed_in = self.listed_in or table[0]
+        for flag in ("id", "label", "split", "columns", "categorical"):
+            if getattr(options, flag) and not self.tables:
+                raise InputError(f"--{flag} names a column of --nodes, which is missing")
+        self.blocks = [block for table in self.tables if (block := table.features())]
+        rows = bundle.features
+        if path and kind in ("npy", "npz", "matrix"):
+            rows = features.load_rows(path, scratch)
+        arrays = [array for array in (rows, bundle.labels) if array is not None]
+        if any(array.ndim == 0 for array in arrays):
+            raise InputError(f"{path or bundle.path} holds a single value, not a row for each node")
+        if self.tables and (ids := bundle.edges.ids):
+            # A table that counts from 0 beside a matrix that counts from 1 must not pass.
+            found = self.names.encode_range(ids.start, len(ids), options.add_nodes)
+            if found.min() < 0:
+                raise InputError(
+                    f"{bundle.path} has the nodes {ids.start} to {ids[-1]}, "
+                    f"but {ids[found.argmin()]} is not in {self.listed_in}"
+                )
+        elif not self.tables and (arrays or bundle.edges.ids):
+            ids = bundle.edges.ids or range(arrays[0].shape[0])
+            self.names.encode_range(ids.start, len(ids), True)
+            self.listed_in = (
+                f"the {len(ids):,} rows of {path or bundle.path}, numbered from {ids.start}"
+            )
+        if rows is not None:
+            origin = path or bundle.path
+            nodes = features.nodes_of_rows(origin, rows.shape[0], self.names, options.feature_rows)
+            self.blocks.append(features.from_array(origin, rows, nodes))
+        if path and kind == "json":
+            self.blocks.append(features.from_json(path, self.names, self.listed_in))
