@@ -1,0 +1,1 @@
+"""What training and scoring a ranking of links needs."""
