@@ -64,6 +64,8 @@ def add_file_options(parser: argparse.ArgumentParser) -> None:
     add("--float16", action="store_true", help="store the features in half the space")
     add("--node-header", choices=["auto", "yes", "no"], help="whether a table of nodes has one")
     add("--decimal", choices=[".", ","], help="the decimal mark, where it is ambiguous")
+    add("--dates", choices=["dmy", "mdy"], help="whether 01/02/2024 has its day or month first")
+    add("--missing", metavar="TEXT", action="append", help="a cell that means no value, such as -1")
     add_text_options(parser)
 
 

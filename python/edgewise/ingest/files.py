@@ -81,8 +81,8 @@ def kind_of(path: Path) -> str:
 
 def kind_of_all(paths: Sequence[Path]) -> str:
     """One of "table", "json", "npy", "npz" and "matrix". Only a table may come in parts."""
-    kind = kind_of(paths[0])
-    return "table" if kind in ("text", "parquet") or len(paths) > 1 else kind
+    kind = "text" if len(paths) > 1 or paths[0].is_dir() else kind_of(paths[0])
+    return kind if kind in ("json", "npy", "npz", "matrix") else "table"
 
 
 def _copied(original: IO[bytes] | gzip.GzipFile, copy: Path) -> Path:

@@ -15,6 +15,14 @@ MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?")
 _NUMBER = re.compile(r"[-+\u2212]?(?=[.,]?\d)[\d.,'\u00a0\u202f]+([eE][-+]?\d+)?")
 # Either thousands, or three decimals.
 _EITHER = r"^[-+]?[1-9]\d{0,2}[%s]\d{3}$"
+_CURRENCY = "[A-Z]{0,2}[$]|[€£¥₹₩₽₺₪]|USD|EUR|GBP|JPY|CHF|CAD|AUD|CNY|INR|SEK|NOK|DKK|PLN|BRL"
+_GAP = "[ \u00a0\u202f]*"
+# Accountants put a loss in brackets.
+_QUANTITY = (
+    f"^(?P<open>[(]?)(?P<sign>[-+\u2212]?)(?P<before>{_CURRENCY}|){_GAP}"
+    f"(?P<number>[-+\u2212]?[0-9.,](?:[0-9.,' \u00a0\u202f]*[0-9])?){_GAP}"
+    f"(?P<after>{_CURRENCY}|%|)(?P<close>[)]?)$"
+)
 
 
 class Parsed(NamedTuple):
@@ -29,7 +37,8 @@ def is_number(cell: str) -> bool:
 def decimal_mark(cells: Iterable[str]) -> str | None:
     """The mark that these cells prove, if they prove just one."""
     proven = set()
-    for cell in filter(is_number, cells):
+    amounts = (found["number"] if (found := re.match(_QUANTITY, cell)) else cell for cell in cells)
+    for cell in filter(is_number, amounts):
         marks = re.findall("[.,]", cell)
         if marks and marks.count(marks[-1]) == 1 and not re.match(_EITHER % ".,", cell):
             proven.add(marks[-1])
@@ -61,3 +70,13 @@ def parse(text: pa.StringArray, mark: str) -> Parsed:
     values = as_array(pc.if_else(is_valid, plain, "nan").cast(pa.float64()))
     is_missing = pc.is_in(pc.utf8_lower(text), pa.array(MISSING))
     return Parsed(values, ~as_array(pc.or_(is_valid, is_missing)) | np.isinf(values))
+
+
+def split_units(text: pa.StringArray) -> tuple[pa.StringArray, pa.StringArray]:
+    """Each cell without its currency or per cent sign, and that sign, if it has one."""
+    found = pc.extract_regex(pc.utf8_trim_whitespace(text), _QUANTITY)
+    opening, sign, before, number, after, closing = found.flatten()
+    is_paired = pc.equal(pc.binary_length(opening), pc.binary_length(closing))
+    units = pc.if_else(is_paired, pc.binary_join_element_wise(before, after, ""), "").fill_null("")
+    amounts = pc.binary_join_element_wise(pc.replace_substring(opening, "(", "-"), sign, number, "")
+    return pc.if_else(pc.equal(units, ""), text, amounts), units

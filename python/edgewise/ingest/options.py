@@ -32,4 +32,5 @@ class Options:
     delimiter: str | None = None
     decimal: str | None = None
     missing: tuple[str, ...] | None = None
+    dates: str | None = None
     encoding: str | None = None
