@@ -40,19 +40,34 @@ void encode(NameTable& table, const List<const std::uint8_t>& text,
                numbers.data());
 }
 
+std::size_t room_of(const List<const std::int64_t>& offsets) {
+  require(offsets.size() > 0, "import: a window needs offsets");
+  return static_cast<std::size_t>(all_of(offsets).back() - offsets(0));
+}
+
 std::int64_t collect(const Edges& edges, std::int64_t first,
                      const List<const std::int64_t>& offsets, const List<std::int64_t>& sizes,
                      std::string_view merge, const List<std::int32_t>& sources,
                      const List<float>& weights) {
   const EdgeList list = edge_list(edges);
-  require(offsets.size() > 0, "import: a window needs offsets");
-  const auto room = static_cast<std::size_t>(all_of(offsets).back() - offsets(0));
+  const std::size_t room = room_of(offsets);
   require(sources.size() >= room && (list.weights.empty() || weights.size() >= room),
           "import: the outputs are too small");
   TorchExecutor executor;
   return collect_rows(list, {first, all_of(offsets), all_of(sizes)},
                       parse<Merge, 4>(merge, {"sum", "mean", "min", "max"}), sources.data(),
                       weights.data(), executor);
+}
+
+std::int64_t earliest(const Edges& edges, std::int64_t first,
+                      const List<const std::int64_t>& offsets, const List<std::int64_t>& sizes,
+                      const List<const std::int64_t>& times, const List<std::int32_t>& sources,
+                      const List<std::int64_t>& places) {
+  require(std::min(sources.size(), places.size()) >= room_of(offsets),
+          "import: the outputs are too small");
+  TorchExecutor executor;
+  return collect_earliest(edge_list(edges), all_of(times), {first, all_of(offsets), all_of(sizes)},
+                          sources.data(), places.data(), executor);
 }
 
 /// The graph maps the file for itself, since a loader's threads may outlive any Python object.
@@ -93,6 +108,8 @@ void bind_store(nb::module_& module) {
       "edges"_a, "offsets"_a);
   module.def("collect_rows", collect, "edges"_a, "first"_a, "offsets"_a, "sizes"_a, "merge"_a,
              "sources"_a, "weights"_a);
+  module.def("collect_earliest", earliest, "edges"_a, "first"_a, "offsets"_a, "sizes"_a, "times"_a,
+             "sources"_a, "places"_a);
   module.def("mapped_graph", mapped_graph, "offsets"_a, "file"_a, "skipped"_a, "edges"_a);
   module.def(
       "stream_parts",

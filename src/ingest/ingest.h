@@ -72,4 +72,10 @@ std::int64_t collect_rows(const EdgeList& edges, const RowWindow& window, Merge 
                           std::int32_t* sources, float* weights,
                           Executor& executor = default_executor());
 
+/// Likewise, but writes the place in the list of each edge's earliest repeat, or of the first of
+/// several that are as early.
+std::int64_t collect_earliest(const EdgeList& edges, std::span<const std::int64_t> times,
+                              const RowWindow& window, std::int32_t* sources, std::int64_t* places,
+                              Executor& executor = default_executor());
+
 }  // namespace edgewise

@@ -27,11 +27,18 @@ struct Weighted : Plain {
   float weight;
 };
 
+struct Numbered : Plain {
+  std::int64_t edge;
+};
+
 /// Half the size, for graphs of up to four million nodes. The bucket tells the rest of the row.
 struct Packed {
   std::uint32_t source : 32 - kBucketBits;
   std::uint32_t row : kBucketBits;
 };
+
+template <typename Entry>
+constexpr bool kHasValue = sizeof(Entry) > sizeof(Plain);
 
 /// Stable. Returns whichever of the two arrays holds the result.
 template <typename Entry>
@@ -66,10 +73,9 @@ Entry* sort_bucket(Entry* entries, Entry* spare, std::int64_t count) {
   return entries;
 }
 
-template <typename Entry>
-float merged(const Entry* begin, const Entry* end, Merge merge) {
+float merged(const Weighted* begin, const Weighted* end, Merge merge) {
   double total = begin->weight;
-  for (const Entry* entry = begin + 1; entry != end; ++entry) {
+  for (const Weighted* entry = begin + 1; entry != end; ++entry) {
     const double weight = entry->weight;
     total = merge == Merge::min   ? std::min(total, weight)
             : merge == Merge::max ? std::max(total, weight)
@@ -97,14 +103,18 @@ class Collector {
     const auto low = static_cast<std::uint32_t>(first_row(begin));
     const auto rows = static_cast<std::uint32_t>(first_row(end)) - low;
     constexpr std::size_t kBatch = 1024;
-    std::array<std::conditional_t<kIsWeighted, Weighted, Plain>, 2 * kBatch + 1> kept;
+    std::array<std::conditional_t<std::is_same_v<Entry, Packed>, Plain, Entry>, 2 * kBatch + 1>
+        kept;
     for (std::size_t first = 0; first < edges_.sources.size(); first += kBatch) {
       std::size_t count = 0;
       // Without a branch, since whose an edge is cannot be predicted.
       const auto offer = [&](std::size_t edge, std::int32_t from, std::int32_t to, bool exists) {
         kept[count].source = from;
         kept[count].row = static_cast<std::uint32_t>(to - window_.first);
-        if constexpr (kIsWeighted) kept[count].weight = edges_.weights[edge];
+        if constexpr (std::is_same_v<Entry, Weighted>) kept[count].weight = edges_.weights[edge];
+        if constexpr (std::is_same_v<Entry, Numbered>) {
+          kept[count].edge = static_cast<std::int64_t>(edge);
+        }
         count += static_cast<std::size_t>(exists & (kept[count].row - low < rows));
       };
       for (std::size_t e = first; e < std::min(first + kBatch, edges_.sources.size()); ++e) {
@@ -130,8 +140,9 @@ class Collector {
   }
 
   /// Writes at the bucket's own start, and returns how many.
-  std::int64_t finish(std::int64_t bucket, Merge merge, std::int32_t* sources, float* weights,
-                      std::vector<Entry>& spare) const {
+  template <typename Merger, typename Value>
+  std::int64_t finish(std::int64_t bucket, const Merger& merge, std::int32_t* sources,
+                      Value* values, std::vector<Entry>& spare) const {
     const std::int64_t start = start_of(bucket);
     const std::int64_t count = start_of(bucket + 1) - start;
     if (std::ssize(spare) < count) spare.resize(count);
@@ -142,15 +153,13 @@ class Collector {
     for (const Entry* next = entry; entry != end; entry = next, ++place) {
       while (next != end && next->source == entry->source && next->row == entry->row) ++next;
       sources[place] = static_cast<std::int32_t>(entry->source);
-      if constexpr (kIsWeighted) weights[place] = merged(entry, next, merge);
+      if constexpr (kHasValue<Entry>) values[place] = merge(entry, next);
       ++sizes[entry->row % (1U << kBucketBits)];
     }
     return place - start;
   }
 
  private:
-  static constexpr bool kIsWeighted = std::is_same_v<Entry, Weighted>;
-
   std::int64_t first_row(std::int64_t bucket) const {
     return std::min<std::int64_t>(bucket << kBucketBits, std::ssize(window_.sizes));
   }
@@ -160,9 +169,13 @@ class Collector {
   Buffer<Entry> entries_;
 };
 
-template <typename Entry>
-std::int64_t collect(const EdgeList& edges, const RowWindow& window, Merge merge,
-                     std::int32_t* sources, float* weights, Executor& executor) {
+/// `merge` gives the value of a run of equal edges, which are in the order of the list.
+template <typename Entry, typename Merger, typename Value>
+std::int64_t collect(const EdgeList& edges, const RowWindow& window, const Merger& merge,
+                     std::int32_t* sources, Value* values, Executor& executor) {
+  require(
+      window.offsets.size() == window.sizes.size() + 1 && std::ranges::is_sorted(window.offsets),
+      "import: a window needs ascending offsets, one more than its rows");
   const Collector<Entry> collector(edges, window);
   const std::int64_t buckets = collector.buckets();
   const std::int64_t shares = std::min<std::int64_t>({executor.concurrency(), buckets, 8});
@@ -175,14 +188,14 @@ std::int64_t collect(const EdgeList& edges, const RowWindow& window, Merge merge
   parallel_for(executor, buckets, 8, [&](std::int64_t begin, std::int64_t end) {
     std::vector<Entry> spare;
     for (std::int64_t i = begin; i < end; ++i)
-      counts[i] = collector.finish(i, merge, sources, weights, spare);
+      counts[i] = collector.finish(i, merge, sources, values, spare);
   });
   std::int64_t total = 0;
   for (std::int64_t bucket = 0; bucket < buckets; total += counts[bucket++]) {
     const std::int64_t start = collector.start_of(bucket);
     if (start == total) continue;
     std::copy_n(sources + start, counts[bucket], sources + total);
-    if (!edges.weights.empty()) std::copy_n(weights + start, counts[bucket], weights + total);
+    if constexpr (kHasValue<Entry>) std::copy_n(values + start, counts[bucket], values + total);
   }
   return total;
 }
@@ -220,17 +233,30 @@ void count_rows(const EdgeList& edges, std::span<std::int64_t> offsets) {
 std::int64_t collect_rows(const EdgeList& edges, const RowWindow& window, Merge merge,
                           std::int32_t* sources, float* weights, Executor& executor) {
   check_sizes(edges);
-  require(
-      window.offsets.size() == window.sizes.size() + 1 && std::ranges::is_sorted(window.offsets),
-      "import: a window needs ascending offsets, one more than its rows");
+  const auto merger = [merge](const Weighted* begin, const Weighted* end) {
+    return merged(begin, end, merge);
+  };
+  if (!edges.weights.empty()) {
+    return collect<Weighted>(edges, window, merger, sources, weights, executor);
+  }
   const auto bits_of = [](std::span<const std::int32_t> ends) {
     return std::accumulate(ends.begin(), ends.end(), 0, std::bit_or());
   };
-  const auto run = !edges.weights.empty() ? collect<Weighted>
-                   : (bits_of(edges.sources) | bits_of(edges.targets)) >> (32 - kBucketBits) == 0
-                       ? collect<Packed>
-                       : collect<Plain>;
-  return run(edges, window, merge, sources, weights, executor);
+  return (bits_of(edges.sources) | bits_of(edges.targets)) >> (32 - kBucketBits) == 0
+             ? collect<Packed>(edges, window, merger, sources, weights, executor)
+             : collect<Plain>(edges, window, merger, sources, weights, executor);
+}
+
+std::int64_t collect_earliest(const EdgeList& edges, std::span<const std::int64_t> times,
+                              const RowWindow& window, std::int32_t* sources, std::int64_t* places,
+                              Executor& executor) {
+  check_sizes(edges);
+  require(times.size() == edges.sources.size(), "import: each edge needs a time");
+  const auto earliest = [times](const Numbered* begin, const Numbered* end) {
+    const auto time_of = [times](const Numbered& entry) { return times[entry.edge]; };
+    return std::ranges::min_element(begin, end, {}, time_of)->edge;
+  };
+  return collect<Numbered>(edges, window, earliest, sources, places, executor);
 }
 
 }  // namespace edgewise

@@ -97,6 +97,25 @@ TEST(Rows, AreSortedAndMerged) {
   }
 }
 
+TEST(Rows, KeepTheFirstOfTheEarliestRepeats) {
+  constexpr std::int64_t kLate = std::int64_t{1} << 62;
+  const Narrow sources = {0, 1, 0, 2, 1};
+  const Narrow targets = {1, 0, 1, 2, 2};
+  const Index times = {kLate + 1, kLate, kLate, -5, 7};
+  const EdgeList edges = {sources, targets, {}, true};
+  Index offsets(4);
+  count_rows(edges, offsets);
+  Index sizes(3);
+  Narrow found(offsets.back());
+  Index places(offsets.back());
+  const auto count =
+      collect_earliest(edges, times, {0, offsets, sizes}, found.data(), places.data());
+  found.resize(count);
+  places.resize(count);
+  EXPECT_EQ(found, (Narrow{1, 0, 2, 1, 2}));
+  EXPECT_EQ(places, (Index{1, 1, 4, 4, 3}));
+}
+
 TEST(Rows, RefuseOffsetsThatAreNotTheirs) {
   const Narrow ends = {0, 1, 1};
   Index two(2);

@@ -47,6 +47,19 @@ def add_file_options(parser: argparse.ArgumentParser) -> None:
     add("--dataset", metavar="NAME", help="PyG's or OGB's, such as Cora or ogbn-arxiv")
     add("--root", metavar="DIR", help="where the data set is (default: data)")
     add("--directed", action="store_true", help="do not add the reverse of each edge")
+    add(
+        "--bipartite",
+        action=argparse.BooleanOptionalAction,
+        help="whether the two ends are two kinds of node, each with ids of its own",
+    )
+    add(
+        "--node-kind",
+        action="append",
+        metavar="END",
+        help="source or target: whose table each --nodes is, in a bipartite graph",
+    )
+    add("--feature-kind", metavar="END", help="likewise for --features")
+    add("--time", metavar="COLUMN", help="of the edges, the nodes or both: numbers or dates")
     add("--weight", metavar="COLUMN", help="of the edges")
     add("--edge-split", metavar="COLUMN", help="of the edges: train, validation or test")
     add(

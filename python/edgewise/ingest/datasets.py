@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pyarrow.csv
@@ -14,6 +14,9 @@ from edgewise.ingest.files import Archive, InputError, Matrix, Scratch
 from edgewise.store.folder import Array
 from edgewise.store.splits import TRAIN, UNUSED
 
+if TYPE_CHECKING:
+    from torch_geometric.data import Data
+
 
 class Bundle(NamedTuple):
     path: Path
@@ -21,6 +24,7 @@ class Bundle(NamedTuple):
     features: "Matrix | None" = None
     labels: Array | None = None
     split: Array | None = None
+    graph_ptr: Array | None = None  # With it, the labels are the graphs'.
 
 
 def _split_of(path: Path, nodes: int, parts: Sequence[ArrayLike | None]) -> Array | None:
@@ -101,6 +105,14 @@ def _from_ogb(name: str, root: Path, scratch: Scratch) -> Bundle:
     return Bundle(raw, edges.from_ends(raw, ends, None, ids), features, labels, split)
 
 
+def _from_graphs(path: Path, graphs: Sequence["Data"]) -> Bundle:
+    ptr = np.cumsum([0, *(graph.num_nodes for graph in graphs)])
+    ends = np.hstack([g.edge_index.numpy() + n for g, n in zip(graphs, ptr[:-1], strict=True)])
+    features, labels = (np.concatenate([graph[key].numpy() for graph in graphs]) for key in "xy")
+    listed = edges.from_ends(path, list(ends), None, range(ptr[-1]))
+    return Bundle(path, listed, features, labels, graph_ptr=ptr)
+
+
 def from_dataset(name: str, root: str, scratch: Scratch) -> Bundle:
     if name.lower().startswith(("ogbn-", "ogbl-", "ogbn_", "ogbl_")):
         return _from_ogb(name, Path(root), scratch)
@@ -108,7 +120,7 @@ def from_dataset(name: str, root: str, scratch: Scratch) -> Bundle:
 
     graph, *others = load_graphs(name, root)
     if others:
-        raise InputError(f"{name} has many graphs, but a store holds one")
+        return _from_graphs(Path(name), [graph, *others])
     masks = [graph.get(mask) for mask in ("train_mask", "val_mask", "test_mask")]
     listed = edges.from_ends(
         Path(name), list(graph.edge_index.numpy()), None, range(graph.num_nodes)

@@ -10,21 +10,16 @@ import pyarrow as pa
 
 from edgewise.ingest import files
 from edgewise.ingest.columns import split_of
+from edgewise.ingest.ends import cells_of, choose_ends, names_ends
 from edgewise.ingest.files import InputError, Matrix, Scratch
 from edgewise.ingest.matrix_market import load_matrix
 from edgewise.ingest.names import as_text
-from edgewise.ingest.numbers import MISSING, is_number
+from edgewise.ingest.numbers import is_number
 from edgewise.ingest.options import Options
 from edgewise.ingest.tables import Table, open_table, simplified
+from edgewise.ingest.vocabulary import suggest_two_kinds
 from edgewise.store.folder import Array
 
-# What people call the two columns.
-_ENDS = (
-    *(("source", "target"), ("src", "dst"), ("src", "dest"), ("source", "destination")),
-    *(("from", "to"), ("fromnodeid", "tonodeid"), ("sourceid", "targetid"), ("startid", "endid")),
-    *(("id1", "id2"), ("node1", "node2"), ("head", "tail"), ("u", "v")),
-)
-_SOURCES, _TARGETS = zip(*_ENDS, strict=True)
 _LARGEST_WEIGHT = float(np.finfo(np.float32).max)
 
 
@@ -34,71 +29,50 @@ class Batch(NamedTuple):
     where: Callable[[int], str]
     weights: Array | None = None
     split: Array | None = None
+    times: Array | None = None
 
 
 class Edges(NamedTuple):
     batches: Iterator[Batch]
     description: str
-    ids: range | None = None  # of all the nodes, where the format says
+    ids: tuple[range, range] | None = None  # of all sources and targets, where the format says
+    names: tuple[str, str] = ("source", "target")
+    suggests_kinds: bool = False
+    has_times: bool = False
+    notes: Callable[[], list[str]] = list  # complete once the batches have been read
 
 
-def _first_two_are_doubtful(table: Table, free: list[int]) -> bool:
-    """The first may number the rows, and the second may be the relation of a triple."""
-    rows = table.first_rows()
-    first, second, third, *others = ([row[i] for row in rows] for i in free)
-
-    def has_words(cells: list[str]) -> bool:
-        return any(not is_number(cell) and cell.lower() not in MISSING for cell in cells)
-
-    counts_up = any(first == [str(n + start) for n in range(len(rows))] for start in (0, 1))
-    is_relation = 10 * len(set(second)) < min(len(set(first)), len(set(third)))
-    return (
-        any(map(has_words, [third, *others]))
-        or has_words(first) != has_words(second)
-        or (counts_up and len(rows) > 1)
-        or simplified(table.given_names[free[0]]) in ("id", "edgeid", "index", "weight")
-        or (is_relation and all(map(str.isdecimal, third)))
-    )
-
-
-def _choose_ends(table: Table, options: Options, taken: list[int | None]) -> tuple[int, int]:
-    source = table.column(options.source) if options.source else table.find(*_SOURCES)
-    target = table.column(options.target) if options.target else table.find(*_TARGETS)
-    if source is not None and target is not None:
-        return source, target
-    named = [i for i, name in enumerate(table.given_names) if name or not table.has_header]
-    free = [column for column in named if column not in taken]
-    if len(free) < 2:
-        raise InputError(f"{table.path} has no two columns for an edge's ends; pass --delimiter")
-    first, second, *others = free
-    is_contradicted = source not in (None, first) or target not in (None, second)
-    if is_contradicted or (others and _first_two_are_doubtful(table, free)):
-        raise InputError(
-            f"{table.path}: which of {', '.join(table.names)} are the ends is unclear; "
-            "pass both --source and --target"
-        )
-    return first, second
-
-
-def open_edge_table(paths: Sequence[Path], options: Options, scratch: Scratch) -> Table:
+def open_edge_table(
+    paths: Sequence[Path], options: Options, scratch: Scratch, kinds: Sequence[str] = ()
+) -> Table:
     asked = [options.source, options.target, options.weight, options.edge_split]
     wanted = {simplified(name) for name in asked if name and not name.isdecimal()}
+    known = set(map(simplified, kinds))
 
     def recognizes(cells: Sequence[str]) -> bool:
         names = set(map(simplified, cells))
-        if wanted and wanted <= names:
-            return True
-        return not (names.isdisjoint(_SOURCES) or names.isdisjoint(_TARGETS))
+        return any(each and each <= names for each in (wanted, known)) or names_ends(cells)
 
     return open_table(paths, options, scratch, recognizes, "--header")
 
 
-def from_table(table: Table, options: Options) -> Edges:
+def _time_column(table: Table, options: Options) -> int | None:
+    """It may be a column of the nodes instead, unless it is given by its number."""
+    if options.time is None:
+        return None
+    is_here = options.time.isdecimal() or not (options.nodes or options.features)
+    return table.column(options.time) if is_here else table.find(simplified(options.time) or "?")
+
+
+def from_table(table: Table, options: Options, kinds: Sequence[str] = ()) -> Edges:
     weight, split = (table.column(n) if n else None for n in (options.weight, options.edge_split))
-    source, target = _choose_ends(table, options, [weight, split])
-    used = [column for column in (source, target, weight, split) if column is not None]
+    time = _time_column(table, options)
+    source, target = choose_ends(table, options, [weight, split, time], kinds)
+    used = [column for column in (source, target, weight, split, time) if column is not None]
     if len(set(used)) < len(used):
         raise InputError(f"{table.path}: one column has two roles; pass --source and --target")
+    if time is not None and options.duplicates:
+        raise InputError("with --time a repeated edge keeps its earliest row; drop --duplicates")
 
     def batches() -> Iterator[Batch]:
         for chunk in table.chunks(used):
@@ -107,13 +81,24 @@ def from_table(table: Table, options: Options) -> Edges:
                 weights = chunk.parsed(weight).values
                 chunk.refuse(~(abs(weights) <= _LARGEST_WEIGHT), weight, "which is no weight")
             parts = None if split is None else split_of(chunk, split)
-            yield Batch(chunk.text(source), chunk.text(target), chunk.where, weights, parts)
+            times = None if time is None else chunk.times(time)
+            yield Batch(chunk.ids(source), chunk.ids(target), chunk.where, weights, parts, times)
 
-    notes = [f"from {table.names[source]} to {table.names[target]}"]
+    names = table.names[source], table.names[target]
+    notes = ["from {} to {}".format(*names)]
     notes += [] if weight is None else [f"weighted by {table.names[weight]}"]
+    notes += [] if time is None else [f"timed by {table.names[time]}"]
     if unused := [name for column, name in enumerate(table.names) if column not in used]:
         notes.append(f"not using {', '.join(unused)}")
-    return Edges(batches(), "; ".join(notes + table.notes))
+    are_numbered = all(map(is_number, cells_of(table, source) + cells_of(table, target)))
+    return Edges(
+        batches(),
+        "; ".join(notes),
+        names=names,
+        suggests_kinds=table.has_header and suggest_two_kinds(*names, are_numbered),
+        has_times=time is not None,
+        notes=lambda: table.notes,
+    )
 
 
 def _ids(path: Path, values: Array, first: int) -> pa.StringArray:
@@ -144,10 +129,11 @@ def from_ends(path: Path, ends: Sequence[Array], weights: Array | None, ids: ran
                 raise InputError(f"{path} holds a weight that is not a finite, real number")
             yield Batch(sources, targets, partial(_edge_at, path, part.start), own)
 
-    return Edges(batches(), "an array" if weights is None else "weighted by its values", ids)
+    both = None if ids is None else (ids, ids)
+    return Edges(batches(), "an array" if weights is None else "weighted by its values", both)
 
 
-def from_array(path: Path, array: Matrix, first_id: int = 0) -> Edges:
+def from_array(path: Path, array: Matrix, options: Options, first_id: int = 0) -> Edges:
     """A list of pairs, or an adjacency matrix with a row for each source."""
     import scipy.sparse
 
@@ -156,7 +142,11 @@ def from_array(path: Path, array: Matrix, first_id: int = 0) -> Edges:
         if shape == (2, 2):
             raise InputError(f"{path} is 2 × 2, so its edges may be rows or columns; use a CSV")
         return from_ends(path, list(array if shape[0] == 2 else array.T), None, None)
-    if len(shape) != 2 or shape[0] != shape[1] or array.dtype.kind not in "biuf":
+    if (
+        len(shape) != 2
+        or (shape[0] != shape[1] and not options.bipartite)
+        or array.dtype.kind not in "biuf"
+    ):
         raise InputError(
             f"{path} is {list(shape)}, but must be [2, E], [E, 2] or a real, square matrix"
         )
@@ -165,22 +155,26 @@ def from_array(path: Path, array: Matrix, first_id: int = 0) -> Edges:
     matrix.eliminate_zeros()
     weights = None if (matrix.data == 1).all() else matrix.data
     ends = [matrix.row + first_id, matrix.col + first_id]
-    return from_ends(path, ends, weights, range(first_id, first_id + shape[0]))
+    rows, columns = (range(first_id, first_id + size) for size in shape)
+    return from_ends(path, ends, weights, None)._replace(ids=(rows, columns))
 
 
-def read_edges(paths: Sequence[Path], options: Options, scratch: Scratch) -> Edges:
+def read_edges(
+    paths: Sequence[Path], options: Options, scratch: Scratch, kinds: Sequence[str] = ()
+) -> Edges:
+    """`kinds` are the names of the ends in a graph that these edges refer to."""
     path, kind = paths[0], files.kind_of_all(paths)
     if kind in ("table", "json"):
-        return from_table(open_edge_table(paths, options, scratch), options)
+        return from_table(open_edge_table(paths, options, scratch, kinds), options, kinds)
     if options.source or options.target or options.weight or options.edge_split:
         raise InputError(f"{path} is an array, so it has no columns to choose from")
     if kind == "matrix":
-        return from_array(path, load_matrix(path, scratch), first_id=1)
+        return from_array(path, load_matrix(path, scratch), options, first_id=1)
     if kind == "npy":
-        return from_array(path, files.load_array(path, scratch))
+        return from_array(path, files.load_array(path, scratch), options)
     archive = files.Archive(path, scratch)
     array = archive.main("edge_index", "edges", "adj")
-    edges, weights = from_array(path, array), archive.find("edge_weight", "weights")
+    edges, weights = from_array(path, array, options), archive.find("edge_weight", "weights")
     if weights is None or edges.ids is not None:
         return edges
     sources, targets = array if len(array) == 2 else array.T

@@ -1,23 +1,26 @@
 """From files to a store."""
 
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from edgewise.ingest import features
 from edgewise.ingest.datasets import Bundle, from_archive, from_dataset
 from edgewise.ingest.edges import read_edges
 from edgewise.ingest.files import InputError, Scratch, kind_of_all
+from edgewise.ingest.kinds import asks_for_kinds, options_by_kind
 from edgewise.ingest.known_nodes import KnownNodes
 from edgewise.ingest.labels import MOST_NUMBERED_CLASSES, labels_of, write_labels
-from edgewise.ingest.names import Names, natural_order, refuse_two_spellings
 from edgewise.ingest.nodes import MOST_CLASSES
+from edgewise.ingest.numbering import Numbered, refuse_overlap, refuse_totals, write_ids
 from edgewise.ingest.options import Options
 from edgewise.ingest.structure import Spool
 from edgewise.store.folder import Writer
+from edgewise.store.manifest import Kinds
+from edgewise.store.splits import UNUSED
 from edgewise.store.store import KIND
 
 Report = list[tuple[str, str]]
@@ -40,69 +43,128 @@ def _bundle(options: Options, scratch: Scratch) -> Bundle:
     return from_archive(path, edges, scratch)
 
 
-def _check_ids(path: Path, ids: pa.LargeStringArray, names: Names) -> str:
-    words = ids.filter(pc.invert(pc.ascii_is_decimal(ids)))
-    refuse_two_spellings(path, words, names)
-    if 0 < len(words) < len(ids) / 2:  # such as a last row of totals
-        return f"; ids are numbers, except {len(words):,} such as {words[0].as_py()!r}"
-    return ""
+def _known_nodes(options: Options, bundle: Bundle, scratch: Scratch) -> list[KnownNodes]:
+    """One for each kind of node."""
+    has_rows = bundle.features is not None or bundle.labels is not None
+    kinds = options_by_kind(options, bundle.edges, has_rows, scratch)
+    return [KnownNodes(own, bundle, kind, scratch) for kind, own in enumerate(kinds)]
 
 
-def _write_ids(writer: Writer, ids: pa.LargeStringArray) -> None:
-    _, offsets, letters = ids.buffers()
-    ends = np.frombuffer(offsets, np.int64, len(ids) + 1)
-    writer.add("id_ends", ends)
-    writer.add("id_text", np.frombuffer(letters, np.uint8, ends[-1]))
+def _number(bundle: Bundle, kinds: Sequence[KnownNodes], spool: Spool) -> list[Numbered]:
+    firsts = 0, len(kinds[0].names)
+    numbered = [Numbered(bundle.path, known, firsts[kind]) for kind, known in enumerate(kinds)]
+    spool.renumber([numbered[0].numbers, numbered[-1].numbers])
+    return numbered
+
+
+def _describe_nodes(kinds: Sequence[Numbered], names: Sequence[str]) -> Report:
+    if len(kinds) == 1:
+        return [("nodes", f"{kinds[0].count:,}{kinds[0].remarks}")]
+    return [
+        ("nodes", f"{kinds[-1].span.stop:,}, of two kinds, so the graph is bipartite"),
+        *(("", f"{k.count:,} of {name}{k.remarks}") for k, name in zip(kinds, names, strict=True)),
+    ]
+
+
+def _blocks(kind: Numbered, prefix: str) -> Iterator[features.Block]:
+    numbers = kind.numbers
+    for block in kind.known.blocks:
+        named = block._replace(names=[prefix + name for name in block.names]) if prefix else block
+        if numbers is not None:
+            parts = (part._replace(nodes=numbers[part.nodes]) for part in block.parts)
+            named = named._replace(parts=parts)
+        yield named
+
+
+def _write_features(
+    writer: Writer, kinds: Sequence[Numbered], ids: pa.LargeStringArray, float16: bool
+) -> Report:
+    """Where both kinds have a feature of one name, all names begin with their end."""
+    own = [{name for block in kind.known.blocks for name in block.names} for kind in kinds]
+    do_clash = len(kinds) == 2 and not own[0].isdisjoint(own[1])
+    prefixes = ("source:", "target:") if do_clash else ("", "")
+    blocks = [block for i, kind in enumerate(kinds) for block in _blocks(kind, prefixes[i])]
+    if not blocks:
+        return []
+    return [("features", features.write_features(writer, blocks, ids, None, float16))]
+
+
+def _write_labels(writer: Writer, kinds: Sequence[Numbered], bundle: Bundle) -> Report:
+    nodes = kinds[-1].span.stop
+    if bundle.graph_ptr is not None:
+        classes, codes = np.unique(np.asarray(bundle.labels), return_inverse=True)
+        writer.add("graph_ptr", bundle.graph_ptr.astype(np.int64))
+        writer.add("graph_labels", codes.astype(np.int64))
+        writer.details["classes"] = list(map(str, classes))
+        return [("graphs", f"{len(codes):,}, in {len(classes):,} classes")]
+    for kind in kinds:
+        for table in (table for table in kind.known.tables if table.label):
+            own = table.labels(kind.count)
+            fill = np.nan if own.classes is None else -1
+            labels = own._replace(values=kind.among_all(own.values, nodes, fill))
+            return [("labels", write_labels(writer, table.path, labels, MOST_NUMBERED_CLASSES))]
+    if bundle.labels is None:
+        return []
+    return [("labels", write_labels(writer, bundle.path, labels_of(bundle, nodes), MOST_CLASSES))]
+
+
+def _write_split(writer: Writer, kinds: Sequence[Numbered], bundle: Bundle) -> Report:
+    split = bundle.split
+    for kind in kinds:
+        if kind.known.tables and (own := kind.known.tables[0].split(kind.count)) is not None:
+            own = kind.among_all(own, kinds[-1].span.stop, UNUSED)
+            split = own if split is None else np.maximum(split, own)
+    if split is None:
+        return []
+    writer.add("split", split)
+    sizes = [f"{(split == part).sum():,}" for part in range(3)]
+    return [("split", "{} for training, {} for validation, {} for testing".format(*sizes))]
+
+
+def _write_node_times(writer: Writer, kinds: Sequence[Numbered]) -> bool:
+    """A kind that has none has been there from the start."""
+    found = [
+        kind.known.tables[0].times(kind.count) if kind.known.tables else None for kind in kinds
+    ]
+    given = [times for times in found if times is not None]
+    if given:
+        start = np.result_type(*given).type(min(times.min() for times in given))
+        parts = (
+            np.full(kind.count, start) if times is None else times
+            for kind, times in zip(kinds, found, strict=True)
+        )
+        writer.stream("node_times", start.dtype, parts, (-1,))
+    return bool(given)
 
 
 def import_graph(options: Options, out: Path) -> Report:
     """Returns what it understood, by topic."""
     with Writer(out, KIND) as writer:
         bundle = _bundle(options, writer.scratch)
-        nodes = KnownNodes(options, bundle, writer.scratch)
-        names, known = nodes.names, len(nodes.names)
-        is_closed = nodes.listed_in is not None and not options.add_nodes
-        listed_in = f"{nodes.listed_in}; --add-nodes accepts it" if is_closed else None
-        spool = Spool(writer, bundle.edges.batches, names, listed_in)
+        edges, known = bundle.edges, _known_nodes(options, bundle, writer.scratch)
+        spool = Spool(writer, edges.batches, [known[0].lookup, known[-1].lookup])
         if spool.count == 0:
             raise InputError(f"{bundle.path} has no edges")
-        for node, where in filter(None, (table.totals for table in nodes.tables)):
-            if not spool.has_end(node):
-                raise InputError(f"{where}: it seems to be a row of totals; remove it")
-        ids, numbers, count = names.text(), None, len(names)
-        oddities = _check_ids(bundle.path, ids, names)
+        refuse_totals(known, spool)
+        if edges.suggests_kinds and not (options.bipartite is False or asks_for_kinds(options)):
+            refuse_overlap(bundle.path, edges, known, spool)
+        kinds = _number(bundle, known, spool)
+        if options.time and not (_write_node_times(writer, kinds) or edges.has_times):
+            raise InputError(f"neither the edges nor the nodes have a column {options.time!r}")
         with ThreadPoolExecutor(1) as thread:
-            if nodes.listed_in is None:
-                order, numbers = natural_order(ids), np.empty(count, np.int32)
-                numbers[order] = np.arange(count)
-                spool.renumber(numbers)
-                sorted_ids = thread.submit(ids.take, order)
-            about_edges = spool.write(count, options)
-        ids = ids if numbers is None else sorted_ids.result()
-        _write_ids(writer, ids)
+            own_ids = thread.map(Numbered.ids, kinds)
+            about_edges = spool.write(kinds[-1].span.stop, options)
+        ids = pa.concat_arrays(list(own_ids)) if len(kinds) > 1 else next(own_ids)
+        write_ids(writer, ids)
         writer.details["directed"] = options.directed
-        added = f", of which {count - known:,} are only in the edges" * (0 < known < count)
-        report = [
-            ("nodes", f"{count:,}{added}{oddities}"),
-            *(("table", table.describe()) for table in nodes.tables),
+        if len(kinds) == 2:
+            writer.details["kinds"] = Kinds(sources=kinds[0].count, names=list(edges.names))
+        return [
+            *_describe_nodes(kinds, edges.names),
+            *(("table", table.describe()) for each in known for table in each.tables),
             ("edges", about_edges),
-            ("", bundle.edges.description),
+            ("", "; ".join([edges.description, *edges.notes()])),
+            *_write_features(writer, kinds, ids, options.float16),
+            *_write_labels(writer, kinds, bundle),
+            *_write_split(writer, kinds, bundle),
         ]
-        if nodes.blocks:
-            found = features.write_features(writer, nodes.blocks, ids, numbers, options.float16)
-            report.append(("features", found))
-        table = nodes.tables[0] if nodes.tables else None
-        if table and table.label:
-            found = write_labels(writer, table.path, table.labels(count), MOST_NUMBERED_CLASSES)
-            report.append(("labels", found))
-        elif bundle.labels is not None:
-            found = write_labels(writer, bundle.path, labels_of(bundle, count), MOST_CLASSES)
-            report.append(("labels", found))
-        split = table.split(count) if table else bundle.split
-        if split is not None:
-            writer.add("split", split)
-            sizes = [f"{(split == part).sum():,}" for part in range(3)]
-            report.append(
-                ("split", "{} for training, {} for validation, {} for testing".format(*sizes))
-            )
-    return report

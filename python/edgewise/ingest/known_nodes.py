@@ -8,12 +8,16 @@ from edgewise.ingest.files import InputError, Scratch, kind_of_all
 from edgewise.ingest.names import Names
 from edgewise.ingest.nodes import NodeTable
 from edgewise.ingest.options import Options
+from edgewise.ingest.structure import Lookup
 
 
 class KnownNodes:
-    """All that is known of the nodes before the edges are read."""
+    """All that is known of the nodes of one kind before the edges are read."""
 
-    def __init__(self, options: Options, bundle: Bundle, scratch: Scratch) -> None:
+    def __init__(
+        self, options: Options, bundle: Bundle, kind_of_node: int, scratch: Scratch
+    ) -> None:
+        ids = bundle.edges.ids[kind_of_node] if bundle.edges.ids else None
         self.names = Names()
         self.listed_in: Path | str | None = None
         self.tables: list[NodeTable] = []
@@ -29,10 +33,11 @@ class KnownNodes:
         rows = bundle.features
         if path and kind in ("npy", "npz", "matrix"):
             rows = features.load_rows(path, scratch)
-        arrays = [array for array in (rows, bundle.labels) if array is not None]
+        labels = bundle.labels if bundle.graph_ptr is None else None
+        arrays = [array for array in (rows, labels) if array is not None]
         if any(array.ndim == 0 for array in arrays):
             raise InputError(f"{path or bundle.path} holds a single value, not a row for each node")
-        if self.tables and (ids := bundle.edges.ids):
+        if self.tables and ids:
             # A table that counts from 0 beside a matrix that counts from 1 must not pass.
             found = self.names.encode_range(ids.start, len(ids), options.add_nodes)
             if found.min() < 0:
@@ -40,8 +45,8 @@ class KnownNodes:
                     f"{bundle.path} has the nodes {ids.start} to {ids[-1]}, "
                     f"but {ids[found.argmin()]} is not in {self.listed_in}"
                 )
-        elif not self.tables and (arrays or bundle.edges.ids):
-            ids = bundle.edges.ids or range(arrays[0].shape[0])
+        elif not self.tables and (arrays or ids):
+            ids = ids or range(arrays[0].shape[0])
             self.names.encode_range(ids.start, len(ids), True)
             self.listed_in = (
                 f"the {len(ids):,} rows of {path or bundle.path}, numbered from {ids.start}"
@@ -52,3 +57,7 @@ class KnownNodes:
             self.blocks.append(features.from_array(origin, rows, nodes))
         if path and kind == "json":
             self.blocks.append(features.from_json(path, self.names, self.listed_in))
+        self.count = len(self.names)
+        is_closed = self.listed_in is not None and not options.add_nodes
+        remedy = f"{self.listed_in}; --add-nodes accepts it" if is_closed else None
+        self.lookup = Lookup(self.names, remedy)

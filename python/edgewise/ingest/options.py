@@ -22,8 +22,10 @@ class Options:
     edge_split: str | None = None
     time: str | None = None
     bipartite: bool | None = None
+    node_kind: tuple[str, ...] = ()
+    feature_kind: str | None = None
     directed: bool = False
-    duplicates: str = "mean"
+    duplicates: str | None = None
     add_nodes: bool = False
     feature_rows: str | None = None
     float16: bool = False

@@ -2,10 +2,9 @@
 
 import os
 import resource
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +16,14 @@ from edgewise.ingest.names import Names
 from edgewise.ingest.options import Options
 from edgewise.store.folder import Array, Writer
 
-_DTYPES = {"sources": np.int32, "targets": np.int32, "weights": np.float32, "split": np.float32}
+_DTYPES = {
+    "sources": np.int32,
+    "targets": np.int32,
+    "weights": np.float32,
+    "split": np.float32,
+    "times": np.int64,
+}
+_ENDS = ("sources", "targets")
 _WORKING_BYTES_PER_EDGE = 32
 _TARGETS_AT_ONCE = 1 << 20
 
@@ -54,10 +60,16 @@ def _spans(offsets: Array, most: int) -> Iterator[tuple[int, int]]:
         first = end
 
 
-def encode_ends(batch: Batch, names: Names, listed_in: Path | str | None) -> list[Array]:
-    """With `listed_in`, the file that lists every node, a new id is an error."""
+class Lookup(NamedTuple):
+    """The ids of one end. With `listed_in`, which lists them all, a new id is an error."""
+
+    names: Names
+    listed_in: str | None
+
+
+def encode_ends(batch: Batch, lookups: Sequence[Lookup]) -> list[Array]:
     ends = []
-    for text in (batch.sources, batch.targets):
+    for text, (names, listed_in) in zip((batch.sources, batch.targets), lookups, strict=True):
         ends.append(names.encode(text, listed_in is None))
         if len(text) > 0 and ends[-1].min() < 0:
             row = int(ends[-1].argmin())
@@ -67,40 +79,77 @@ def encode_ends(batch: Batch, names: Names, listed_in: Path | str | None) -> lis
     return ends
 
 
+def _flip_negatives(bits: Array) -> Array:
+    """Turns floats' bits into integers of the same order, and back."""
+    return bits ^ ((bits >> 63) & np.iinfo(np.int64).max)
+
+
 class Spool:
     """The edges as they were listed, with numbers for ids."""
 
-    def __init__(
-        self, writer: Writer, batches: Iterator[Batch], names: Names, listed_in: Path | str | None
-    ) -> None:
+    def __init__(self, writer: Writer, batches: Iterator[Batch], lookups: Sequence[Lookup]) -> None:
         self._writer, self.count = writer, 0
+        self._has_float_times, whole_times = False, []
         paths = {name: writer.scratch(f"listed_{name}") for name in _DTYPES}
         with ExitStack() as stack:
             files = [stack.enter_context(path.open("wb")) for path in paths.values()]
             for batch in batches:
-                parts = *encode_ends(batch, names, listed_in), batch.weights, batch.split
+                times, rows = batch.times, slice(self.count, self.count + len(batch.sources))
+                if times is not None and times.dtype.kind == "f":
+                    self._has_float_times, times = True, _flip_negatives(times.view(np.int64))
+                elif times is not None:
+                    whole_times.append(rows)
+                parts = *encode_ends(batch, lookups), batch.weights, batch.split, times
                 for file, part, dtype in zip(files, parts, _DTYPES.values(), strict=True):
                     file.write(b"" if part is None else np.ascontiguousarray(part, dtype).data)
-                self.count += len(batch.sources)
+                self.count = rows.stop
         self._arrays: dict[str, Array] = {
             name: np.memmap(path, _DTYPES[name], "r+")
             if path.stat().st_size
             else np.empty(0, _DTYPES[name])
             for name, path in paths.items()
         }
+        for rows in whole_times if self._has_float_times else ():
+            keys = self._arrays["times"][rows]
+            keys[:] = _flip_negatives(keys.astype(np.float64).view(np.int64))
 
-    def has_end(self, node: int) -> bool:
-        ends = self._arrays["sources"], self._arrays["targets"]
-        return any(node in end[part] for end in ends for part in row_ranges(self.count, 1))
+    def is_end(self, end: int, nodes: int) -> Array:
+        """Which nodes are a source, for 0, or a target, for 1."""
+        found = np.zeros(nodes, bool)
+        for part in row_ranges(self.count, 1):
+            found[self._arrays[_ENDS[end]][part]] = True
+        return found
 
-    def renumber(self, numbers: Array) -> None:
-        def rewrite(name: str) -> None:
-            for part in row_ranges(self.count, 16):
-                ends = self._arrays[name][part]
-                ends[:] = numbers.take(ends)
+    def renumber(self, numbers: Sequence[Array | None]) -> None:
+        """By one list for the sources and one for the targets."""
+
+        def rewrite(name: str, own: Array | None) -> None:
+            if own is not None:
+                for part in row_ranges(self.count, 16):
+                    ends = self._arrays[name][part]
+                    ends[:] = own.take(ends)
 
         with ThreadPoolExecutor(2) as threads:
-            list(threads.map(rewrite, ("sources", "targets")))
+            list(threads.map(rewrite, _ENDS, numbers))
+
+    def _write_earliest(self, edges: _EdgeList, offsets: Array, sizes: Array) -> None:
+        """Each edge's first time, and its weight then, since a later one would tell the future."""
+        keys, weights = self._arrays["times"], self._arrays["weights"]
+        shape, done = (int(sizes.sum()),), 0
+        dtype = np.float64 if self._has_float_times else np.int64
+        times = self._writer.zeros("edge_times", dtype, shape).view(np.int64)
+        kept_weights = self._writer.zeros("weights", np.float32, shape) if len(weights) else None
+        for first, end in _spans(offsets, edges_per_window() // 2):
+            room = offsets[end] - offsets[first]
+            sources, places = np.empty(room, np.int32), np.empty(room, np.int64)
+            kept = _native.collect_earliest(
+                edges, first, offsets[first : end + 1], sizes[first:end], keys, sources, places
+            )
+            found = keys.take(places[:kept])
+            times[done : done + kept] = _flip_negatives(found) if self._has_float_times else found
+            if kept_weights is not None:
+                kept_weights[done : done + kept] = weights.take(places[:kept])
+            done += kept
 
     def _windows(
         self, edges: _EdgeList, offsets: Array, sizes: Array, merge: str
@@ -136,8 +185,10 @@ class Spool:
         _native.count_rows(edges(arrays["weights"]), offsets)
         writer.stream("edge_index", np.int32, both_rows(), (2, -1))
         writer.add("ptr", ptr)
-        if len(arrays["weights"]):
-            weights = merged(arrays["weights"], options.duplicates)
+        if len(arrays["times"]):
+            self._write_earliest(edges(np.empty(0, np.float32)), offsets, sizes)
+        elif len(arrays["weights"]):
+            weights = merged(arrays["weights"], options.duplicates or "mean")
             writer.stream("weights", np.float32, weights, (-1,))
         if len(arrays["split"]):  # An edge that is listed for testing too is not trained on.
             writer.stream("edge_split", np.int8, merged(arrays["split"], "max"), (-1,))

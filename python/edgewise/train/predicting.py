@@ -16,7 +16,7 @@ from edgewise.ingest import edges
 from edgewise.ingest.files import Scratch, row_ranges
 from edgewise.ingest.names import Names
 from edgewise.ingest.options import Options
-from edgewise.ingest.structure import encode_ends
+from edgewise.ingest.structure import Lookup, encode_ends
 from edgewise.pyg import accelerate
 from edgewise.train.batches import Batches, Links
 from edgewise.train.checkpoint import Checkpoint, as_tensors
@@ -85,7 +85,7 @@ class Predictor:
         for part in row_ranges(len(ids), 1):
             names.encode(pa.array(ids[part].to_pylist(), pa.string()), True)
         for batch in edges.read_edges([path], options, scratch).batches:
-            ends = np.stack(encode_ends(batch, names, self._store.path))
+            ends = np.stack(encode_ends(batch, [Lookup(names, str(self._store.path))] * 2))
             nodes, places = torch.from_numpy(ends).long().unique(return_inverse=True)
             rows, is_directed = (
                 self._inference(self._model, nodes),
