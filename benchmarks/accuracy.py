@@ -7,8 +7,9 @@ import torch
 from scipy.stats import mannwhitneyu
 
 import edgewise as ew
-from edgewise.train import datasets, sampled
-from edgewise.train.models import new_classifier
+from edgewise.pyg.datasets import load_graphs
+from edgewise.train.encoders import new_encoder
+from edgewise.train.views.sampled import blocks_of
 
 # isort: split
 from torch_geometric import loader as stock
@@ -28,23 +29,24 @@ def percentage(scores, labels):
     return 100 * mannwhitneyu(positive, negative).statistic / len(positive) / len(negative)
 
 
-def score(task, epochs, name, kind, seed):
+def score(graph, epochs, name, kind, seed):
     torch.manual_seed(seed)
-    graph = task.graphs[0]
+    masks = graph.train_mask, graph.test_mask
+    train, test = (mask.view(len(mask), -1)[:, 0].nonzero()[:, 0] for mask in masks)
     data = Data(x=graph.x, y=graph.y, edge_index=graph.edge_index)
-    model = new_classifier(name, graph.x.shape[1], 64, task.classes, len(FANOUTS), 0.5, pools=False)
+    model = new_encoder(name, [graph.x.shape[1], 64, 64, int(graph.y.max()) + 1], 0.5)
     optimizer = torch.optim.Adam(ew.accelerate(model).parameters(), 0.01, weight_decay=5e-4)
-    training = kind(data, FANOUTS, task.split.train, batch_size=1024, shuffle=True)
+    training = kind(data, FANOUTS, train, batch_size=1024, shuffle=True)
     for _ in range(epochs):
         for batch in training:
             optimizer.zero_grad()
-            scores = sampled.scores_of(model, batch)
+            scores = model(batch.x, blocks_of(batch))
             torch.nn.functional.cross_entropy(scores, batch.y[: batch.batch_size]).backward()
             optimizer.step()
-    testing = kind(data, INFERENCE_FANOUTS, task.split.test, batch_size=1024)
+    testing = kind(data, INFERENCE_FANOUTS, test, batch_size=1024)
     with torch.no_grad():
-        scores = torch.cat([sampled.scores_of(model.eval(), batch) for batch in testing])
-    return percentage(scores, graph.y[task.split.test])
+        scores = torch.cat([model.eval()(batch.x, blocks_of(batch)) for batch in testing])
+    return percentage(scores, graph.y[test])
 
 
 def main():
@@ -54,11 +56,11 @@ def main():
     options = parser.parse_args()
     print("| Data set | Model | Edgewise | PyG |\n| --- | --- | ---: | ---: |")
     for dataset, epochs in EPOCHS.items():
-        task = datasets.load(dataset, options.root, 0)
+        (graph,) = load_graphs(dataset, options.root)
         for name in ("sage", "gat", "gin", "sage-ri"):
             cells = [dataset, name]
             for kind in (ew.NeighborLoader, stock.NeighborLoader):
-                scores = [score(task, epochs, name, kind, seed) for seed in range(options.seeds)]
+                scores = [score(graph, epochs, name, kind, seed) for seed in range(options.seeds)]
                 cells.append(f"{mean(scores):.1f} ± {stdev(scores):.1f}")
             print(f"| {' | '.join(cells)} |", flush=True)
 

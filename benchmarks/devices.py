@@ -9,6 +9,7 @@ import json
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -31,7 +32,7 @@ def resident_bytes(field):
 
 def measure(options):
     import_pyg()
-    from edgewise.train.models import new_classifier
+    from torch_geometric.nn import GAT, GCN, GraphSAGE
 
     hardware = set_up(options.device)
     device = hardware.device
@@ -42,7 +43,8 @@ def measure(options):
     torch.manual_seed(0)
     edges = torch.from_numpy(np.load(file)["edges"]).to(device)
     x, labels = torch.randn(nodes, 128).to(device), (torch.arange(nodes) % 40).to(device)
-    model = new_classifier(options.model, 128, 64, 40, 3, 0.0, False).to(device)
+    kinds = {"gcn": GCN, "sage": GraphSAGE, "gat": partial(GAT, heads=8)}
+    model = kinds[options.model](128, 64, 3, 40).to(device)
     if options.contender == "edgewise":
         ew.accelerate(model)
     optimizer = torch.optim.SGD(model.parameters(), 0.01)
@@ -50,7 +52,7 @@ def measure(options):
     for _ in range(2 + STEPS):  # The first two compile.
         start = time.perf_counter()
         optimizer.zero_grad()
-        loss = torch.nn.functional.cross_entropy(model(x, model.whole(edges)), labels)
+        loss = torch.nn.functional.cross_entropy(model(x, edges), labels)
         hardware.train_step(loss, optimizer)
         next(model.parameters()).cpu()
         seconds.append(time.perf_counter() - start)

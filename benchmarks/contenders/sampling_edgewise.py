@@ -2,8 +2,8 @@ import torch
 from batches import BATCH_SIZE, FANOUTS, NODE_TYPES, WIDTHS, epoch_run, last_of, untyped
 
 import edgewise as ew
-from edgewise.train import sampled
-from edgewise.train.models import new_classifier
+from edgewise.train.encoders import new_encoder
+from edgewise.train.views.sampled import LayerwiseLoader, blocks_of
 
 # isort: split
 from torch_geometric.data import Data, HeteroData
@@ -47,15 +47,15 @@ def minibatch(case):
     if case.variant == "unedited":
         return pyg_loading.training(case, ew.NeighborLoader, trims=False, adapt=ew.accelerate)
     # The model and the loader of `edgewise train --fanout`.
-    model = new_classifier("sage", WIDTHS[0], WIDTHS[1], WIDTHS[-1], len(FANOUTS), 0, pools=False)
+    model = new_encoder("sage", WIDTHS, 0)
     model.layers = pyg_loading.layers()
-    loader = sampled.new_loader(
-        pyg_loading.graph_data(case), case.seeds, FANOUTS, batch_size=BATCH_SIZE
+    loader = LayerwiseLoader(
+        pyg_loading.graph_data(case), list(FANOUTS), case.seeds, batch_size=BATCH_SIZE
     )
     return epoch_run(
         ew.accelerate(model),
         loader,
-        lambda batch: (sampled.scores_of(model, batch), batch.y[:BATCH_SIZE]),
+        lambda batch: (model(batch.x, blocks_of(batch)), batch.y[:BATCH_SIZE]),
     )
 
 

@@ -96,12 +96,11 @@ def planetoid_root(tmp_path):
 @pytest.fixture
 def node_root(tmp_path):
     """A generated graph in the file format of PyG's HeterophilousGraphDataset."""
-    from edgewise.train.datasets import generate
+    from runs import communities
 
-    task = generate(nodes=600, edges=12_000, features=16, classes=3, seed=1)
-    graph, masks = task.graphs[0], np.zeros((3, 2, 600), dtype=bool)
-    for mask, part in zip(masks, task.split, strict=True):
-        mask[:, part.numpy()] = True
+    graph = communities(nodes=600, edges=12_000, features=16, classes=3)
+    parts = np.random.default_rng(0).permutation(600) // 120
+    masks = [np.stack([mask] * 2) for mask in (parts < 3, parts == 3, parts == 4)]
     (tmp_path / "tolokers" / "raw").mkdir(parents=True)
     np.savez(
         tmp_path / "tolokers" / "raw" / "tolokers.npz",

@@ -5,15 +5,9 @@ import math
 from collections.abc import Callable
 from typing import TypeVar
 
-from edgewise.errors import CommandError
-
 _Number = TypeVar("_Number", int, float)
 
 BAD_USAGE = 2
-
-
-class UsageError(CommandError):
-    """Options that do not go together."""
 
 
 def number(kind: type[_Number], low: float, below: float = math.inf) -> Callable[[str], _Number]:

@@ -8,7 +8,7 @@ import sys
 import sysconfig
 from itertools import takewhile
 
-from edgewise.cli.arguments import UsageError
+from edgewise.errors import UsageError
 
 _OWN_PYTHON = ("python", "python3", f"python3.{sys.version_info.minor}")
 _PYTHON = re.compile(r"python[\d.]*")

@@ -6,7 +6,7 @@ import dataclasses
 from functools import partial
 from pathlib import Path
 
-from edgewise.cli.arguments import UsageError
+from edgewise.errors import UsageError
 from edgewise.ingest.options import Options
 
 

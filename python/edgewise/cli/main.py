@@ -6,9 +6,9 @@ from importlib import import_module
 
 from edgewise import __version__
 from edgewise.cli import link, run
-from edgewise.cli.arguments import BAD_USAGE, UsageError
+from edgewise.cli.arguments import BAD_USAGE
 from edgewise.cli.memory import keep_freed_memory
-from edgewise.errors import CommandError
+from edgewise.errors import CommandError, UsageError
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # as a shell reports those signals
 _COMMANDS = {

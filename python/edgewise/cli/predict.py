@@ -2,15 +2,25 @@
 
 import argparse
 from collections import deque
+from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
 
+import numpy as np
 import torch
 
-from edgewise.cli.arguments import UsageError, add_machine_options
+from edgewise.cli.arguments import add_machine_options
 from edgewise.cli.importing import add_text_options, options_of
+from edgewise.dispatch.devices import set_up
 from edgewise.distributed.placement import Placement
 from edgewise.distributed.ranks import joined
+from edgewise.errors import CommandError, UsageError
+
+if TYPE_CHECKING:
+    from pyarrow import Table
+
+    from edgewise.train.predictor import Predictor
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,40 +30,70 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--store", type=Path, metavar="DIR", help="the graph (default: the one it was trained on)")
     add = parser.add_mutually_exclusive_group().add_argument
     add("--embeddings", action="store_true", help="write each node's embedding")
-    add("--pairs", type=Path, metavar="FILE", help="links to score, in any format of --edges")
+    add(
+        "--pairs",
+        type=Path,
+        metavar="FILE",
+        action="append",
+        help="links to score, in any format of --edges",
+    )
     add_text_options(parser)
     add_machine_options(parser)
     parser.set_defaults(run=run)
 
 
+def _check_request(arguments: argparse.Namespace, task: str) -> None:
+    is_labelled = task in ("classification", "regression")
+    if arguments.pairs and is_labelled:
+        raise UsageError("--pairs needs a model that was trained with --task link")
+    if not (is_labelled or arguments.pairs or arguments.embeddings):
+        raise UsageError("this model predicts links, so it needs --pairs or --embeddings")
+
+
+def _tables(arguments: argparse.Namespace, predictor: "Predictor") -> Iterator["Table"]:
+    from edgewise.ingest.pairs import pairs_in
+    from edgewise.train import predictions
+
+    if arguments.embeddings:
+        return predictions.embeddings(predictor)
+    if not arguments.pairs:
+        return predictions.of_labels(predictor)
+    with TemporaryDirectory() as folder:
+        options, scratch = options_of(arguments), Path(folder).joinpath
+        batches = list(pairs_in(predictor.store, arguments.pairs, options, scratch))
+    if not any(batch.size for batch in batches):
+        raise CommandError(f"{arguments.pairs[0]} has no pairs")
+    return predictions.of_pairs(predictor, torch.from_numpy(np.concatenate(batches, 1)).long().T)
+
+
 def run(arguments: argparse.Namespace) -> int:
-    out, pairs = arguments.out, arguments.pairs
+    out, folder = arguments.out, arguments.folder
     if out.suffix.lower() not in (".csv", ".parquet"):
         raise UsageError(f"{out} must end in .csv or .parquet")
     from edgewise.train.checkpoint import Checkpoint
-    from edgewise.train.predicting import Predictor
+    from edgewise.train.predictor import Predictor, refuse_replaced_store
     from edgewise.train.writing import write_tables
 
     torch.set_num_threads(arguments.threads)
-    with joined(arguments.timeout) as ranks, TemporaryDirectory() as scratch:
-        saved = ranks.from_first(lambda: Checkpoint.load(arguments.folder))
-        is_link = saved.details["task"] == "link"
-        if is_link and not (pairs or arguments.embeddings):
-            raise UsageError("this model predicts links, so it needs --pairs or --embeddings")
-        if pairs and not is_link:
-            raise UsageError("--pairs needs a model that was trained with --task link")
-        path = arguments.store or arguments.folder / saved.details["store"]
-        placement = Placement(path, ranks, arguments.verify)
-        predictor = Predictor(saved, placement, arguments.device, arguments.device_cache)
-        if pairs:
-            tables = predictor.of_pairs(pairs, options_of(arguments), Path(scratch).joinpath)
-        else:
-            tables = predictor.embeddings() if arguments.embeddings else predictor.of_nodes()
+    with joined(arguments.timeout) as ranks:
+        saved = ranks.from_first(lambda: Checkpoint.load(folder))
+        details = saved.details
+        _check_request(arguments, details["settings"].task)
+        placement = Placement(arguments.store or folder / details["store"], ranks, arguments.verify)
+        if not arguments.store:
+            refuse_replaced_store(folder, details, placement.store)
+        hardware = set_up(ranks.own_device(arguments.device))
+        predictor = Predictor(saved, placement, hardware, arguments.device_cache)
+        tables = _tables(arguments, predictor)
         if ranks.rank > 0:
             deque(tables, 0)
             return 0
-        classes = "".join(saved.details["objective"].get("classes", ()))
-        is_ascii = classes.isascii() and placement.store._arrays["id_text"].max() < 0x80
+        store = placement.store
+        names = store._manifest["kinds"]["names"] if "kinds" in store._manifest else []
+        words = "".join([*details["objective"].get("classes", ()), *names])
         out.parent.mkdir(parents=True, exist_ok=True)
-        print(write_tables(out, tables, is_ascii))
+        written = write_tables(
+            out, tables, words.isascii() and store._arrays["id_text"].max() < 0x80
+        )
+        print(*predictor.notes, written, sep="\n")
     return 0

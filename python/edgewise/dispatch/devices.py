@@ -3,7 +3,7 @@
 import importlib
 from collections.abc import Callable
 from functools import cache
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -23,11 +23,6 @@ class DeviceError(CommandError):
     pass
 
 
-class LoaderOptions(TypedDict, total=False):
-    device: torch.device
-    pad: bool
-
-
 class Hardware(NamedTuple):
     device: torch.device
     # Ends the graph that a lazy device has been recording.
@@ -37,12 +32,9 @@ class Hardware(NamedTuple):
     def compile_backend(self) -> str:
         return _BACKENDS.get(self.device.type, "aot_eager")
 
-    def pads(self, model: str | None) -> bool:
+    def pads(self, model: str) -> bool:
         # Dummy nodes would enter the statistics of batch normalisation.
         return self.mark_step is not None and model not in ("gin", "sage-ri")
-
-    def loader_options(self, model: str | None = None) -> LoaderOptions:
-        return {} if self.device.type == "cpu" else {"device": self.device, "pad": self.pads(model)}
 
     def train_step(self, loss: Tensor, optimizer: torch.optim.Optimizer) -> None:
         loss.backward()

@@ -9,8 +9,10 @@ from torch import Tensor
 
 from edgewise.store import folder
 from edgewise.store.folder import Array
+from edgewise.store.manifest import Manifest
 from edgewise.train.details import Details
 from edgewise.train.network import Shape
+from edgewise.train.settings import Settings
 
 KIND = "edgewise-checkpoint"
 FOLDER = "checkpoint"
@@ -25,15 +27,31 @@ def as_tensors(arrays: dict[str, Array]) -> dict[str, Tensor]:
     return {name: torch.tensor(array) for name, array in arrays.items()}
 
 
+def _upgrade(manifest: Manifest) -> None:
+    """Version 1 knew less of its graph, and its first metric picked the best epoch."""
+    run = manifest["run"]
+    task, best = run.pop("task"), run["history"][run["best_epoch"] - 1]
+    metric = {"classification": "accuracy", "regression": "rmse", "link": "auc"}[task]
+    run["settings"] |= {"task": task, "metric": metric}
+    run["scores"] = {part: best[part] for part in ("validation", "test") if part in best}
+    run |= {"aspects": {"nodes": run.pop("ids")}, "encoding": None, "imported": None}
+
+
 class Checkpoint(NamedTuple):
     details: Details
     model: dict[str, Array]
     best: dict[str, Array]
     optimizer: dict[str, Array]
 
+    @property
+    def epochs(self) -> int:
+        return len(self.details["history"])
+
     def save(self, run: Path) -> None:
         with folder.Writer(run / FOLDER, KIND) as writer:
-            writer.details = {"run": {**self.details, "shape": self.details["shape"]._asdict()}}
+            settings, shape = self.details["settings"], self.details["shape"]
+            named = {"settings": settings._asdict(), "shape": shape._asdict()}
+            writer.details = {"run": {**self.details, **named}}
             for group in _GROUPS:
                 for name, array in getattr(self, group).items():
                     writer.add(f"{group}.{name}", array)
@@ -45,8 +63,13 @@ class Checkpoint(NamedTuple):
         for key, mapped in arrays.items():
             group, _, name = key.partition(".")
             groups[group][name] = np.array(mapped.array)
+        if manifest["version"] == 1:
+            _upgrade(manifest)
         details = manifest["run"]
-        details["shape"] = Shape(**details["shape"])
+        settings = {
+            k: tuple(v) if isinstance(v, list) else v for k, v in details["settings"].items()
+        }
+        details |= {"settings": Settings(**settings), "shape": Shape(**details["shape"])}
         return cls(details, **groups)
 
 

@@ -2,9 +2,10 @@
 
 from typing import TypedDict
 
+from edgewise.store.manifest import Encoding
+from edgewise.train.metrics import Metrics
 from edgewise.train.network import Shape
-
-Metrics = dict[str, float]  # The first chooses the best epoch.
+from edgewise.train.settings import Settings
 
 
 class Evaluation(TypedDict, total=False):
@@ -17,48 +18,28 @@ class Evaluation(TypedDict, total=False):
 class Epoch(Evaluation):
     epoch: int
     loss: float
-    seconds: float
+    seconds: float  # without evaluation
     remote_bytes: int
-
-
-class FixedSettings(TypedDict):
-    """The `Settings` that a resumed run, and every rank, must share, as JSON holds them."""
-
-    model: str
-    layers: int
-    hidden: int
-    dropout: float
-    lr: float
-    weight_decay: float
-    batch_size: int
-    seed: int
-    fanout: list[int]
-    inference_fanout: list[int]
 
 
 class ObjectiveDetails(TypedDict, total=False):
     classes: list[str]  # for classification
+    positive: str  # the rarer of two classes
     mean: float  # for regression
     deviation: float
     directed: bool  # for links
 
 
 class Details(TypedDict):
-    task: str
-    settings: FixedSettings
+    settings: Settings
     shape: Shape
     objective: ObjectiveDetails
     features: list[str] | None
+    encoding: Encoding | None
     graph: int  # a fingerprint of the whole store
-    ids: int  # and one of its ids alone
-    best_epoch: int
-    history: list[Epoch]
+    aspects: dict[str, int]  # and one of each thing that it holds
+    imported: dict[str, object] | None  # the options that its own store was read with
     store: str  # absolute, or within the run's folder
-
-
-def best_epoch(details: Details) -> Epoch:
-    return details["history"][details["best_epoch"] - 1]
-
-
-def chief_metric(metrics: Metrics) -> str:
-    return next(iter(metrics))
+    history: list[Epoch]
+    best_epoch: int
+    scores: Evaluation  # of the best epoch

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from edgewise.train.details import Details, best_epoch, chief_metric
+from edgewise.train.details import Details, Evaluation
 
 
 @contextmanager
@@ -19,13 +19,13 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
-def write_metrics(run: Path, details: Details) -> None:
-    best = best_epoch(details)
+def write_metrics(run: Path, details: Details, baselines: dict[str, Evaluation]) -> None:
     metrics = {
-        "task": details["task"],
+        "task": details["settings"].task,
         "best_epoch": details["best_epoch"],
-        **{part: best.get(part) for part in ("validation", "test")},
-        "settings": details["settings"],
+        **{part: details["scores"].get(part) for part in ("validation", "test")},
+        "baselines": baselines,
+        "settings": details["settings"]._asdict(),
         "epochs": details["history"],
     }
     with replacing(run / "metrics.json") as file:
@@ -40,9 +40,9 @@ def draw_curves(run: Path, details: Details) -> None:
     epochs, (left, right) = [row["epoch"] for row in history], figure.subplots(1, 2)
     left.plot(epochs, [row["loss"] for row in history], ".-", label="training")
     left.set_ylabel("loss")
+    name = details["settings"].metric
     for part in ("validation", "test"):
-        if part in history[0]:
-            name = chief_metric(history[0][part])
+        if name in history[0].get(part, ()):
             right.plot(epochs, [row[part][name] for row in history], ".-", label=part)
             right.set_ylabel(name)
     for axes in (left, right):

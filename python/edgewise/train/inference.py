@@ -1,39 +1,48 @@
 """A model's outputs for given nodes of a store. The ranks share them out, each to exactly one."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import torch
 from torch import Tensor
-from torch_geometric.data import Data
 
 from edgewise.distributed.placement import Placement
-from edgewise.train.batches import Batches, seed_for
+from edgewise.ingest.files import row_ranges
+from edgewise.train.inputs import Inputs
+from edgewise.train.links import Links
+from edgewise.train.settings import Settings, seed_for
+from edgewise.train.views.base import View
+from edgewise.train.views.whole import Whole
+
+Model = Callable[[Inputs], Tensor]
 
 
-def in_equal_steps(shares: Sequence[Tensor], batch_size: int) -> list[Sequence[Tensor]]:
+def in_equal_steps(shares: Sequence[Tensor], batch_size: int | None) -> list[Sequence[Tensor]]:
     """Each rank's share in the same number of batches, some of which may be empty."""
-    steps = max(1, -(-max(map(len, shares)) // batch_size))
+    steps = max(1, -(-max(map(len, shares)) // batch_size)) if batch_size else 1
     return [share.tensor_split(steps) for share in shares]
 
 
-def or_any_node(nodes: Tensor) -> Tensor:
-    """A rank with no work must still take part in the step."""
-    return nodes if len(nodes) > 0 else nodes.new_zeros(1)
-
-
 class Inference:
-    def __init__(
-        self, placement: Placement, batches: Batches, fanout: tuple[int, ...], size: int, seed: int
-    ) -> None:
-        self._placement, self._batches = placement, batches
-        self._fanout, self._size, self._seed = fanout, size, seed
+    def __init__(self, placement: Placement, view: View, links: Links, settings: Settings) -> None:
+        self._placement, self._view, self._links = placement, view, links
+        self._size = None if isinstance(view, Whole) else settings.batch_size
+        self._seed = seed_for(settings.seed, placement.ranks.rank)
 
     @torch.no_grad()
-    def __call__(self, model: Callable[[Data], Tensor], nodes: Tensor) -> Tensor:
+    def __call__(self, model: Model, nodes: Tensor) -> Tensor:
         ranks, shares = self._placement.ranks, self._placement.shares(nodes)
-        own = in_equal_steps(shares, self._size)[ranks.rank]
-        seeds = [or_any_node(nodes[positions]) for positions in own]
-        batches = self._batches.around(seeds, self._fanout, seed_for(self._seed, ranks.rank))
-        found = [model(batch).cpu()[: len(part)] for batch, part in zip(batches, own, strict=True)]
-        rows = torch.cat([torch.from_numpy(a) for a in ranks.gather(torch.cat(found).numpy())])
+        seeds = [nodes[positions] for positions in in_equal_steps(shares, self._size)[ranks.rank]]
+        steps = self._view.steps(self._links, seeds, self._seed)
+        found = [model(inputs).cpu().index_select(0, places) for inputs, places in steps]
+        rows = found[0] if len(found) == 1 else torch.cat(found)
+        if ranks.size == 1:
+            return rows
+        rows = torch.cat([torch.from_numpy(each) for each in ranks.gather(rows.numpy())])
         return torch.empty_like(rows).index_copy_(0, torch.cat(shares), rows)
+
+    def of_all(self, model: Model, count: int, width: int) -> Iterator[tuple[slice, Tensor]]:
+        """In parts of a bounded size."""
+        whole = self(model, torch.arange(count)) if self._size is None else None
+        for part in row_ranges(count, width):
+            nodes = torch.arange(part.start, part.stop)
+            yield part, self(model, nodes) if whole is None else whole[part]

@@ -1,14 +1,13 @@
-"""The model that trains on a store: an input stage, message passing, and a head."""
+"""The model: features or a learned table, message passing, and a head."""
 
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch_geometric.data import Data
 
-from edgewise.dispatch.dtypes import full_precision
-from edgewise.train.models import Dropout, new_classifier
-from edgewise.train.sampled import blocks_of
+from edgewise.train.encoders import new_encoder
+from edgewise.train.inputs import Inputs, Matrix
+from edgewise.train.layers import Dropout
 
 
 class Shape(NamedTuple):
@@ -26,7 +25,7 @@ class Shape(NamedTuple):
 
 
 class Network(nn.Module):
-    statistics: Tensor
+    statistics: Tensor  # The view applies them. They are kept here so that a checkpoint has them.
 
     def __init__(self, shape: Shape) -> None:
         super().__init__()
@@ -35,27 +34,19 @@ class Network(nn.Module):
         if self.table is not None:
             nn.init.normal_(self.table.weight, std=0.1)
         self.register_buffer("statistics", torch.ones(2, shape.features * shape.is_standardised))
-        sizes = shape.features or hidden, hidden, hidden, shape.layers
-        self.encoder = new_classifier(
-            shape.model,
-            *sizes,
-            shape.dropout,
-            pools=False,
-            is_sampled=True,
-            is_weighted=shape.is_weighted,
-        )
+        widths = shape.features or hidden, *[hidden] * shape.layers
+        self.encoder = new_encoder(shape.model, widths, shape.dropout, shape.is_weighted)
         self.head = nn.Sequential()
         if shape.outputs:
             self.head.extend([nn.ReLU(), Dropout(shape.dropout), nn.Linear(hidden, shape.outputs)])
 
-    def embed(self, batch: Data) -> Tensor:
-        """The seeds' rows come first."""
-        x = full_precision(batch.x) if self.table is None else self.table(batch.n_id)
-        if self.shape.is_standardised:
-            # Unpacking it would fail on the lazy device.
-            means, deviations = self.statistics[0], self.statistics[1]
-            x = (x - means).div_(deviations)
-        return self.encoder(x, blocks_of(batch))
+    def _first_rows(self, inputs: Inputs) -> Matrix | None:
+        if self.table is None:
+            return inputs.x
+        return self.table.weight if inputs.nodes is None else self.table(inputs.nodes)
 
-    def forward(self, batch: Data) -> Tensor:
-        return self.head(self.embed(batch))
+    def embed(self, inputs: Inputs) -> Tensor:
+        return self.encoder(self._first_rows(inputs), inputs.blocks, inputs.ptr)
+
+    def forward(self, inputs: Inputs) -> Tensor:
+        return self.head(self.embed(inputs))

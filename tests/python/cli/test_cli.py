@@ -1,15 +1,21 @@
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import torch
+from runs import read, results
 
 import edgewise as ew
 from edgewise.cli.main import main
-from edgewise.train import sampled
-from edgewise.train.datasets import generate
-from edgewise.train.models import new_classifier
+from edgewise.train import history
+
+
+@pytest.fixture(autouse=True)
+def _runs_go_elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(history, "draw_curves", lambda *_: None)
 
 
 def accuracy_of(output):
@@ -23,12 +29,12 @@ def run(capsys, dataset, root, *options):
 
 @pytest.mark.parametrize("model", ["gcn", "sage", "gin", "gat"])
 def test_classifies_nodes(capsys, node_root, model):
-    code, out, err = run(capsys, "tolokers", node_root, "--model", model, "--epochs", "30")
+    code, out, _ = run(capsys, "tolokers", node_root, "--model", model, "--epochs", "30")
     assert code == 0
     assert accuracy_of(out) > 75  # The features alone give about 60.
     assert re.search(r"time per epoch +[\d.]+ ms", out)
     assert f"{ew.instruction_set()}, {torch.get_num_threads()} thread" in out
-    assert "30/30" in err
+    assert "30/30" in out
 
 
 def test_classifies_graphs(capsys, tmp_path):
@@ -52,11 +58,20 @@ def test_classifies_graphs(capsys, tmp_path):
         capsys, "MUTAG", tmp_path, "--model", "gin", "--epochs", "30", "--batch-size", "8"
     )
     assert (code, accuracy_of(out)) == (0, 100)
+    assert main(["predict", "runs/1", "out.csv"]) == 0
+    assert list(read("out.csv").prediction) == [0, 1] * 20
+
+
+@pytest.mark.parametrize("way", [(), ("--fanout", "5,5")])
+def test_an_output_folder_changes_no_result(capsys, node_root, way):
+    for where in (), ("--output", "kept"):
+        assert run(capsys, "tolokers", node_root, "--epochs", "3", *way, *where)[0] == 0
+    assert results(Path("kept")) == results(Path("runs/1"))
 
 
 @pytest.mark.lengthy
 def test_gcn_on_cora(capsys, planetoid_root):
-    code, out, _ = run(capsys, "Cora", planetoid_root)
+    code, out, _ = run(capsys, "Cora", planetoid_root, "--model", "gcn")
     assert code == 0
     assert 80 <= accuracy_of(out) <= 84
 
@@ -95,7 +110,7 @@ def test_failures_are_one_line(capsys, node_root):
 def test_a_diverged_run_reports_no_accuracy(capsys, node_root):
     code, out, err = run(capsys, "Tolokers", node_root, "--lr", "1e30")
     assert code == 1
-    assert "accuracy" not in out
+    assert "test accuracy" not in out
     assert "try a lower --lr" in err
 
 
@@ -128,28 +143,13 @@ def test_a_last_batch_of_one_node_trains(capsys, node_root, model):
     assert run(capsys, "tolokers", node_root, *options)[0] == 0
 
 
-@pytest.mark.parametrize("kind", ["sage", "gat", "gin", "sage-ri"])
-def test_trimmed_and_layerwise_scores_are_those_of_the_whole_graph(kind, monkeypatch):
-    graph = generate(nodes=300, edges=900, features=6, classes=3, seed=1).graphs[0]
-    graph.x = graph.x.half()
-    model = ew.accelerate(new_classifier(kind, 6, 16, 3, 3, 0.5, pools=False)).eval()
-    nodes = torch.randperm(300)[:70]
-    monkeypatch.setattr(sampled, "_MOST_VALUES", 100)  # less than some single nodes need
-    with torch.no_grad():
-        expected = model(graph.x.float(), model.whole(graph.edge_index))[nodes]
-        torch.testing.assert_close(sampled.ExactInference(graph, nodes)(model), expected)
-        inference = sampled.SampledInference(graph, nodes, [-1] * 3, 32)
-        torch.testing.assert_close(inference(model), expected)
-
-
 @pytest.mark.parametrize(
     ("options", "text"),
     [
-        (("--fanout", "5", "--model", "gcn"), "needs --model"),
         (("--fanout", "5,5", "--layers", "3"), "2 hops"),
         (("--fanout", "5,5", "--inference-fanout", "1,1,1"), "2 hops"),
         (("--fanout", "5", "--inference", "exact", "--inference-fanout", "1"), "takes no"),
-        (("--inference", "exact"), "need --fanout"),
+        (("--whole-graph", "--fanout", "5"), "takes no --fanout"),
     ],
 )
 def test_conflicting_sampling_options(capsys, node_root, options, text):

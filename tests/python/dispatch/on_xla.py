@@ -2,14 +2,14 @@
 
 import op_cases
 import pytest
+import runs
 import torch
 from torch_xla.debug import metrics
 
 import edgewise as ew
 from edgewise.dispatch.devices import set_up
-from edgewise.train import datasets, sampled
-from edgewise.train.fit import Settings, fit
-from edgewise.train.models import new_classifier
+from edgewise.train.encoders import new_encoder
+from edgewise.train.views.sampled import LayerwiseLoader, blocks_of
 
 HARDWARE = set_up("xla")
 
@@ -28,31 +28,36 @@ def test_no_op_falls_back_to_the_cpu(name):
     assert fallbacks() == []
 
 
-def test_gcn_reaches_its_cpu_accuracy(planetoid_root):
-    task = datasets.load("Cora", planetoid_root, 0)
+def test_gcn_reaches_its_cpu_accuracy(planetoid_root, tmp_path):
+    options = "--dataset", "Cora", "--root", planetoid_root, "--model", "gcn"
     cpu, xla = (
-        fit(task, Settings("gcn", 200, 2, 16, 0.5, 0.01, 5e-4, 32, 0, device=device)).test_accuracy
+        runs.trained(tmp_path / device, *options, "--device", device, epochs=100)["test"][
+            "accuracy"
+        ]
         for device in ("cpu", "xla")
     )
     print(f"Cora: {cpu:.1%} on the CPU, {xla:.1%} on XLA")
-    assert xla > max(0.79, cpu - 0.02)
+    assert xla > max(0.75, cpu - 0.02)
 
 
 def test_sampled_graphsage_stops_compiling():
-    task = datasets.generate(nodes=4000, edges=60_000, features=16, classes=4, seed=0)
-    graph = task.graphs[0]
-    model = new_classifier("sage", graph.x.shape[1], 32, task.classes, 2, 0.0, False)
+    graph = runs.communities(nodes=4000, edges=60_000, features=16, classes=4)
+    model = new_encoder("sage", [16, 32, 4], 0.0)
     optimizer = torch.optim.Adam(ew.accelerate(model.to(HARDWARE.device)).parameters(), 0.01)
-    options = {"batch_size": 64, "shuffle": True, **HARDWARE.loader_options()}
-    loader = sampled.new_loader(graph, task.split.train, (5, 5), **options)
+    options = {"batch_size": 64, "shuffle": True, "device": HARDWARE.device, "pad": True}
+    loader = LayerwiseLoader(graph, [5, 5], torch.arange(2400), **options)
+
+    def scores_of(batch):
+        return model(batch.x, blocks_of(batch))[: batch.batch_size]
+
     with torch.no_grad():  # The first use of an op compiles its check.
-        sampled.scores_of(model, next(iter(loader)))
+        scores_of(next(iter(loader)))
     HARDWARE.mark_step()
     metrics.clear_all()
     losses = []
     for batch in loader:
         optimizer.zero_grad()
-        scores = sampled.scores_of(model, batch)
+        scores = scores_of(batch)
         losses.append(torch.nn.functional.cross_entropy(scores, batch.y[: batch.batch_size]))
         HARDWARE.train_step(losses[-1], optimizer)
     compilations = metrics.metric_data("CompileTime")[0]

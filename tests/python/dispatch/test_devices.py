@@ -162,6 +162,7 @@ def test_gaudi_marks_a_step_after_backward_and_after_the_optimizer():
 @pytest.mark.parametrize("options", [[], ["--fanout", "3,3", "--model", "sage"]])
 def test_train_on_a_lazy_device(options, node_root):
     options = [*options, "--dataset", "Tolokers", "--root", node_root, "--epochs", "25"]
+    options += ["--output", node_root / "run"]
     done = python("-m", "edgewise", "train", "--device", "lazy", *options)
     assert done.returncode == 0, done.stderr
     assert float(done.stdout.split("test accuracy")[1].split("%")[0]) > 60

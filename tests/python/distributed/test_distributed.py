@@ -13,12 +13,12 @@ import torch
 from runs import command, files, metrics, results, write_files
 
 import edgewise as ew
-from edgewise.train import history, job
-from edgewise.train.batches import Batches
+from edgewise.train import history, learner
 from edgewise.train.checkpoint import Checkpoint
+from edgewise.train.views.sampled import Sampled
 
 CONTEXT = multiprocessing.get_context("forkserver")
-CONTEXT.set_forkserver_preload(["edgewise.cli.train_store", "torch._dynamo", "pandas", "pytest"])
+CONTEXT.set_forkserver_preload(["edgewise.cli.training", "torch._dynamo", "pandas", "pytest"])
 QUICK = "--hidden", 16, "--epochs", 3, "--threads", 1, "--output", "run"
 
 pytestmark = pytest.mark.lengthy
@@ -30,16 +30,16 @@ def _rank(folder, environment, words, fault):
     )
     os.chdir(folder)
     sys.stderr = (folder / "errors").open("w")
-    history.draw_curves, around, seen = lambda *_: None, Batches.around, []
+    history.draw_curves, batches, seen = lambda *_: None, Sampled.batches, []
 
-    def recorded(self, seeds, fanout, seed):
-        for nodes, batch in zip(seeds, around(self, seeds, fanout, seed), strict=True):
-            seen.append((fanout, nodes, batch.n_id, batch.edge_index, batch.x))
+    def recorded(self, links, seeds, seed):
+        for nodes, batch in zip(seeds, batches(self, links, seeds, seed), strict=True):
+            seen.append((self._fanout, nodes, batch.n_id, batch.edge_index, batch.x))
             yield batch
 
-    Batches.around = recorded
+    Sampled.batches = recorded
     if fault:
-        job.require_finite = lambda _, epoch: epoch < 2 or os.kill(os.getpid(), fault)
+        learner.require_finite = lambda _, epoch: epoch < 2 or os.kill(os.getpid(), fault)
     code = command(*words)
     torch.save(seen, folder / "seen.pt")
     sys.exit(code)
@@ -152,7 +152,7 @@ def test_parts_predict_what_the_whole_store_does(store, tmp_path):
 
 def test_a_missing_part_or_another_graph_stops_every_rank(store, tmp_path, capsys):
     first, second = partitioned(store, tmp_path, 2, 0, 2)
-    assert command("train", "--store", first / "graph") == 1
+    assert command("train", "--store", first / "graph", "--output", tmp_path / "run") == 1
     assert "no rank has part-1" in capsys.readouterr().err
     shutil.rmtree(second / "graph")
     for text in ("rank 1 stopped: graph is not an", "different graphs"):

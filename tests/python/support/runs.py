@@ -4,8 +4,12 @@ import json
 
 import numpy as np
 import pandas as pd
+import torch
 
 from edgewise.cli.main import main
+
+# isort: split
+from torch_geometric.data import Data
 
 NAMES = ["007", "NA", "=1+1", "-5", 'say "é", twice', "@home"]
 
@@ -32,6 +36,28 @@ def write_files(folder, nodes=300):
     table["kind"], table["level"] = np.array(["ant", "bee", "+cat"])[kinds], 500.5 + 20 * kinds
     table.to_csv(folder / "nodes.csv", index=False)
     return table
+
+
+def communities(nodes, edges, features, classes):
+    """Their members' features are too noisy to classify without their neighbours."""
+    generator = torch.Generator().manual_seed(1)
+    labels = torch.arange(nodes) % classes
+    sources, anywhere = torch.randint(nodes - nodes % classes, (2, edges // 2), generator=generator)
+    fellows = anywhere - labels[anywhere] + labels[sources]
+    targets = torch.where(torch.rand(edges // 2, generator=generator) < 0.5, fellows, anywhere)
+    centres = torch.randn(classes, features, generator=generator) / features**0.5
+    x = centres[labels] + torch.randn(nodes, features, generator=generator)
+    edge_index = torch.stack([torch.cat([sources, targets]), torch.cat([targets, sources])])
+    return Data(x=x, edge_index=edge_index, y=labels)
+
+
+def read(path):
+    return pd.read_csv(path, dtype={"id": str}, keep_default_na=False)
+
+
+def trained(run, *options, epochs=10):
+    assert command("train", *options, "--hidden", 16, "--epochs", epochs, "--output", run) == 0
+    return metrics(run)
 
 
 def files(folder, label="kind"):

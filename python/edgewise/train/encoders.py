@@ -1,0 +1,91 @@
+"""From features and each layer's edges to an embedding of each node, or of each graph."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch_geometric.nn import SAGEConv
+
+from edgewise.ops.reduce.scatter import segment
+from edgewise.train.inputs import Block, Matrix, SparseInput
+from edgewise.train.layers import (
+    LAYERS,
+    WEIGHTED_LAYERS,
+    Dropout,
+    Layer,
+    Normalisation,
+    convolve,
+    linear,
+)
+
+
+def _pooled(x: Tensor, ptr: Tensor | None) -> Tensor:
+    return x if ptr is None else segment(x, ptr)
+
+
+class _Stack(nn.Module):
+    def __init__(self, layer: Layer, widths: list[int], dropout: float) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList(layer(*pair) for pair in pairwise(widths))
+        self.between = nn.Sequential(nn.ReLU(inplace=True), Dropout(dropout))
+
+    def forward(self, x: Matrix, blocks: Sequence[Block], ptr: Tensor | None = None) -> Tensor:
+        (first, block), *later = zip(self.layers, blocks, strict=True)
+        out = convolve(first, x, block)
+        for layer, block in later:
+            out = convolve(layer, self.between(out), block)
+        return _pooled(out, ptr)
+
+
+class _ResidualInception(nn.Module):
+    """GraphSAGE-RI (Kaler et al., 2022): each layer adds to its input; the head sees them all."""
+
+    def __init__(self, widths: list[int], outputs: int, dropout: float) -> None:
+        super().__init__()
+        pairs, hidden = list(pairwise(widths)), widths[-1]
+        self._features = widths[0]
+        self.layers = nn.ModuleList(SAGEConv(*pair, bias=False) for pair in pairs)
+        self.finishes = nn.ModuleList(
+            nn.Sequential(Normalisation(width), nn.LeakyReLU(inplace=True), Dropout(dropout))
+            for _, width in pairs
+        )
+        self.shortcuts = nn.ModuleList(
+            nn.Identity() if before == after else nn.Linear(before, after)
+            for before, after in pairs
+        )
+        self.head = nn.Sequential(
+            nn.Linear(sum(widths), hidden), nn.LeakyReLU(), nn.Linear(hidden, outputs)
+        )
+
+    def _shortcut(self, depth: int, x: Matrix, rows: int | None) -> Tensor:
+        shortcut = self.shortcuts[depth]
+        if not isinstance(x, SparseInput):
+            return shortcut(x[:rows])
+        if isinstance(shortcut, nn.Linear):
+            return linear(shortcut, x)[:rows]
+        return x.times(torch.eye(self._features).to(next(self.parameters())))[:rows]
+
+    def forward(self, x: Matrix, blocks: Sequence[Block], ptr: Tensor | None = None) -> Tensor:
+        (first, activation, last), rows, outputs = self.head, blocks[-1].targets, []
+        of_features, of_layers = first.weight.tensor_split([self._features], 1)
+        if isinstance(x, SparseInput):
+            total = x.times(of_features)[:rows]
+        else:
+            total = x[:rows] @ of_features.t()
+        for depth, block in enumerate(blocks):
+            out = self.finishes[depth](convolve(self.layers[depth], x, block))
+            x = out + self._shortcut(depth, x, block.targets)
+            outputs.append(x[:rows])
+        total = total + torch.cat(outputs, 1) @ of_layers.t()
+        return last(activation(_pooled(total, ptr) + first.bias))
+
+
+def new_encoder(
+    model: str, widths: Sequence[int], dropout: float, is_weighted: bool = False
+) -> nn.Module:
+    """`widths` are those of the input, and of each layer's output."""
+    if model == "sage-ri":
+        inputs, hidden, *_ = widths
+        return _ResidualInception([inputs, *[hidden] * (len(widths) - 1)], widths[-1], dropout)
+    return _Stack((WEIGHTED_LAYERS if is_weighted else LAYERS)[model], list(widths), dropout)

@@ -1,0 +1,69 @@
+"""Whether a store is the one that a run was trained on, and if not, what differs."""
+
+import zlib
+
+import torch
+
+from edgewise.distributed.placement import fingerprint
+from edgewise.ingest.files import row_ranges
+from edgewise.store.rows import dense, take
+from edgewise.store.store import SPARSE_FEATURES, Store
+from edgewise.train.details import Details
+
+# For each aspect of a graph: its arrays, and its keys in the manifest.
+_ASPECTS = {
+    "edges": (("edge_index", "ptr", "graph_ptr"), ()),
+    "direction": ((), ("directed",)),
+    "weights": (("weights",), ()),
+    "features": (("features", *SPARSE_FEATURES), ("features",)),
+    "labels": (("labels", "values", "graph_labels"), ("classes",)),
+    "split": (("split", "edge_split"), ()),
+    "times": (("edge_times", "node_times"), ()),
+}
+
+
+def aspects_of(store: Store) -> dict[str, int]:
+    """The parts of a partition agree, although each holds other features."""
+    manifest: dict[str, object] = dict(store._manifest)
+    checksums = {name: entry["crc32"] for name, entry in store._manifest["arrays"].items()}
+    aspects = {"nodes": fingerprint(store, "id_ends", "id_text")}
+    for aspect, (arrays, keys) in _ASPECTS.items():
+        found = [*map(checksums.get, arrays), *map(manifest.get, keys)]
+        aspects[aspect] = zlib.crc32(repr(found).encode())
+    aspects["nodes"] += store._manifest["kinds"]["sources"] if "kinds" in manifest else 0
+    is_timed = "edge_times" in checksums or "node_times" in checksums
+    aspects["layout"] = ("kinds" in manifest) + 2 * is_timed + 4 * ("graph_ptr" in checksums)
+    if "partition" in manifest:
+        aspects["features"] = aspects["partition"] = fingerprint(store)
+    return aspects
+
+
+def differing(before: dict[str, int], now: dict[str, int]) -> list[str]:
+    return [name for name, value in before.items() if now.get(name) != value]
+
+
+def listing(changes: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(changes[:-1]), changes[-1]]))
+
+
+def changes_since(details: Details, store: Store) -> list[str]:
+    changes = differing(details["aspects"], aspects_of(store))
+    return changes or ["contents"] * (fingerprint(store) != details["graph"])
+
+
+def _have_equal_features(first: Store, second: Store) -> bool:
+    """One may hold them dense, and the other sparse."""
+    one, other = first._features(), second._features()
+    if one is None or other is None or type(one) is type(other) or one.shape != other.shape:
+        return False
+    parts = (torch.arange(part.start, part.stop) for part in row_ranges(*one.shape))
+    return first._manifest.get("features") == second._manifest.get("features") and all(
+        dense(take(one, rows)).float().equal(dense(take(other, rows)).float()) for rows in parts
+    )
+
+
+def changes_between(first: Store, second: Store) -> list[str]:
+    changes = differing(aspects_of(first), aspects_of(second))
+    if changes == ["features"] and _have_equal_features(first, second):
+        return []
+    return changes

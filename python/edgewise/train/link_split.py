@@ -1,0 +1,82 @@
+"""A store's links, and which of them are held out. An undirected link is two stored edges."""
+
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from edgewise.errors import CommandError
+from edgewise.ops.sparse.compressing import Transpose
+from edgewise.ops.sparse.pattern import Pattern
+from edgewise.store.mapping import read_only
+from edgewise.store.splits import TRAIN, random_split, split_by_time
+from edgewise.store.store import Store
+from edgewise.train.links import Links, Times
+
+
+class LinkSplit:
+    """Loops are no links, and carry no messages. In a bipartite graph, the first kind starts."""
+
+    def __init__(self, store: Store, seed: int) -> None:
+        if "graph_ptr" in store._arrays:
+            raise CommandError(f"{store.path} holds many graphs, which can only be classified")
+        self._whole, kinds = Links.of(store), store._manifest.get("kinds")
+        self.is_directed, self.is_bipartite = store._manifest["directed"], kinds is not None
+        self.targets = range(kinds["sources"] if kinds else 0, store.num_nodes)
+        sources, targets = edges = self._whole.edge_index
+        self._listed = (sources != targets if self.is_directed else sources < targets).nonzero()[
+            :, 0
+        ]
+        self.pairs = torch.stack([row.index_select(0, self._listed) for row in edges], 1).long()
+        times = Times.of(store)
+        self.times = None if times is None else times.edges[self._listed]
+        if "edge_split" in store._arrays:
+            self.parts = read_only(store._arrays["edge_split"])[self._listed]
+            self.origin = "its own split"
+            self._refuse_late_training(store)
+        elif self.times is not None:
+            self.parts = torch.from_numpy(split_by_time(self.times.numpy()))
+            self.origin = "split by time"
+        else:
+            self.parts = torch.from_numpy(random_split(len(self._listed), seed))
+            self.origin = "split at random"
+
+    def _refuse_late_training(self, store: Store) -> None:
+        if self.times is None:
+            return
+        training, held_out = self.times[self.parts == TRAIN], self.times[self.parts > TRAIN]
+        if len(training) > 0 and len(held_out) > 0 and training.max() > held_out.min():
+            raise CommandError(
+                f"{store.path} trains on links that are later than some held-out ones; "
+                "leave out --edge-split to split by time, or else --time"
+            )
+
+    @cached_property
+    def _link_of_each_edge(self) -> Tensor:
+        """A loop's is one past the last."""
+        count = len(self._listed)
+        links = torch.full((self._whole.edge_index.shape[1],), count, dtype=torch.int32)
+        links[self._listed] = numbers = torch.arange(count, dtype=torch.int32)
+        if not self.is_directed:
+            reverses = Transpose("train", self._whole.by_target).run()[2]
+            links[reverses[self._listed]] = numbers
+        return links
+
+    def messages(self, is_kept: Tensor) -> Links:
+        """Along the links of a mask."""
+        with_loops = torch.cat([is_kept, is_kept.new_zeros(1)])
+        return self._whole.where(with_loops.index_select(0, self._link_of_each_edge))
+
+    def by_source(self, links: Links | None = None) -> Pattern:
+        """Each node's targets along these edges, or along all."""
+        by_target = (self._whole if links is None else links).by_target
+        if not self.is_directed:
+            return by_target
+        ptr, columns, _ = Transpose("train", by_target).run()
+        return Pattern(ptr, columns, by_target.width)
+
+    def among(self, pairs: Tensor) -> Tensor:
+        """A mask of the links that these pairs of nodes name, in either direction."""
+        nodes, (sources, targets) = self._whole.num_nodes, pairs.T
+        asked = torch.cat([sources * nodes + targets, targets * nodes + sources])
+        return torch.isin(self.pairs[:, 0] * nodes + self.pairs[:, 1], asked)

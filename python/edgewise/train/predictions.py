@@ -1,0 +1,87 @@
+"""A trained model's predictions and embeddings, as tables by the user's ids."""
+
+from collections.abc import Iterator
+
+import pyarrow as pa
+import torch
+from torch import Tensor
+
+from edgewise.ingest.files import row_ranges
+from edgewise.store.splits import TRAIN
+from edgewise.train.identity import changes_since
+from edgewise.train.link_split import LinkSplit
+from edgewise.train.links import Links
+from edgewise.train.objectives.labels import links_for_labels
+from edgewise.train.objectives.links import pair_scores
+from edgewise.train.predictor import Predictor
+
+_MOST_PROBABILITY_COLUMNS = 200
+
+Columns = dict[str, object]
+
+
+def all_links(predictor: Predictor) -> Links:
+    if predictor.details["shape"].outputs:
+        return links_for_labels(predictor.store)
+    links = Links.of(predictor.store)
+    return links.where(links.edge_index[0] != links.edge_index[1])
+
+
+def _by_id(predictor: Predictor, embeds: bool) -> Iterator[tuple[Columns, Tensor]]:
+    """Graphs are numbered from 0. With two kinds of node, an id alone may name two."""
+    store, links = predictor.store, all_links(predictor)
+    graphs, kinds = store._arrays.get("graph_ptr"), store._manifest.get("kinds")
+    count = store.num_nodes if graphs is None else len(graphs) - 1
+    for part, rows in predictor.of_all(links, count, embeds):
+        numbers = torch.arange(part.start, part.stop).numpy()
+        columns: Columns = {"id": store.ids[part] if graphs is None else numbers}
+        if kinds is not None:
+            columns["kind"] = pa.array(kinds["names"]).take(1 * (numbers >= kinds["sources"]))
+        yield columns, rows
+
+
+def embeddings(predictor: Predictor) -> Iterator[pa.Table]:
+    for columns, rows in _by_id(predictor, embeds=True):
+        yield pa.table(columns | {f"e{i}": each for i, each in enumerate(rows.numpy().T)})
+
+
+def of_labels(predictor: Predictor) -> Iterator[pa.Table]:
+    objective = predictor.details["objective"]
+    for columns, rows in _by_id(predictor, embeds=False):
+        if "classes" not in objective:
+            values = rows[:, 0].double() * objective["deviation"] + objective["mean"]
+            yield pa.table(columns | {"prediction": values.float().numpy()})
+            continue
+        classes, chances = objective["classes"], rows.softmax(1).numpy()
+        guesses = pa.array(classes).take(chances.argmax(1))
+        columns |= {"prediction": guesses, "probability": chances.max(1)}
+        if len(classes) <= _MOST_PROBABILITY_COLUMNS:
+            columns |= {f"p_{name}": chances[:, i] for i, name in enumerate(classes)}
+        yield pa.table(columns)
+
+
+def _links_unaware_of(predictor: Predictor, pairs: Tensor) -> Links:
+    """A message along a link would give its score away. So would one from after its time."""
+    split = LinkSplit(predictor.store, predictor.details["settings"].seed)
+    is_withheld = split.among(pairs)
+    # On another graph, it is unknown which links the model has learned.
+    if not changes_since(predictor.details, predictor.store):
+        is_withheld &= split.parts != TRAIN
+    if count := int(is_withheld.sum()):
+        note = f"{count:,} of the pairs are held-out edges, and no message passes along them"
+        if split.times is not None:
+            is_withheld = split.times >= split.times[is_withheld].min()
+            note += ", nor along any edge from their time on"
+        predictor.notes.append(note)
+    return split.messages(~is_withheld)
+
+
+def of_pairs(predictor: Predictor, pairs: Tensor) -> Iterator[pa.Table]:
+    """`pairs` has a row for each."""
+    ids, is_directed = predictor.store.ids, predictor.details["objective"]["directed"]
+    nodes, places = pairs.unique(return_inverse=True)
+    rows = predictor.outputs(_links_unaware_of(predictor, pairs), nodes)
+    for part in row_ranges(len(pairs), 3):
+        scores = pair_scores(rows, places[part].T.contiguous(), is_directed).sigmoid()
+        sources, targets = (ids.take(ends) for ends in pairs[part].T.contiguous().numpy())
+        yield pa.table({"source": sources, "target": targets, "score": scores.numpy()})
