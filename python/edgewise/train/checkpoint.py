@@ -66,9 +66,8 @@ class Checkpoint(NamedTuple):
         if manifest["version"] == 1:
             _upgrade(manifest)
         details = manifest["run"]
-        settings = {
-            k: tuple(v) if isinstance(v, list) else v for k, v in details["settings"].items()
-        }
+        settings = details["settings"]
+        settings |= {name: tuple(each) for name, each in settings.items() if type(each) is list}
         details |= {"settings": Settings(**settings), "shape": Shape(**details["shape"])}
         return cls(details, **groups)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -67,7 +68,7 @@ class _ResidualInception(nn.Module):
         return x.times(torch.eye(self._features).to(next(self.parameters())))[:rows]
 
     def forward(self, x: Matrix, blocks: Sequence[Block], ptr: Tensor | None = None) -> Tensor:
-        (first, activation, last), rows, outputs = self.head, blocks[-1].targets, []
+        first, rows, outputs = cast(nn.Linear, self.head[0]), blocks[-1].targets, []
         of_features, of_layers = first.weight.tensor_split([self._features], 1)
         if isinstance(x, SparseInput):
             total = x.times(of_features)[:rows]
@@ -78,7 +79,7 @@ class _ResidualInception(nn.Module):
             x = out + self._shortcut(depth, x, block.targets)
             outputs.append(x[:rows])
         total = total + torch.cat(outputs, 1) @ of_layers.t()
-        return last(activation(_pooled(total, ptr) + first.bias))
+        return self.head[1:](_pooled(total, ptr) + first.bias)
 
 
 def new_encoder(

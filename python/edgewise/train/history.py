@@ -42,7 +42,7 @@ def draw_curves(run: Path, details: Details) -> None:
     left.set_ylabel("loss")
     name = details["settings"].metric
     for part in ("validation", "test"):
-        if name in history[0].get(part, ()):
+        if part in history[0] and name in history[0][part]:
             right.plot(epochs, [row[part][name] for row in history], ".-", label=part)
             right.set_ylabel(name)
     for axes in (left, right):

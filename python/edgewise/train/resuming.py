@@ -49,10 +49,10 @@ def refuse_other_settings(run: Path, settings: Settings, wishes: Wishes) -> None
     """An option that is not given is the run's."""
     asked: dict[str, object] = dict(wishes)
     before = settings._asdict() | {"whole_graph": settings.fanout is None}
-    before["inference_fanout"] = settings.inference_fanout or (-1,) * settings.layers
+    before["inference_fanout"] = inferred = settings.inference_fanout or (-1,) * settings.layers
     if len(counts := wishes.get("inference_fanout", ())) == 1:
         asked["inference_fanout"] = counts * settings.layers
-    if wishes.get("samples_inference") and set(before["inference_fanout"]) == {-1}:
+    if wishes.get("samples_inference") and set(inferred) == {-1}:
         before["inference"], asked["inference"] = "exact", "sampled"
     names = [name for name in before if name in asked and asked[name] != before[name]]
     _refuse(run, "trained", {name: (before[name], asked[name]) for name in names})
