@@ -4,12 +4,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from edgewise.ingest.blocks import Spelled
 from edgewise.ingest.files import InputError
-from edgewise.ingest.numbers import as_array
+from edgewise.ingest.numbers import MISSING, as_array
 from edgewise.ingest.tables import Chunk
 from edgewise.store.folder import Array
 from edgewise.store.splits import TEST, TRAIN, UNUSED, VALIDATION
 
+MOST_SPELLINGS = 10_000
+_PLAIN = r"^(-?\d{1,7}(\.\d+)?([eE][-+]?\d+)?)?$"
 _PARTS = {
     **dict.fromkeys(("train", "training"), TRAIN),
     **dict.fromkeys(("val", "valid", "validation", "dev"), VALIDATION),
@@ -18,41 +21,51 @@ _PARTS = {
 }
 
 
-def _folded(text: pa.StringArray) -> pa.StringArray:
-    return pc.utf8_lower(pc.utf8_normalize(pc.utf8_trim_whitespace(text), "NFC"))
+def _tidied(text: pa.StringArray) -> pa.StringArray:
+    return pc.utf8_normalize(pc.utf8_trim_whitespace(text), "NFC")
 
 
-def _places(text: pa.StringArray, among: list[str]) -> Array:
-    return as_array(pc.index_in(_folded(text), pa.array(among, pa.string())).fill_null(-1))
+def folded(words: list[str]) -> list[str]:
+    """Categories ignore letter case. By way of capitals, so that ß meets SS."""
+    return [word.upper().casefold() for word in _tidied(pa.array(words, pa.string())).to_pylist()]
+
+
+def _given(chunk: Chunk, column: int) -> pa.StringArray:
+    return pc.if_else(chunk.is_missing(column), "", chunk.text(column))
 
 
 def split_of(chunk: Chunk, column: int) -> Array:
-    places = _places(chunk.text(column), list(_PARTS))
+    cells = pc.utf8_lower(_tidied(_given(chunk, column)))
+    places = as_array(pc.index_in(cells, pa.array(list(_PARTS))).fill_null(-1))
     chunk.refuse(places < 0, column, "but must be train, validation, test or empty")
     return np.array(list(_PARTS.values()), np.int8)[places]
 
 
-class Column:
-    """It sees every chunk once, and can then encode them. Categories ignore letter case."""
+def is_a_split(categories: list[str]) -> bool:
+    parts = {_PARTS.get(word) for word in folded(categories)}
+    return None not in parts and TRAIN in parts and len(parts) > 1
 
-    def __init__(self, number: int, name: str, most_categories: int, is_categorical: bool) -> None:
-        self.number, self.name, self._most = number, name, most_categories
-        self.count = self.missing = 0
-        self.mean = self._squares = 0.0
-        self._is_categorical, self._words = is_categorical, 0
+
+class Column:
+    """It sees every chunk once, and can then encode them."""
+
+    def __init__(self, number: int, name: str, is_categorical: bool, most_numbers: int) -> None:
+        """It remembers the spellings of up to `most_numbers` numbers."""
+        self.number, self.name, self.is_categorical = number, name, is_categorical
+        self._most_numbers, self._numbers, self._words = most_numbers, 0, 0
+        self._is_whole, self._has_leading_zeros = True, False
         self._first_word: InputError | None = None
-        self._spellings: dict[str, str] = {}
+        self._cells: pa.StringArray | None = pa.array([], pa.string())  # None if too many
 
     def see(self, chunk: Chunk) -> None:
-        if not self._is_categorical:
+        if not self.is_categorical:
             self._see_numbers(chunk)
-        if len(self._spellings) <= self._most:
-            distinct = pc.utf8_trim_whitespace(chunk.text(self.number).unique()[: 8 * self._most])
-            for key, spelling in zip(
-                _folded(distinct).to_pylist(), distinct.to_pylist(), strict=True
-            ):
-                if key:
-                    self._spellings.setdefault(key, spelling)
+        if self._cells is not None:
+            cells = pa.concat_arrays([self._cells, _given(chunk, self.number).unique()]).unique()
+            is_quantity = self._numbers > self._words and not self._are_codes()
+            is_quantity &= self._numbers > MOST_SPELLINGS
+            most = self._most_numbers if is_quantity else MOST_SPELLINGS
+            self._cells = cells if len(cells) <= most + len(MISSING) else None
 
     def _see_numbers(self, chunk: Chunk) -> None:
         values, is_word = chunk.parsed(self.number)
@@ -63,27 +76,39 @@ class Column:
             except InputError as error:
                 self._first_word = error
         given = values[np.isfinite(values)]
-        self.missing += len(values) - len(given)
-        if len(given) > 0:  # Chan's update, which is exact far from zero too.
-            shift, count = given.mean() - self.mean, self.count + len(given)
-            self._squares += given.var() * len(given) + shift**2 * self.count * len(given) / count
-            self.mean, self.count = self.mean + shift * len(given) / count, count
+        self._numbers += len(given)
+        self._is_whole = self._is_whole and bool((given == np.floor(given)).all())
+        if self._is_whole and len(given) and not self._has_leading_zeros:
+            is_padded = pc.match_substring_regex(chunk.text(self.number), r"^\s*0\d+\s*$")
+            self._has_leading_zeros = bool(pc.any(is_padded).as_py())
+
+    def _are_codes(self) -> bool:
+        return self._is_whole and self._has_leading_zeros
 
     def is_numeric(self) -> bool:
-        if self._first_word is not None and self._words <= self.count:
+        if self._are_codes():
+            return False
+        if self._first_word is not None and self._words <= self._numbers:
             raise self._first_word
-        return self.count > 0 and self._words == 0
+        return self._numbers > 0 and self._words == 0
 
-    @property
-    def deviation(self) -> float:
-        return float(np.sqrt(self._squares / max(1, self.count))) or 1.0
+    def is_plain(self) -> bool:
+        """Whether its numbers tell how they were spelled, as those of dates and prices do not."""
+        return self._cells is None or pc.all(pc.match_substring_regex(self._cells, _PLAIN)).as_py()
 
-    def categories(self) -> list[str] | None:
-        """None if there are too many."""
-        if len(self._spellings) > self._most:
+    def spelled(self, ignores_case: bool) -> Spelled | None:
+        """Its distinct words in order, and what `codes` needs. None if there are too many."""
+        if self._cells is None:
             return None
-        return [self._spellings[key] for key in sorted(self._spellings)]
+        cells = pc.utf8_trim_whitespace(self._cells).to_pylist()
+        exact = [""] * len(cells) if ignores_case else _tidied(self._cells).to_pylist()
+        keys = list(zip(folded(cells), exact, strict=True))
+        missing = MISSING if self._are_codes() and not self._words else ("",)
+        first = dict(zip(keys[::-1], cells[::-1], strict=True))
+        places = {key: i for i, key in enumerate(sorted(k for k in first if k[0] not in missing))}
+        codes = np.array([places.get(key, -1) for key in keys], np.int16)
+        return Spelled([first[key] for key in places], codes)
 
-    def codes(self, chunk: Chunk) -> Array:
+    def codes(self, chunk: Chunk, spelled: Spelled) -> Array:
         """-1 for an empty cell."""
-        return _places(chunk.text(self.number), sorted(self._spellings))
+        return spelled.codes[as_array(pc.index_in(_given(chunk, self.number), self._cells))]

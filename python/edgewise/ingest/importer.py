@@ -2,19 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
-from edgewise.ingest import features
+from edgewise.ingest.blocks import Block
 from edgewise.ingest.datasets import Bundle, from_archive, from_dataset
 from edgewise.ingest.edges import read_edges
+from edgewise.ingest.feature_writing import write_features
 from edgewise.ingest.files import InputError, Scratch, kind_of_all
 from edgewise.ingest.kinds import asks_for_kinds, options_by_kind
 from edgewise.ingest.known_nodes import KnownNodes
-from edgewise.ingest.labels import MOST_NUMBERED_CLASSES, labels_of, write_labels
-from edgewise.ingest.nodes import MOST_CLASSES
+from edgewise.ingest.labels import labels_of_array, write_labels
 from edgewise.ingest.numbering import Numbered, refuse_overlap, refuse_totals, write_ids
 from edgewise.ingest.options import Options
 from edgewise.ingest.structure import Spool
@@ -66,14 +67,10 @@ def _describe_nodes(kinds: Sequence[Numbered], names: Sequence[str]) -> Report:
     ]
 
 
-def _blocks(kind: Numbered, prefix: str) -> Iterator[features.Block]:
-    numbers = kind.numbers
+def _blocks(kind: Numbered, end: int, prefix: str) -> Iterator[Block]:
     for block in kind.known.blocks:
-        named = block._replace(names=[prefix + name for name in block.names]) if prefix else block
-        if numbers is not None:
-            parts = (part._replace(nodes=numbers[part.nodes]) for part in block.parts)
-            named = named._replace(parts=parts)
-        yield named
+        nodes = block.nodes if kind.numbers is None else kind.numbers[block.nodes]
+        yield replace(block, nodes=nodes, end=end, prefix=prefix)
 
 
 def _write_features(
@@ -83,10 +80,9 @@ def _write_features(
     own = [{name for block in kind.known.blocks for name in block.names} for kind in kinds]
     do_clash = len(kinds) == 2 and not own[0].isdisjoint(own[1])
     prefixes = ("source:", "target:") if do_clash else ("", "")
-    blocks = [block for i, kind in enumerate(kinds) for block in _blocks(kind, prefixes[i])]
-    if not blocks:
-        return []
-    return [("features", features.write_features(writer, blocks, ids, None, float16))]
+    blocks = [block for i, kind in enumerate(kinds) for block in _blocks(kind, i, prefixes[i])]
+    lines = write_features(writer, blocks, ids, float16) if blocks else []
+    return [("" if i else "features", line) for i, line in enumerate(lines)]
 
 
 def _write_labels(writer: Writer, kinds: Sequence[Numbered], bundle: Bundle) -> Report:
@@ -100,12 +96,15 @@ def _write_labels(writer: Writer, kinds: Sequence[Numbered], bundle: Bundle) -> 
     for kind in kinds:
         for table in (table for table in kind.known.tables if table.label):
             own = table.labels(kind.count)
-            fill = np.nan if own.classes is None else -1
-            labels = own._replace(values=kind.among_all(own.values, nodes, fill))
-            return [("labels", write_labels(writer, table.path, labels, MOST_NUMBERED_CLASSES))]
+            if own.codes is not None:
+                own = own._replace(codes=kind.among_all(own.codes, nodes, -1))
+            if own.values is not None:
+                own = own._replace(values=kind.among_all(own.values, nodes, np.nan))
+            return [("labels", write_labels(writer, table.path, own))]
     if bundle.labels is None:
         return []
-    return [("labels", write_labels(writer, bundle.path, labels_of(bundle, nodes), MOST_CLASSES))]
+    labels = labels_of_array(bundle.path, np.asarray(bundle.labels), nodes)
+    return [("labels", write_labels(writer, bundle.path, labels))]
 
 
 def _write_split(writer: Writer, kinds: Sequence[Numbered], bundle: Bundle) -> Report:
@@ -159,12 +158,12 @@ def import_graph(options: Options, out: Path) -> Report:
         writer.details["directed"] = options.directed
         if len(kinds) == 2:
             writer.details["kinds"] = Kinds(sources=kinds[0].count, names=list(edges.names))
+        about_labels = [*_write_labels(writer, kinds, bundle), *_write_split(writer, kinds, bundle)]
         return [
             *_describe_nodes(kinds, edges.names),
             *(("table", table.describe()) for each in known for table in each.tables),
             ("edges", about_edges),
             ("", "; ".join([edges.description, *edges.notes()])),
             *_write_features(writer, kinds, ids, options.float16),
-            *_write_labels(writer, kinds, bundle),
-            *_write_split(writer, kinds, bundle),
+            *about_labels,
         ]

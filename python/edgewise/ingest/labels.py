@@ -1,49 +1,112 @@
 """What is to be predicted."""
 
+import re
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from edgewise.ingest.datasets import Bundle
+from edgewise.ingest.blocks import Spelled
+from edgewise.ingest.columns import MOST_SPELLINGS, folded
 from edgewise.ingest.files import InputError
-from edgewise.ingest.nodes import Labels
-from edgewise.store.folder import Writer
+from edgewise.store.folder import Array, Writer
 
 # A column of whole numbers with more distinct values is taken for a quantity.
-MOST_NUMBERED_CLASSES = 200
+_MOST_NUMBERED_CLASSES = 200
+_MOST_CLASSES = MOST_SPELLINGS
+_WHOLE = re.compile(r"([-+]?\d{1,300})(\.0*)?")
 
 
-def write_labels(writer: Writer, path: Path, found: Labels, most_classes: int) -> str:
-    """Whole numbers may be classes or a quantity, so they are stored as both."""
-    labels, classes = found
-    if classes is None:
-        given = ~np.isnan(labels)
-        distinct, codes = np.unique(labels[given], return_inverse=True)
-        if len(distinct) == 0 or abs(distinct).max() > np.finfo(np.float32).max:
-            raise InputError(f"{path}: its labels are all missing, or one is not a finite float32")
-        writer.add("values", labels.astype(np.float32))
-        if len(distinct) > most_classes or (distinct != distinct.round()).any():
-            span = f"{distinct[0]:g} to {distinct[-1]:g}"
-            return f"numbers from {span}; {(~given).sum():,} nodes unlabelled"
-        classes, labels = [str(int(value)) for value in distinct], np.full(len(labels), -1)
-        labels[given] = codes
-    writer.add("labels", labels.astype(np.int64))
-    writer.details["classes"] = classes
-    shown = ", ".join(classes[:8]) + ", …" * (len(classes) > 8)
-    return f"{len(classes):,} classes ({shown}); {(labels < 0).sum():,} nodes unlabelled"
+class Labels(NamedTuple):
+    """Whole numbers may be classes or a quantity, so they are both."""
+
+    name: str | None
+    classes: list[str] | None
+    codes: Array | None  # -1 for none
+    values: Array | None  # NaN for none
 
 
-def labels_of(bundle: Bundle, nodes: int) -> Labels:
-    labels = np.asarray(bundle.labels)
+def _numbered_classes(cells: Spelled, values: Array) -> tuple[list[str], Array] | None:
+    """By their digits, since floats would merge long ones."""
+    numbers = np.full(len(cells.words) + 1, np.nan)
+    numbers[cells.codes] = values
+    if (numbers % 1 > 0).any():
+        return None
+    names: dict[int, str] = {}
+    keys: list[int | None] = []
+    for word, number in zip(cells.words, numbers, strict=False):
+        digits = _WHOLE.fullmatch(word)
+        keys.append(key := None if np.isnan(number) else int(digits[1] if digits else number))
+        if key is not None:
+            names.setdefault(key, digits[1] if digits else word)
+    if len(names) > _MOST_NUMBERED_CLASSES:
+        return None
+    places: dict[int | None, int] = {key: i for i, key in enumerate(sorted(names))}
+    codes = np.array([*(places.get(key, -1) for key in keys), -1])
+    return [names[key] for key in sorted(names)], codes[cells.codes]
+
+
+def _refuse_two_cases(path: Path, name: str, classes: list[str]) -> None:
+    keys = folded(classes)
+    for i in range(1, len(keys)):
+        if keys[i - 1] == keys[i]:
+            raise InputError(
+                f"{path}: {name} has both {classes[i - 1]!r} and {classes[i]!r}; spell them alike, "
+                f"or pass --categorical {name} if they are two classes"
+            )
+
+
+def labels_of_column(
+    path: Path, name: str, cells: Spelled | None, values: Array | None, is_forced: bool
+) -> Labels:
+    """`cells` is None if there are too many, `values` if they are text. `is_forced` by the user."""
+    if values is None:
+        if cells is None or not 0 < len(cells.words) <= _MOST_CLASSES:
+            cause = "no labels" if cells and not cells.words else f"over {_MOST_CLASSES:,} classes"
+            raise InputError(f"{path}: {name} has {cause}")
+        if not is_forced:
+            _refuse_two_cases(path, name, cells.words)
+        return Labels(name, cells.words, cells.codes, None)
+    classes, codes = (cells and _numbered_classes(cells, values)) or (None, None)
+    if classes and np.nanmin(values) == -1 and len(classes) > 1 + (values == 1).any():
+        raise InputError(
+            f"{path}: {name} has -1, which may mean no label; pass --missing -1 if it does, "
+            f"or --categorical {name} if it is a class"
+        )
+    return Labels(name, classes, codes, values)
+
+
+def labels_of_array(path: Path, labels: Array, nodes: int) -> Labels:
     if labels.size != nodes or labels.dtype.kind not in "biufU":
         shape = f"{labels.dtype} {list(labels.shape)}"
-        raise InputError(
-            f"{bundle.path}: its labels are {shape}, not one for each of {nodes:,} nodes"
-        )
+        raise InputError(f"{path}: its labels are {shape}, not one for each of {nodes:,} nodes")
+    labels, codes = labels.ravel(), np.full(nodes, -1)
     if labels.dtype.kind == "U":
-        classes, codes = np.unique(labels.ravel(), return_inverse=True)
-        return Labels(codes, classes.tolist())
-    values = labels.ravel().astype(np.float64)
+        classes, codes[labels != ""] = np.unique(labels[labels != ""], return_inverse=True)
+        return Labels(None, classes.tolist(), codes, None)
+    values = labels.astype(np.float64)
     if labels.dtype.kind == "i" and values.min() == -1 and (values == 0).any():  # PyG's "no label"
         values[values < 0] = np.nan
-    return Labels(values, None)
+    is_given = ~np.isnan(values)
+    distinct, codes[is_given] = np.unique(labels[is_given], return_inverse=True)
+    if len(distinct) > _MOST_CLASSES or not all(float(each).is_integer() for each in distinct):
+        return Labels(None, None, None, values)
+    return Labels(None, [str(int(each)) for each in distinct], codes, values)
+
+
+def write_labels(writer: Writer, path: Path, labels: Labels) -> str:
+    name, classes, codes, values = labels
+    if name is not None:
+        writer.details["label"] = name
+    if values is not None:
+        given = values[~np.isnan(values)]
+        if len(given) == 0 or abs(given).max() > np.finfo(np.float32).max:
+            raise InputError(f"{path}: its labels are all missing, or one is not a finite float32")
+        writer.add("values", values.astype(np.float32))
+    if classes is None or codes is None:
+        span, unlabelled = f"{given.min():g} to {given.max():g}", np.size(values) - len(given)
+        return f"numbers from {span}; {unlabelled:,} nodes unlabelled"
+    writer.add("labels", codes.astype(np.int64))
+    writer.details["classes"] = classes
+    shown = ", ".join(classes[:8]) + ", …" * (len(classes) > 8)
+    return f"{len(classes):,} classes ({shown}); {(codes < 0).sum():,} nodes unlabelled"

@@ -157,6 +157,10 @@ class Writer:
         self._describe(name, dtype, shape)
         return np.memmap(file, dtype, "r+", _HEADER_BYTES, shape)
 
+    def written(self, name: str) -> Array | None:
+        """An array of this write, mapped for reading."""
+        return np.load(self._files[name].name, mmap_mode="r") if name in self._files else None
+
     def seal(self) -> None:
         """Puts the arrays on the disk, after which committing needs almost no room."""
         for name, file in self._files.items():

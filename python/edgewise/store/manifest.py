@@ -1,6 +1,6 @@
 """What a folder's manifest holds. docs/files.md has the format."""
 
-from typing import Any, TypedDict
+from typing import Any, Literal, TypedDict
 
 
 class ArrayEntry(TypedDict):
@@ -24,8 +24,32 @@ class Kinds(TypedDict):
     names: list[str]  # of the two ends' columns
 
 
+class _SetAside(TypedDict, total=False):
+    """Rows of the arrays whose names begin with aside_."""
+
+    numbers: dict[str, int]  # by name, for columns that were left out or that rounding may spoil
+    words: int  # in aside_codes and aside_words
+    missing: int
+
+
+class Origin(_SetAside):
+    """A column of a table, or a whole array or file of lists."""
+
+    name: str
+    kind: Literal["number", "category", "array", "lists"]
+    features: int  # how many it gave, which follow those of the origin before
+    end: int  # the kind of node
+
+
 class Encoding(TypedDict):
     """How the columns of users' files became features."""
+
+    origins: list[Origin]
+    dtype: str  # to which the values were rounded
+    sparse: bool
+    # By a feature's place, where they are not 0:
+    shifts: dict[str, float]  # what was taken from it before rounding
+    fills: dict[str, float]  # what is stored for a missing value
 
 
 class _Details(TypedDict, total=False):
@@ -34,6 +58,7 @@ class _Details(TypedDict, total=False):
     features: list[str] | None
     encoding: Encoding
     kinds: Kinds
+    label: str  # the name of its column
     classes: list[str] | None
     partition: Partition
     # A checkpoint's: JSON whose form only the trainer knows.

@@ -1,7 +1,10 @@
 """Tensors that show a store's files, and the way back from such a tensor to its file."""
 
 import mmap
+import os
+import shutil
 import sys
+import tempfile
 import weakref
 from pathlib import Path
 from types import SimpleNamespace
@@ -14,6 +17,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from edgewise import _native
 from edgewise.store.folder import Array, Mapped, StoreError
+from edgewise.store.rows import SparseRows, runs_of_rows
 
 # Without it, Linux refuses a private mapping that is larger than memory.
 _NO_RESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000 if sys.platform == "linux" else 0)
@@ -39,6 +43,29 @@ def copy_on_write(mapped: Mapped) -> Tensor:
     pages = mmap.mmap(mapped.file.fileno(), 0, flags=mmap.MAP_PRIVATE | _NO_RESERVE)
     array = np.frombuffer(pages, mapped.array.dtype, offset=mapped.offset)
     return torch.from_numpy(listed(array.reshape(mapped.array.shape)))
+
+
+def mapped_copy(rows: SparseRows, dtype: np.dtype[np.floating], store: Path) -> Mapped:
+    """Dense, in a file with no name. It lies by the store if it may, since /tmp can be memory."""
+    folder = store if os.access(store, os.W_OK) else Path(tempfile.gettempdir())
+    (height, width), (ptr, columns, _) = rows.shape, rows.pattern
+    size = height * width * dtype.itemsize
+    # Pages that hold only zeros take no room, and writing others to a full disk would be a crash.
+    if min(size, len(rows.values) * mmap.PAGESIZE) > shutil.disk_usage(folder).free:
+        raise StoreError(
+            f"{folder} has no room for {height:,} dense rows of {width:,}; use data(sparse=True)"
+        )
+    file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+    file.truncate(max(1, size))
+    out, sizes = np.memmap(file, dtype, "r+", shape=rows.shape), rows.sizes().numpy()
+    for part in runs_of_rows(ptr.numpy()):
+        entries = slice(int(ptr[part.start]), int(ptr[part.stop]))
+        own = np.arange(part.start, part.stop).repeat(sizes[part])
+        out[own, columns[entries].numpy()] = rows.values[entries].numpy()
+    pages = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    array = np.frombuffer(pages, dtype).reshape(rows.shape)
+    weakref.finalize(array, file.close)
+    return Mapped(file, 0, listed(array))
 
 
 def listed(array: Array) -> Array:

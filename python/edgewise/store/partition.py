@@ -15,8 +15,9 @@ from edgewise.store.folder import Array, StoreError, Writer
 from edgewise.store.manifest import Partition
 from edgewise.store.mapping import read_only
 from edgewise.store.ranking import inclusion_probability, most_likely
+from edgewise.store.rows import Rows, SparseRows, runs_of_rows
 from edgewise.store.splits import TRAIN
-from edgewise.store.store import KIND, Store
+from edgewise.store.store import KIND, SPARSE_FEATURES, Store
 
 # METIS takes some 100 bytes for each edge.
 _MOST_EDGES_FOR_METIS = 50_000_000
@@ -44,9 +45,21 @@ def chances_of(store: Store, seeds: Array, batch_size: int, fanout: Sequence[int
     return inclusion_probability(edges, ptr.diff(), torch.from_numpy(seeds), batch_size, fanout)
 
 
-def _rows(features: Array, nodes: Array) -> Iterator[Array]:
-    step = 1 + _BYTES_AT_ONCE // max(1, features[0].nbytes)
-    return (features[nodes[begin : begin + step]] for begin in range(0, len(nodes), step))
+def _write_rows(writer: Writer, features: Rows, nodes: Array) -> None:
+    if isinstance(features, Tensor):
+        dense = features.numpy()
+        step = 1 + _BYTES_AT_ONCE // max(1, dense[0].nbytes)
+        parts = (dense[nodes[begin : begin + step]] for begin in range(0, len(nodes), step))
+        writer.stream("features", dense.dtype, parts, (-1, dense.shape[1]))
+        return
+    ptr = np.concatenate([[0], features.sizes().numpy()[nodes].cumsum()])
+
+    def runs() -> Iterator[SparseRows]:
+        return (features.take(torch.from_numpy(nodes[rows])) for rows in runs_of_rows(ptr))
+
+    writer.add("feature_ptr", ptr)
+    writer.stream("feature_columns", np.int32, (r.pattern.columns.numpy() for r in runs()), (-1,))
+    writer.stream("feature_values", np.float32, (r.values.numpy() for r in runs()), (-1,))
 
 
 def write_parts(
@@ -61,19 +74,22 @@ def write_parts(
     seed: int,
 ) -> list[str]:
     """Writes `out/part-0` and so on, and returns a line about each."""
-    if "features" not in store._arrays or "partition" in store._manifest:
+    features = store._features()
+    if "graph_ptr" in store._arrays:
+        raise StoreError(f"{store.path} holds many small graphs, which cannot be partitioned")
+    if features is None or "partition" in store._manifest:
         raise StoreError(f"{store.path} must be a whole store with features, to be partitioned")
     if parts > store.num_nodes:
         raise StoreError(f"{store.path} has {store.num_nodes} nodes, too few for {parts} parts")
     if any((out / f"part-{part}").resolve() == store.path.resolve() for part in range(parts)):
         raise StoreError(f"{store.path} would be replaced by one of its own parts")
-    shared = {name: array for name, array in store._arrays.items() if name != "features"}
+    shared = {k: v for k, v in store._arrays.items() if k not in ("features", *SPARSE_FEATURES)}
     is_training = np.ones(store.num_nodes, bool)
     if store._has_labels():
         shared["split"] = store._split(seed)
         is_training = shared["split"] == TRAIN
     owners = shared["owners"] = assign(store, is_training, parts, method)
-    features, token, lines = store._arrays["features"], secrets.token_hex(8), []
+    token, lines = secrets.token_hex(8), []
     details = {k: v for k, v in store._manifest.items() if k not in ("arrays", "crc32", "version")}
     # Every part is on the disk before any takes effect.
     with ExitStack() as stack:
@@ -88,9 +104,7 @@ def write_parts(
             rows[held] = np.arange(len(held))
             for name, array in {**shared, "feature_rows": rows}.items():
                 writer.add(name, array)
-            writer.stream(
-                "features", features.dtype, _rows(features, held), (-1, features.shape[1])
-            )
+            _write_rows(writer, features, held)
             place = Partition(id=token, part=part, parts=parts, caches_all=cache == 1)
             writer.details = {**details, "partition": place}
             writer.seal()

@@ -1,5 +1,7 @@
 """Which nodes or edges are for training, for validation and for testing."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -28,3 +30,17 @@ def split_by_time(times: Array) -> Array:
         return np.empty(0, np.int8)
     places = [max(0, len(times) * tenths // 10 - 1) for tenths in (6, 8)]
     return np.searchsorted(np.partition(times, places)[places], times).astype(np.int8)
+
+
+def split_of_nodes(arrays: Mapping[str, Array], seed: int) -> Array:
+    """From a store's arrays. A node without a label takes no part."""
+    values = arrays.get("values")
+    is_labelled = arrays["labels"] >= 0 if values is None else ~np.isnan(values)
+    if "split" in arrays:
+        return np.where(is_labelled, arrays["split"], np.int8(UNUSED))
+    split = np.full(len(is_labelled), UNUSED, np.int8)
+    if "node_times" in arrays:
+        split[is_labelled] = split_by_time(arrays["node_times"][is_labelled])
+    else:
+        split[is_labelled] = random_split(int(is_labelled.sum()), seed)
+    return split

@@ -1,5 +1,7 @@
 """A graph on disk."""
 
+import errno
+import warnings
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -12,10 +14,17 @@ from torch import Tensor
 from edgewise.compat import import_pyg
 from edgewise.ops.sparse.pattern import Pattern
 from edgewise.store import folder
-from edgewise.store.folder import Array, StoreError
-from edgewise.store.mapping import StoredEdges, copy_on_write, listed, note_stored_edges, read_only
-from edgewise.store.rows import Rows, SparseRows
-from edgewise.store.splits import TEST, TRAIN, UNUSED, VALIDATION, random_split, split_by_time
+from edgewise.store.folder import Array, Mapped, StoreError
+from edgewise.store.mapping import (
+    StoredEdges,
+    copy_on_write,
+    listed,
+    mapped_copy,
+    note_stored_edges,
+    read_only,
+)
+from edgewise.store.rows import Rows, SparseRows, are_offsets, are_well_formed
+from edgewise.store.splits import TEST, TRAIN, VALIDATION, split_of_nodes
 
 if TYPE_CHECKING:
     from pyarrow import LargeStringArray
@@ -23,6 +32,15 @@ if TYPE_CHECKING:
 
 KIND = "edgewise-store"
 SPARSE_FEATURES = ("feature_ptr", "feature_columns", "feature_values")
+_KEYS_IN_DATA = {
+    "weights": "edge_weight",
+    "values": "y",
+    "labels": "y",
+    "graph_labels": "y",
+    "graph_ptr": "ptr",
+    "node_times": "time",
+    "edge_times": "edge_time",
+}
 
 
 class Store:
@@ -74,6 +92,20 @@ class Store:
         }
         for name in optional.keys() & arrays.keys():
             check(name, *optional[name])
+        names = self._manifest.get("features")
+        width = len(names) if isinstance(names, list) else None
+        if not arrays.keys().isdisjoint(SPARSE_FEATURES):
+            check("feature_ptr", "i8", (None if "partition" in self._manifest else nodes + 1,))
+            check("feature_columns", "i4", (None,))
+            check("feature_values", "f4", arrays["feature_columns"].shape)
+            if not are_well_formed(arrays["feature_ptr"], arrays["feature_columns"], width or 0):
+                raise StoreError(f"{self.path} has a damaged feature_ptr or feature_columns")
+        if "feature_statistics" in arrays:
+            check("feature_statistics", "f4", (2, width))
+        if "graph_ptr" in arrays and not are_offsets(arrays["graph_ptr"], nodes):
+            raise StoreError(f"{self.path} has a damaged graph_ptr")
+        if not 0 <= self._manifest.get("kinds", {"sources": 0})["sources"] <= nodes:
+            raise StoreError(f"{self.path} has more nodes of the first kind than in all")
 
     @property
     def num_nodes(self) -> int:
@@ -89,6 +121,15 @@ class Store:
     def classes(self) -> list[str] | None:
         """The name of each number in `y`."""
         return self._manifest.get("classes")
+
+    @property
+    def kinds(self) -> list[tuple[str, range]] | None:
+        """In a bipartite graph, each end's name and the numbers of its nodes."""
+        kinds = self._manifest.get("kinds")
+        if kinds is None:
+            return None
+        spans = range(kinds["sources"]), range(kinds["sources"], self.num_nodes)
+        return list(zip(kinds["names"], spans, strict=True))
 
     @cached_property
     def ids(self) -> "LargeStringArray":
@@ -109,17 +150,7 @@ class Store:
         return edges
 
     def _split(self, seed: int) -> Array:
-        """Of the nodes. One without a label takes no part."""
-        labels = self._arrays.get("values")
-        is_labelled = self._arrays["labels"] >= 0 if labels is None else ~np.isnan(labels)
-        if "split" in self._arrays:
-            return np.where(is_labelled, self._arrays["split"], np.int8(UNUSED))
-        split = np.full(self.num_nodes, UNUSED, np.int8)
-        if "node_times" in self._arrays:
-            split[is_labelled] = split_by_time(self._arrays["node_times"][is_labelled])
-        else:
-            split[is_labelled] = random_split(int(is_labelled.sum()), seed)
-        return split
+        return split_of_nodes(self._arrays, seed)
 
     def _features(self) -> Rows | None:
         """For reading only. A part has only the rows that it holds."""
@@ -132,12 +163,43 @@ class Store:
     def _has_labels(self) -> bool:
         return "labels" in self._arrays or "values" in self._arrays
 
-    def data(self, *, seed: int = 0) -> "Data":
-        """PyG's `Data`, with no copy of the features or the edges. Writes stay in this process.
+    @cached_property
+    def _dense_features(self) -> Mapped:
+        features = self._features()
+        if not isinstance(features, SparseRows):
+            return self._mapped["features"]
+        dtype = self._manifest["encoding"]["dtype"] if "encoding" in self._manifest else "float32"
+        return mapped_copy(features, np.dtype(dtype), self.path)
 
-        It has an int32 `edge_index`, and whichever of `x`, `edge_weight`, `y` and the three masks
-        the store can give. Without a split of its own, `seed` draws a 60/20/20 one.
+    def _x(self, sparse: bool) -> Tensor | Array | None:
+        features = self._features()
+        if features is None:
+            return None
+        if not sparse:
+            try:
+                return copy_on_write(self._dense_features)
+            except OSError as error:  # A limit on private memory counts every writable page.
+                if error.errno != errno.ENOMEM:
+                    raise
+                return self._dense_features.array
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sparse (CSR|invariant)")
+            if isinstance(features, Tensor):
+                return features.float().to_sparse_csr()
+            ptr, columns, values = (copy_on_write(self._mapped[name]) for name in SPARSE_FEATURES)
+            return torch.sparse_csr_tensor(ptr, columns.long(), values, features.shape)
+
+    def data(self, *, seed: int = 0, sparse: bool = False) -> "Data":
+        """PyG's `Data`, with no copy of dense features or the edges. Writes stay in this process.
+
+        It has an int32 `edge_index`, and whichever of `x`, `edge_weight`, `y`, the three masks,
+        `time`, `edge_time`, `batch` and `ptr` the store can give.
         Features that exceed a limit on private memory (`ulimit -d`) are a read-only NumPy array.
+
+        Args:
+            seed: draws a 60/20/20 split, unless the store has one or its nodes have times.
+            sparse: give `x` as a float32 CSR tensor. Otherwise sparse features are written out
+                to a temporary file, which is mapped.
         """
         if "partition" in self._manifest:
             raise StoreError(f"{self.path} is one part of a partition, with some features only")
@@ -146,14 +208,12 @@ class Store:
 
         data = Data(num_nodes=self.num_nodes)
         data.edge_index = self._edge_index(copy_on_write(self._mapped["edge_index"]))
-        for key, name in (("edge_weight", "weights"), ("y", "values"), ("y", "labels")):
+        for name, key in _KEYS_IN_DATA.items():
             if name in self._mapped:
                 data[key] = copy_on_write(self._mapped[name])
-        if "features" in self._mapped:
-            try:
-                data.x = copy_on_write(self._mapped["features"])
-            except OSError:  # Such a limit counts every page that could be written.
-                data.x = self._arrays["features"]
+        if "graph_ptr" in self._mapped:
+            data.batch = torch.repeat_interleave(data.ptr.diff())
+        data.x = self._x(sparse)
         if self._has_labels():
             split = torch.from_numpy(self._split(seed))
             for key, part in (("train_mask", TRAIN), ("val_mask", VALIDATION), ("test_mask", TEST)):
