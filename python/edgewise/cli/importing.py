@@ -33,6 +33,9 @@ def add_text_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("text files, where they are ambiguous").add_argument
     add("--header", choices=["auto", "yes", "no"], help="whether a list of edges has one")
     add("--delimiter", type=_delimiter, help="one character, `tab` or `space`")
+    add("--comments", choices=["yes", "no"], help="whether #, % or // makes a line a comment")
+    add("--quotes", choices=["yes", "no"], help="whether quotes enclose cells, or are their text")
+    add("--sheet", metavar="NAME", help="of a workbook that has several")
     add("--encoding", type=_encoding, help="such as cp1252 (default: UTF-8, or UTF-16 with a BOM)")
     add("--source", metavar="COLUMN", help="where an edge starts; a name, or a number from 1")
     add("--target", metavar="COLUMN", help="where it ends")
@@ -41,7 +44,9 @@ def add_text_options(parser: argparse.ArgumentParser) -> None:
 def add_file_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the graph").add_argument
     add_files = partial(add, type=Path, metavar="FILE", action="append")
-    add_files("--edges", help="a table, a matrix or an array; repeat it for a table in parts")
+    add_files(
+        "--edges", help="a table, a matrix or an array; repeat it, or give a folder, for parts"
+    )
     add_files("--nodes", help="a table with a row for each node")
     add_files("--features", help="an array, a table, or JSON lists")
     add("--dataset", metavar="NAME", help="PyG's or OGB's, such as Cora or ogbn-arxiv")
@@ -76,6 +81,7 @@ def add_file_options(parser: argparse.ArgumentParser) -> None:
     add("--feature-rows", choices=["id", "table"], help="the order of an array's rows")
     add("--float16", action="store_true", help="store the features in half the space")
     add("--node-header", choices=["auto", "yes", "no"], help="whether a table of nodes has one")
+    add("--node-sheet", metavar="NAME", help="the nodes' sheet, if it is not --sheet")
     add("--decimal", choices=[".", ","], help="the decimal mark, where it is ambiguous")
     add("--dates", choices=["dmy", "mdy"], help="whether 01/02/2024 has its day or month first")
     add("--missing", metavar="TEXT", action="append", help="a cell that means no value, such as -1")

@@ -1,5 +1,6 @@
 """Dates and times as people write them, in microseconds since 1970. Without a zone they are UTC."""
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from edgewise.store.folder import Array
 DAY = 86_400_000_000
 
 _SAMPLE = 200
+_MAY_BE_DATE = re.compile(r"\d[-/., a-z]+\d\d", re.IGNORECASE)
 _MONTHS = (
     *("january", "february", "march", "april", "may", "june", "july", "august", "september"),
     *("october", "november", "december"),
@@ -117,6 +119,8 @@ def parse(text: pa.StringArray, order_of: Callable[[Array], str]) -> Dates:
     text, found = _tidied(text), Dates(np.zeros(len(text), np.int64), np.zeros(len(text), bool))
     for form in *_PLAIN_FORMS, *_DOUBTFUL_FORMS:
         rows, fields = _found(text, form)
+        if len(rows) == 0:
+            continue
         moments = _moments(fields)
         if form in _DOUBTFUL_FORMS:
             swapped = _moments({**fields, "day": fields["month"], "month": fields["day"]})
@@ -135,5 +139,7 @@ def parse(text: pa.StringArray, order_of: Callable[[Array], str]) -> Dates:
 def looks_like_dates(text: pa.StringArray) -> bool:
     """Whether most of the first cells are dates, in either order."""
     sample = text[:_SAMPLE]
+    if not any(_MAY_BE_DATE.search(cell) for cell in sample.to_pylist()):
+        return False
     is_date = parse(sample, lambda _: "dmy").is_date | parse(sample, lambda _: "mdy").is_date
     return 2 * int(is_date.sum()) > len(sample)

@@ -2,154 +2,156 @@
 
 import csv
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from statistics import mode
 from typing import NamedTuple
 
-from edgewise.ingest.files import InputError
+from edgewise.ingest.files import MOST_COLUMNS, InputError, refuse_too_wide
 from edgewise.ingest.numbers import MISSING, is_number
-
-Recognizer = Callable[[Sequence[str]], bool]
+from edgewise.ingest.options import Options
 
 BLANKS = " "  # As a delimiter, any run of spaces and tabs.
-_DELIMITERS = ("\t", ";", "|", ",", BLANKS)
-# A spreadsheet's errors, such as #REF!, are no comments.
-_MARK = r"[ \t]*(?:#(?!N/A|DIV/0!|[A-Z]+[!?])|%|//)"
+MARK = r"[ \t]*(?:#+|%+|//+)"
+_PROSE = re.compile(MARK + r"\s")
+_QUOTE_IN_TEXT = re.compile(r'(?m)(?:^|\t)"[^"\t\n]*" *[^"\s]')
+
+
+class Header(NamedTuple):
+    flag: str
+    wanted: str  # yes, no or auto
+    recognizes: Callable[[Sequence[str]], bool]
+    if_unclear: bool | None = None
 
 
 class Row(NamedTuple):
     line: int  # where it starts, from 0
-    cells: list[str]
+    cells: list[str]  # none if its quotes are broken
+    text: str
+
+
+class Syntax(NamedTuple):
+    delimiter: str
+    has_quotes: bool
+
+    def tidied(self, text: str) -> str:
+        """Without the blanks that pad columns or surround quotes."""
+        mark, quoted = re.escape(self.delimiter), self.has_quotes and '"' in text
+        if self.delimiter != BLANKS:
+            padded = rf'(?m)(?:^|(?<={mark})) *((?:"[^"]*")+) *(?={mark}|$)'
+            return re.sub(padded, r"\1", text) if quoted and re.search(' "|" ', text) else text
+        if "\t" in text or "  " in text:
+            gaps = r'(?<!\S)("[^"]*")|' * quoted + r"[ \t]{2,}|\t"
+            text = re.sub(gaps, (lambda found: found[1] or " ") if quoted else " ", text)
+        return text.replace(" \n", "\n").replace("\n ", "\n").lstrip(" ")
+
+    def rows(self, text: str) -> Iterator[Row]:
+        lines = text.split("\n")[:-1]
+        for number, line in (rest := enumerate(lines)):
+            if not (self.has_quotes and '"' in line):
+                yield Row(number, line.split(self.delimiter, MOST_COLUMNS), line)
+                continue
+            later = () if _PROSE.match(line) else (each for _, each in rest)
+            given = map("{}\n".format, chain([line], later))
+            reader = csv.reader(given, delimiter=self.delimiter, strict=True)
+            try:
+                cells = next(reader)
+            except csv.Error:
+                cells = []
+            yield Row(number, cells, "\n".join(lines[number : number + reader.line_num]))
 
 
 class Dialect(NamedTuple):
-    delimiter: str
+    syntax: Syntax
     width: int
     names: list[str] | None
     header_line: str | None  # unless a row of data could look the same
-    skipped_lines: int  # before the first row of data
-    titles: list[str]
-    comment: str  # a pattern for the start of a line
-    sample: list[list[str]]
+    preamble: int  # the lines above the header, or else above the rows
+    start: int  # the line of the first row
+    doubtful: str | None  # a pattern for lines that fit the table, but may be comments
 
 
-def split_rows(lines: Sequence[str], delimiter: str) -> list[Row]:
-    """Those that are not blank."""
-    if delimiter == BLANKS:
-        lines = [re.sub(r"[ \t]+", " ", line).strip() for line in lines]
-    reader = csv.reader((f"{line}\n" for line in lines), delimiter=delimiter, skipinitialspace=True)
-    rows, start = [], 0
-    for cells in reader:
-        if any(cell.strip() for cell in cells):
-            rows.append(Row(start, [cell.strip() for cell in cells]))
-        start = reader.line_num
-    return rows
+def _split(head: str, syntax: Syntax) -> tuple[tuple[float, bool], Syntax, list[Row], int]:
+    """How well this syntax fits, the rows that are not blank, and their usual width."""
+    rows = [r for r in syntax.rows(syntax.tidied(head)) if "".join(r.cells or r.text).strip()]
+    plain = [r.cells for r in rows if not re.match(MARK, r.text)] or [r.cells for r in rows]
+    widths = [len(cells) for cells in reversed(plain) if cells] or [1]  # Titles come first.
+    if (width := mode(widths)) == 1:
+        return (0, syntax.delimiter == ","), syntax, rows, 1
+    is_numeric = all(is_number(cell.strip()) for cell in plain[-1][:99])  # as in "1 2 0,5"
+    return (widths.count(width) / len(plain), is_numeric), syntax, rows, width
 
 
-def _usual_width(rows: list[Row]) -> int:
-    """Later rows break a tie, since titles come first."""
-    return mode(len(row.cells) for row in reversed(rows))
+def _are_numbers(cells: Iterable[str]) -> list[bool]:
+    return [is_number(cell) for cell in map(str.strip, cells) if cell.lower() not in MISSING]
 
 
-class _Merit(NamedTuple):
-    share: float  # of the rows that have the usual width
-    is_numeric: bool  # In "1 2 0,5" the comma is a decimal one.
-
-
-def _choose_delimiter(lines: list[str]) -> str:
-    def merit(delimiter: str) -> _Merit:
-        try:
-            rows = split_rows(lines, delimiter)
-        except csv.Error:  # A wide row is one huge cell to the wrong delimiter.
-            rows = []
-        if not rows or (width := _usual_width(rows)) == 1:
-            return _Merit(0, False)
-        share = sum(len(row.cells) == width for row in rows) / len(rows)
-        return _Merit(share, all(map(is_number, rows[-1].cells)))
-
-    best = max(_DELIMITERS, key=merit)
-    return best if merit(best).share > 0 else ","
-
-
-def _numeric_columns(rows: list[Row], width: int) -> list[int]:
-    body = [cells for _, cells in rows[len(rows) // 2 :] if len(cells) == width]
-
-    def is_numeric(column: int) -> bool:
-        given = [cells[column] for cells in body if cells[column].lower() not in MISSING]
-        return sum(map(is_number, given)) > 0.9 * len(given)
-
-    return [column for column in range(width) if is_numeric(column)]
-
-
-def _find_start(
-    path: Path, rows: list[Row], width: int, recognizes: Recognizer, header: str
-) -> tuple[int, bool | None]:
-    """The first row after the titles, and whether it is a header, if that can be told."""
-    numeric = _numeric_columns(rows, width)
+def _first_row(
+    path: Path, rows: list[Row], width: int, numeric: list[int], header: Header
+) -> tuple[Row, bool | None]:
+    """The first after the titles, and whether it is a header, if that can be told."""
 
     def is_wordy(cells: list[str]) -> bool:
-        given = [cells[i] for i in numeric if i < len(cells) and cells[i].lower() not in MISSING]
-        return bool(given) and not any(map(is_number, given))
+        return set(_are_numbers(cells[i] for i in numeric if i < len(cells))) == {False}
 
     def is_short(cells: list[str]) -> bool:
-        return len(cells) != width or (width > 1 and bool(cells[0]) and not any(cells[1:]))
+        return len(cells) != width or (width > 1 and not "".join(cells[1:]).strip())
 
-    def recurs(start: int) -> bool:
-        own = rows[start].cells
-        words = {cell for cell in own if cell.lower() not in MISSING and not is_number(cell)}
-        return any(not words.isdisjoint(other) for _, other in rows[start + 1 :] if other != own)
-
-    for start, (line, cells) in enumerate(rows):
-        if header != "no" and recognizes(cells) and not any(cells[width:]):
-            return start, True
-        later = [other for _, other in rows[start + 1 : start + 30] if not is_short(other)][:1]
-        precedes_header = any(recognizes(other) or is_wordy(other) for other in later)
-        is_data = not precedes_header and recurs(start)
-        if is_short(cells) and not is_number(cells[0]) and not is_data:
-            if len(cells) != width or precedes_header or 0 in numeric:
+    for place, row in enumerate(rows):
+        cells, later, may_head = row.cells, rows[place + 1 :], header.wanted != "no"
+        full = [other for other in later[:30] if not is_short(other.cells)]
+        is_title = any(header.recognizes(r.cells) or is_wordy(r.cells) for r in full[:1])
+        if len(cells) == width - 1 and full and may_head and not is_title:
+            is_counted = [r.cells[0] for r in full] == [str(i + 1) for i in range(len(full))]
+            if (is_counted and width > 2) or row.text[0] == full[0].text[0] == '"':
+                return row._replace(cells=["", *cells]), True  # R does not head its rows' names.
+        is_known = may_head and header.recognizes(cells) and (len(cells) == width or not is_title)
+        if not is_known and cells and is_short(cells) and not is_number(cells[0].strip()):
+            is_told = header.wanted == "yes" or (not may_head and len(cells) != width)
+            if is_title or is_told or 0 in numeric:
                 continue
-        elif len(cells) != width:
-            raise InputError(f"{path}, line {line + 1}: it has {len(cells)} columns, not {width}")
-        if is_wordy(cells) and precedes_header and header != "no":
+        elif not is_known and is_wordy(cells) and is_title and may_head:
             continue
-        return start, False if is_data else is_wordy(cells) if numeric else None
+        if cells and len(cells) != width:
+            raise InputError(
+                f"{path}, line {row.line + 1}: it has {len(cells)} columns, not {width}"
+            )
+        words = {cell.strip() for cell in cells if _are_numbers([cell]) == [False]}
+        if not cells or any(words & {*map(str.strip, r.cells)} for r in later if r.cells != cells):
+            return row, is_known
+        return row, is_known or (is_wordy(cells) if numeric else None)
     raise InputError(f"{path} has no rows")
 
 
-def sniff(
-    path: Path, head: str, recognizes: Recognizer, header: str, flag: str, delimiter: str | None
-) -> Dialect:
-    """`recognizes` tells a header by its names. `flag` is the option that gives `header`."""
-    lines = head.split("\n")
-    if declared := re.fullmatch(r'"?sep=(.)"?\s*', lines[0], re.IGNORECASE):
-        delimiter, lines[0] = delimiter or declared[1], ""
-    unmarked = ["" if re.match(_MARK, line) else line for line in lines]
-    delimiter = delimiter or _choose_delimiter(unmarked if any(map(str.strip, unmarked)) else lines)
-    # An id may begin with # too, unless the ids are numbers.
-    plain = split_rows(unmarked, delimiter)
-    comment = _MARK
-    if not (plain and 0 in _numeric_columns(plain, _usual_width(plain))):
-        comment += rf"(?=[ \t#%/]|[^{re.escape(delimiter)}\t\n]*$)"
-    rows = split_rows(["" if re.match(comment, line) else line for line in lines], delimiter)
-    if not rows:
-        raise InputError(f"{path} has no rows")
-    width = _usual_width(rows)
-    start, has_header = _find_start(path, rows, width, recognizes, header)
-    line, first = rows[start]
-    header_line = lines[line] if has_header and header != "no" else None
-    has_header = has_header if header == "auto" else header == "yes"
-    if has_header is None:
-        raise InputError(
-            f"{path}, line {line + 1}: {lines[line][:80]!r} may be a header or data; "
-            f"pass {flag} yes or {flag} no"
-        )
-    names = (first + [""] * width)[:width] if has_header else None
+def sniff(path: Path, head: str, options: Options, header: Header) -> Dialect:
+    in_tsv = options.quotes == "yes" or not _QUOTE_IN_TEXT.search(head)
+    marks = options.delimiter or "\t;|, "
+    choices = (Syntax(m, options.quotes != "no" and (m != "\t" or in_tsv)) for m in marks)
+    _, syntax, filled, width = max((_split(head, each) for each in choices), key=lambda s: s[0])
+    refuse_too_wide(path, width)
+    marked = {row.line: row for row in filled if re.match(MARK, row.text)}
+    fitting = [n for n, r in marked.items() if len(r.cells) == width and options.comments != "yes"]
+    tagged = [n for n in fitting if options.comments or not _PROSE.match(marked[n].text)]
+    rows = [row for row in filled if row.line not in marked or row.line in tagged]
+    later = (row for row in rows[len(rows) // 2 :] if len(row.cells) == width)
+    body = (["", *row.cells[1:]] if row.line in marked else row.cells for row in later)
+    columns = map(_are_numbers, zip(*body, strict=True))
+    numeric = [i for i, column in enumerate(columns) if sum(column) > 0.9 * len(column)]
+    first, is_header = _first_row(path, rows, width, numeric, header)
+    header_line = first.text if is_header and header.wanted != "no" else None
     # SNAP and NumPy put the header in a comment.
-    for _, cells in split_rows([text.lstrip("#%/ \t") for text in lines[:line]], delimiter)[-1:]:
-        if not has_header and len(cells) == width and recognizes(cells):
-            names = cells
-    titles = [lines[number] for number, _ in rows[:start]]
-    sample = [cells for _, cells in rows[start + has_header :] if len(cells) == width]
-    skipped = line + has_header * (1 + "".join(first).count("\n"))
-    return Dialect(delimiter, width, names, header_line, skipped, titles, comment, sample)
+    above = [row.text.lstrip("#%/ \t") + "\n" for row in filled if row.line < first.line]
+    last = next(syntax.rows("".join(above[-1:])), Row(0, [], "")).cells
+    names = last if not is_header and len(last) == width and header.recognizes(last) else None
+    is_header = not names and {"yes": True, "no": False}.get(header.wanted, is_header)
+    if is_header is None and (is_header := header.if_unclear) is None:
+        cause = f"may be a header or data; pass {header.flag} yes or {header.flag} no"
+        raise InputError(f"{path}, line {first.line + 1}: {first.text[:80]!r} {cause}")
+    names = [cell.strip() for cell in (first.cells if is_header else names or ())] or None
+    is_spaced, has_numbers = syntax.delimiter == BLANKS, 0 in numeric
+    preamble = min([first.line, *([] if names or has_numbers or is_spaced else fitting)])
+    start = preamble + is_header * (first.text.count("\n") + 1)
+    is_settled = options.comments or (not has_numbers and max(tagged, default=-1) >= start)
+    doubtful = None if is_settled else MARK + ("" if has_numbers and is_spaced else r"[\s\d]")
+    return Dialect(syntax, width, names, header_line, preamble, start, doubtful)

@@ -40,6 +40,8 @@ class Edges(NamedTuple):
     suggests_kinds: bool = False
     has_times: bool = False
     notes: Callable[[], list[str]] = list  # complete once the batches have been read
+    is_directed: bool | None = None  # where the format says
+    lone_ids: Sequence[str] = ()  # of nodes that the file lists, but that have no edge
 
 
 def open_edge_table(
@@ -98,6 +100,8 @@ def from_table(table: Table, options: Options, kinds: Sequence[str] = ()) -> Edg
         suggests_kinds=table.has_header and suggest_two_kinds(*names, are_numbered),
         has_times=time is not None,
         notes=lambda: table.notes,
+        is_directed=table.is_directed,
+        lone_ids=table.lone_nodes,
     )
 
 

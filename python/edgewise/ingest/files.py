@@ -1,20 +1,26 @@
-"""Telling files apart by their contents, and mapping the arrays in them. No pickle is ever run."""
+"""Opening files, whatever their compression, and mapping their arrays. No pickle is ever run."""
 
+import bz2
 import gzip
+import hashlib
 import io
-import re
+import lzma
+import os
 import shutil
 import tokenize
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, TypeAlias
+from typing import IO, TYPE_CHECKING, TypeAlias, cast
 
 import numpy as np
+import pyarrow as pa
 
 from edgewise.errors import CommandError
+from edgewise.ingest import formats
 from edgewise.store.folder import Array
 
 if TYPE_CHECKING:
@@ -23,18 +29,15 @@ if TYPE_CHECKING:
 Matrix: TypeAlias = "Array | spmatrix"
 Scratch = Callable[[str], Path]
 
-# A table may begin with an id such as PKD1 or PAR1, so the byte after those letters counts too.
-_MAGIC = {
-    "npy": rb"\x93NUMPY",
-    "npz": rb"PK[\x03\x05]",
-    "parquet": rb"PAR1[^\t\n\r -~]",
-    "matrix": rb"(?i)%%matrixmarket",
-}
-_PICKLES = tuple(bytes([0x80, version]) for version in range(2, 6))
+MOST_COLUMNS = 100_000
+LONGEST_CELL = 1 << 20  # in characters
+LONGEST_LINE = 1 << 22
+
+_START_BYTES = 1 << 13
 _VALUES_AT_ONCE = 1 << 22
 _BAD_CONTENTS = (
     *(ValueError, EOFError, OverflowError, RecursionError, NotImplementedError, KeyError),
-    *(zlib.error, zipfile.BadZipFile, tokenize.TokenError),
+    *(zlib.error, lzma.LZMAError, zipfile.BadZipFile, tokenize.TokenError, pa.ArrowException),
 )
 
 
@@ -49,43 +52,109 @@ def reading(path: Path) -> Iterator[None]:
         yield
     except InputError:
         raise
+    except MemoryError:
+        raise InputError(f"{path} needs more memory than there is") from None
     except (*_BAD_CONTENTS, OSError) as error:
         if getattr(error, "errno", None):  # such as a full disk
             raise
-        raise InputError(f"{path} cannot be read: {error}") from None
+        cause = " ".join(str(error).split())[:300]
+        raise InputError(f"{path} cannot be read: {cause}") from None
 
 
-def _is_compressed(path: Path) -> bool:
+def _members(path: Path) -> list[str]:
+    """Of a zip, without its folders and what macOS adds."""
+    with zipfile.ZipFile(path) as archive:
+        members = archive.infolist()
+    if any(member.flag_bits & 1 for member in members):
+        raise InputError(f"{path} is a zip with a password; unpack it")
+    return [
+        member.filename
+        for member in members
+        if not (member.is_dir() or Path(member.filename).name.startswith("."))
+    ]
+
+
+def _compression(path: Path) -> str | None:
     with path.open("rb") as file:
-        return file.read(2) == b"\x1f\x8b"
+        found = formats.compression_of(file.read(16))
+    return None if found == "zip" and formats.of_members(_members(path)) else found
 
 
-def open_bytes(path: Path) -> gzip.GzipFile | io.BufferedReader:
-    return gzip.open(path) if _is_compressed(path) else path.open("rb")
+def _only_member(path: Path) -> IO[bytes]:
+    members = _members(path)
+    if len(members) != 1:
+        shown = f" ({', '.join(members[:4])}{', …' * (len(members) > 4)})" * bool(members)
+        raise InputError(f"{path} is a zip of {len(members):,} files{shown}, not one; unpack it")
+    with zipfile.ZipFile(path) as archive:
+        return archive.open(members[0])
+
+
+def open_bytes(path: Path) -> io.BufferedReader:
+    """Unpacked as it is read. It may not be able to seek."""
+    compression = _compression(path)
+    if compression is None:
+        return path.open("rb")
+    openers: dict[str, Callable[[Path], object]] = {
+        "gzip": gzip.open,
+        "bz2": bz2.open,
+        "xz": lzma.open,
+        "zip": _only_member,
+    }
+    unpacked = openers.get(compression, partial(pa.input_stream, compression=compression))(path)
+    return io.BufferedReader(cast(io.RawIOBase, unpacked))
+
+
+def _format_of(path: Path) -> str:
+    with reading(path), open_bytes(path) as file:
+        start = file.read(_START_BYTES)
+        if formats.compression_of(start) == "zip":
+            if _compression(path) is None:
+                return formats.of_members(_members(path)) or "zip"
+            return "npz" if b".npy" in start else "excel" if b".xml" in start else "a zip in a zip"
+        if formats.of_start(start) == "json":  # Its first line may be a long row.
+            start += file.read(LONGEST_LINE)
+        return formats.of_start(start)
 
 
 def kind_of(path: Path) -> str:
-    """One of the keys of `_MAGIC`, "json" or "text"."""
+    """One of `formats.TABLES` or `formats.OTHERS`."""
     if not path.is_file():
         raise InputError(f"{path} is not a file" if path.exists() else f"{path} does not exist")
-    with reading(path), open_bytes(path) as file:
-        start = file.read(256)
-    if start.startswith(_PICKLES):
+    kind = _format_of(path)
+    if kind == "pickle":
         raise InputError(f"{path} is a pickle, which could run any code; save it as .npy or CSV")
-    letters = start.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")
-    for kind, magic in _MAGIC.items():
-        if re.match(magic, letters if kind == "matrix" else start):
-            return kind
-    return "json" if letters[:1] in (b"{", b"[") and b"[" in letters else "text"
+    if kind not in formats.TABLES + formats.OTHERS:
+        raise InputError(f"{path} cannot be read: it is {kind}; give CSV, Parquet, GraphML or .npy")
+    return kind
 
 
 def kind_of_all(paths: Sequence[Path]) -> str:
-    """One of "table", "json", "npy", "npz" and "matrix". Only a table may come in parts."""
+    """Either "table" or one of `formats.OTHERS`. Only a table may come in parts."""
     kind = "text" if len(paths) > 1 or paths[0].is_dir() else kind_of(paths[0])
-    return kind if kind in ("json", "npy", "npz", "matrix") else "table"
+    return kind if kind in formats.OTHERS else "table"
 
 
-def _copied(original: IO[bytes] | gzip.GzipFile, copy: Path) -> Path:
+def refuse_too_wide(path: Path, width: int) -> None:
+    if width > MOST_COLUMNS:
+        raise InputError(f"{path} is over the limit of {MOST_COLUMNS:,} columns; save it as .npy")
+
+
+def refuse_long_runs(path: Path, marks: bytes) -> None:
+    """For a format that is read whole, and need have no lines: its values end at `marks`."""
+    with reading(path), open_bytes(path) as file:
+        while len(piece := file.read(4 * LONGEST_CELL + 1)) > 4 * LONGEST_CELL:
+            if not any(mark in piece for mark in marks):
+                raise InputError(
+                    f"{path} has a value over the limit of {LONGEST_CELL:,} characters"
+                )
+
+
+def scratch_for(path: Path, scratch: Scratch, purpose: str) -> Path:
+    """A scratch file that no other input shares."""
+    return scratch(hashlib.sha256(os.fsencode(f"{purpose}/{path}")).hexdigest()[:24])
+
+
+def _copied(original: IO[bytes], copy: Path) -> Path:
     copy.unlink(missing_ok=True)  # An earlier copy may still be mapped.
     with original, copy.open("wb") as file:
         shutil.copyfileobj(original, file)
@@ -93,10 +162,10 @@ def _copied(original: IO[bytes] | gzip.GzipFile, copy: Path) -> Path:
 
 
 def seekable(path: Path, scratch: Scratch) -> Path:
-    if not _is_compressed(path):
-        return path
     with reading(path):
-        return _copied(gzip.open(path), scratch("unpacked"))
+        if _compression(path) is None:
+            return path
+        return _copied(open_bytes(path), scratch_for(path, scratch, "unpacked"))
 
 
 def _mapped(file: Path, origin: Path) -> Array:
@@ -121,9 +190,7 @@ class Archive:
         members = [name for name in self._zip.namelist() if name.endswith(".npy")]
         self._members = {name.removesuffix(".npy").lower(): name for name in members}
         if not members:
-            raise InputError(
-                f"{path} holds no arrays; save a spreadsheet or a tensor as CSV or .npy"
-            )
+            raise InputError(f"{path} holds no arrays")
 
     def find(self, *names: str) -> Array | None:
         member = next((self._members[name] for name in names if name in self._members), None)

@@ -51,6 +51,22 @@ def _known_nodes(options: Options, bundle: Bundle, scratch: Scratch) -> list[Kno
     return [KnownNodes(own, bundle, kind, scratch) for kind, own in enumerate(kinds)]
 
 
+def _with_direction(options: Options, bundle: Bundle) -> Options:
+    if options.directed and bundle.edges.is_directed is False:
+        raise InputError(f"{bundle.path} says that it is undirected; drop --directed")
+    return replace(options, directed=True) if bundle.edges.is_directed else options
+
+
+def _add_lone_nodes(bundle: Bundle, kinds: Sequence[KnownNodes]) -> None:
+    ids, listed_in = pa.array(bundle.edges.lone_ids, pa.string()), kinds[0].lookup.listed_in
+    grows = len(kinds) == 1 and listed_in is None
+    is_lost = np.all([known.names.encode(ids, grows) < 0 for known in kinds], axis=0)
+    if is_lost.any():
+        place = listed_in if len(kinds) == 1 else "any --nodes, which would say its kind"
+        name = ids[int(is_lost.argmax())].as_py()
+        raise InputError(f"{bundle.path}: the node {name!r} has no edge, and is not in {place}")
+
+
 def _number(bundle: Bundle, kinds: Sequence[KnownNodes], spool: Spool) -> list[Numbered]:
     firsts = 0, len(kinds[0].names)
     numbered = [Numbered(bundle.path, known, firsts[kind]) for kind, known in enumerate(kinds)]
@@ -140,10 +156,13 @@ def import_graph(options: Options, out: Path) -> Report:
     """Returns what it understood, by topic."""
     with Writer(out, KIND) as writer:
         bundle = _bundle(options, writer.scratch)
+        options = _with_direction(options, bundle)
         edges, known = bundle.edges, _known_nodes(options, bundle, writer.scratch)
         spool = Spool(writer, edges.batches, [known[0].lookup, known[-1].lookup])
         if spool.count == 0:
             raise InputError(f"{bundle.path} has no edges")
+        if edges.lone_ids:
+            _add_lone_nodes(bundle, known)
         refuse_totals(known, spool)
         if edges.suggests_kinds and not (options.bipartite is False or asks_for_kinds(options)):
             refuse_overlap(bundle.path, edges, known, spool)

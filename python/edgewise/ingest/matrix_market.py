@@ -16,8 +16,7 @@ def load_matrix(path: Path, scratch: Scratch) -> Matrix:
     import scipy.io
 
     with reading(path), open_bytes(path) as file:
-        encoding = "utf-16" if file.read(2) in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-        file.seek(0)
+        encoding = "utf-16" if file.peek(2)[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
         text = io.TextIOWrapper(file, encoding, "replace")
         line, banner = next((i, words) for i, words in enumerate(text, 1) if words.strip())
         words = banner.lower().split()[1:]

@@ -35,4 +35,8 @@ class Options:
     decimal: str | None = None
     missing: tuple[str, ...] | None = None
     dates: str | None = None
+    comments: str | None = None
+    quotes: str | None = None
+    sheet: str | None = None
+    node_sheet: str | None = None
     encoding: str | None = None

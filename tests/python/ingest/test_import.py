@@ -22,7 +22,7 @@ import edgewise as ew
 from edgewise import _native
 from edgewise.cli import importing as command
 from edgewise.cli.main import main
-from edgewise.ingest import files, matrix_market, structure, tables
+from edgewise.ingest import delimited, files, matrix_market, structure, typed
 from edgewise.ingest.files import InputError
 from edgewise.ingest.names import Names, natural_order
 
@@ -62,8 +62,8 @@ def load(tmp_path, monkeypatch):
 
 @pytest.fixture
 def small_chunks(monkeypatch):
-    monkeypatch.setattr(tables, "_LETTERS_PER_COLUMN", 100)
-    monkeypatch.setattr(tables, "_PARQUET_CELLS", 50)
+    monkeypatch.setattr(delimited, "_LETTERS_PER_COLUMN", 100)
+    monkeypatch.setattr(typed, "_CELLS_AT_ONCE", 50)
     monkeypatch.setattr(matrix_market, "_CHUNK_LETTERS", 9)
     monkeypatch.setattr(files, "_VALUES_AT_ONCE", 70)
     monkeypatch.setattr(structure, "_TARGETS_AT_ONCE", 30)
