@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import torch
 
-from edgewise.cli.arguments import add_machine_options
+from edgewise.cli.arguments import add_machine_options, count
 from edgewise.cli.importing import add_text_options, options_of
 from edgewise.dispatch.devices import set_up
 from edgewise.distributed.placement import Placement
@@ -37,6 +37,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         help="links to score, in any format of --edges",
     )
+    add("--top", type=count, metavar="K", help="each user's K best items that are not theirs yet")
+    parser.add_argument(
+        "--users",
+        type=Path,
+        metavar="FILE",
+        action="append",
+        help="the ids that --top is for (default: all)",
+    )
     add_text_options(parser)
     add_machine_options(parser)
     parser.set_defaults(run=run)
@@ -44,18 +52,38 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _check_request(arguments: argparse.Namespace, task: str) -> None:
     is_labelled = task in ("classification", "regression")
-    if arguments.pairs and is_labelled:
-        raise UsageError("--pairs needs a model that was trained with --task link")
-    if not (is_labelled or arguments.pairs or arguments.embeddings):
-        raise UsageError("this model predicts links, so it needs --pairs or --embeddings")
+    of_links = "--pairs" if arguments.pairs else "--top" if arguments.top else None
+    if arguments.users and not arguments.top:
+        raise UsageError("--users needs --top")
+    if of_links and is_labelled:
+        raise UsageError(
+            f"{of_links} needs a model that was trained with --task link or recommendation"
+        )
+    if not (is_labelled or of_links or arguments.embeddings):
+        raise UsageError("this model predicts links, so it needs --top, --pairs or --embeddings")
+
+
+def _users(arguments: argparse.Namespace, predictor: "Predictor") -> torch.Tensor | None:
+    from edgewise.ingest.pairs import nodes_in
+
+    if not arguments.users:
+        return None
+    with TemporaryDirectory() as folder:
+        options, scratch = options_of(arguments), Path(folder).joinpath
+        users = nodes_in(predictor.store, arguments.users, options, scratch)
+    if len(users) == 0:
+        raise CommandError(f"{arguments.users[0]} has no ids")
+    return torch.from_numpy(users).long()
 
 
 def _tables(arguments: argparse.Namespace, predictor: "Predictor") -> Iterator["Table"]:
     from edgewise.ingest.pairs import pairs_in
-    from edgewise.train import predictions
+    from edgewise.train import predictions, recommendations
 
     if arguments.embeddings:
         return predictions.embeddings(predictor)
+    if arguments.top:
+        return recommendations.best_for(predictor, arguments.top, _users(arguments, predictor))
     if not arguments.pairs:
         return predictions.of_labels(predictor)
     with TemporaryDirectory() as folder:

@@ -14,8 +14,8 @@ from edgewise.ingest.options import Options
 if TYPE_CHECKING:
     from edgewise.train.settings import Wishes
 
-_TASKS = ["classification", "regression", "link"]
-_MODELS = ["gcn", "sage", "gin", "gat", "sage-ri"]
+_TASKS = ["classification", "regression", "link", "recommendation"]
+_MODELS = ["gcn", "sage", "gin", "gat", "sage-ri", "lightgcn"]
 
 
 def _add_wishes(parser: argparse.ArgumentParser) -> list[argparse.Action]:
@@ -23,14 +23,27 @@ def _add_wishes(parser: argparse.ArgumentParser) -> list[argparse.Action]:
     add = parser.add_argument_group("the model", argument_default=argparse.SUPPRESS).add_argument
     rate = number(float, 0)
     return [
-        add("--task", choices=_TASKS, help="(default: by the labels, or link if there are none)"),
-        add("--model", choices=_MODELS, help="(default: sage, or gin for many graphs)"),
+        add(
+            "--task",
+            choices=_TASKS,
+            help="(default: by the labels; without any, recommendation if --bipartite, else link)",
+        ),
+        add(
+            "--model",
+            choices=_MODELS,
+            help="(default: sage; gin for many graphs; lightgcn for recommendation)",
+        ),
         add("--metric", type=str.lower, help="what picks the best epoch (default: the first)"),
+        add("--k", type=count, help="how many recommendations the metrics judge (default: 20)"),
         add("--epochs", type=count, help="(default: up to 200, until validation stops improving)"),
         add("--layers", type=count, help="rounds of message passing (default: 2, or the hops)"),
         add("--hidden", type=count, help="features between layers (default: 64)"),
         add("--dropout", type=number(float, 0, 1), help="(default: 0.5; 0 for links)"),
-        add("--lr", type=rate, help="Adam's learning rate (default: 0.01)"),
+        add(
+            "--lr",
+            type=rate,
+            help="Adam's learning rate (default: 0.01; 0.05 to recommend by lightgcn)",
+        ),
         add("--weight-decay", type=rate, help="(default: 0.0005; 0 for links)"),
         add("--seed", type=seed, help="for the weights and any random split (default: 0)"),
         add("--whole-graph", action="store_true", help="never sample"),

@@ -18,6 +18,7 @@ from edgewise.train.layers import (
     Normalisation,
     convolve,
     linear,
+    normalised_sum,
 )
 
 
@@ -82,10 +83,28 @@ class _ResidualInception(nn.Module):
         return self.head[1:](_pooled(total, ptr) + first.bias)
 
 
+class _LightGCN(nn.Module):
+    """LightGCN (He et al., 2020): the mean of the rows and of each round of their messages."""
+
+    def __init__(self, dropout: float) -> None:
+        super().__init__()
+        self.dropout = Dropout(dropout)
+
+    def forward(self, x: Tensor, blocks: Sequence[Block], ptr: Tensor | None = None) -> Tensor:
+        x, rows = self.dropout(x), blocks[-1].targets
+        total = x[:rows]
+        for block in blocks:
+            x = normalised_sum(x, block, with_loops=False)
+            total = total + x[:rows]
+        return _pooled(total / (len(blocks) + 1), ptr)
+
+
 def new_encoder(
     model: str, widths: Sequence[int], dropout: float, is_weighted: bool = False
 ) -> nn.Module:
     """`widths` are those of the input, and of each layer's output."""
+    if model == "lightgcn":
+        return _LightGCN(dropout)
     if model == "sage-ri":
         inputs, hidden, *_ = widths
         return _ResidualInception([inputs, *[hidden] * (len(widths) - 1)], widths[-1], dropout)

@@ -20,7 +20,7 @@ from edgewise.train.details import Details, Epoch, Evaluation
 from edgewise.train.identity import aspects_of
 from edgewise.train.inputs import Standardiser
 from edgewise.train.learner import Learner
-from edgewise.train.network import Network, Shape
+from edgewise.train.network import Network, Shape, learns_rows
 from edgewise.train.objectives.base import Objective
 from edgewise.train.settings import Duration, Settings
 from edgewise.train.views.bare import Bare
@@ -83,7 +83,7 @@ class Job:
         shape = Shape(
             model=model,
             features=0 if stored is None else stored.shape[1],
-            learned_rows=store.num_nodes if stored is None else 0,
+            learned_rows=store.num_nodes if learns_rows(store, model) else 0,
             hidden=settings.hidden,
             layers=settings.layers,
             outputs=self._objective.outputs,

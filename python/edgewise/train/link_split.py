@@ -22,6 +22,7 @@ class LinkSplit:
             raise CommandError(f"{store.path} holds many graphs, which can only be classified")
         self._whole, kinds = Links.of(store), store._manifest.get("kinds")
         self.is_directed, self.is_bipartite = store._manifest["directed"], kinds is not None
+        self.sources = range(kinds["sources"] if kinds else store.num_nodes)
         self.targets = range(kinds["sources"] if kinds else 0, store.num_nodes)
         sources, targets = edges = self._whole.edge_index
         self._listed = (sources != targets if self.is_directed else sources < targets).nonzero()[
@@ -61,6 +62,13 @@ class LinkSplit:
             reverses = Transpose("train", self._whole.by_target).run()[2]
             links[reverses[self._listed]] = numbers
         return links
+
+    def either_way(self, pairs: Tensor, generator: torch.Generator) -> Tensor:
+        """Where a link has no first end, a random one. Or all would start at the lower id."""
+        if self.is_directed or self.is_bipartite:
+            return pairs
+        is_flipped = torch.rand(len(pairs), 1, generator=generator) < 0.5
+        return torch.where(is_flipped, pairs.flip(1), pairs)
 
     def messages(self, is_kept: Tensor) -> Links:
         """Along the links of a mask."""

@@ -1,5 +1,7 @@
 """Scores of rankings. A tie never favours the truth."""
 
+import re
+
 import numpy as np
 from torch import Tensor
 
@@ -33,3 +35,22 @@ def ranks(scores: Tensor) -> Metrics:
     harmonic = np.concatenate([[0], np.cumsum(1 / np.arange(1, scores.shape[1] + 1))])
     hits = {f"hits@{cut}": float(((cut - better) / places).clip(0, 1).mean()) for cut in _CUTS}
     return {"mrr": float(((harmonic[better + places] - harmonic[better]) / places).mean()), **hits}
+
+
+def retrieval_names(cutoff: int) -> tuple[str, str]:
+    return f"recall@{cutoff}", f"ndcg@{cutoff}"
+
+
+def cutoff_in(name: str) -> int | None:
+    found = re.fullmatch(r"(?:recall|ndcg)@([1-9][0-9]{0,17})", name)
+    return int(found[1]) if found else None
+
+
+def retrieval(owners: Tensor, places: Tensor, counts: Tensor, cutoff: int) -> Metrics:
+    """Means over users, who want `counts` items. Those found have an owner, and a place from 0."""
+    is_shown = places < cutoff
+    wanted, shown = counts[owners[is_shown]].numpy(), places[is_shown].numpy()
+    ideal = np.cumsum(1 / np.log2(np.arange(min(cutoff, int(counts.max()))) + 2))
+    gains = 1 / np.log2(shown + 2) / ideal[np.minimum(wanted, len(ideal)) - 1]
+    recall, ndcg = retrieval_names(cutoff)
+    return {recall: float((1 / wanted).sum() / len(counts)), ndcg: float(gains.sum() / len(counts))}

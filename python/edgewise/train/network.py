@@ -5,9 +5,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from edgewise.store.store import Store
 from edgewise.train.encoders import new_encoder
 from edgewise.train.inputs import Inputs, Matrix
-from edgewise.train.layers import Dropout
+from edgewise.train.layers import Dropout, linear
 
 
 class Shape(NamedTuple):
@@ -15,13 +16,17 @@ class Shape(NamedTuple):
 
     model: str
     features: int
-    learned_rows: int  # Without features, each node learns its own.
+    learned_rows: int  # Each node learns its own, or none does.
     hidden: int
     layers: int
     outputs: int  # With none, the embedding is the output.
     dropout: float
     is_weighted: bool
     is_standardised: bool
+
+
+def learns_rows(store: Store, model: str) -> bool:
+    return model == "lightgcn" or store._features() is None
 
 
 class Network(nn.Module):
@@ -33,6 +38,9 @@ class Network(nn.Module):
         self.table = nn.Embedding(shape.learned_rows, hidden) if shape.learned_rows else None
         if self.table is not None:
             nn.init.normal_(self.table.weight, std=0.1)
+        if shape.learned_rows and shape.features:
+            self.of_features = nn.Linear(shape.features, hidden, bias=False)
+            nn.init.zeros_(self.of_features.weight)
         self.register_buffer("statistics", torch.ones(2, shape.features * shape.is_standardised))
         widths = shape.features or hidden, *[hidden] * shape.layers
         self.encoder = new_encoder(shape.model, widths, shape.dropout, shape.is_weighted)
@@ -43,7 +51,11 @@ class Network(nn.Module):
     def _first_rows(self, inputs: Inputs) -> Matrix | None:
         if self.table is None:
             return inputs.x
-        return self.table.weight if inputs.nodes is None else self.table(inputs.nodes)
+        rows = self.table.weight if inputs.nodes is None else self.table(inputs.nodes)
+        if inputs.x is None:
+            return rows
+        # Adam moves each weight alike, so many features would swamp a node's own row.
+        return rows.add(linear(self.of_features, inputs.x), alpha=1 / self.shape.features)
 
     def embed(self, inputs: Inputs) -> Tensor:
         return self.encoder(self._first_rows(inputs), inputs.blocks, inputs.ptr)

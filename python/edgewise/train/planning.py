@@ -59,7 +59,7 @@ class Planner:
             raise UsageError(f"this task has no --metric {whole.metric}, only {choices}")
         if objective.links.weights is not None and whole.model in ("gin", "sage-ri"):
             raise CommandError(
-                f"{self._store.path} has weights, which need --model sage, gcn or gat"
+                f"{self._store.path} has weights, which need --model sage, gcn, gat or lightgcn"
             )
         self._sizes = Sizes.of(self._store, whole.hidden, whole.layers)
 

@@ -7,12 +7,13 @@ import torch
 from torch import Tensor
 
 from edgewise.ingest.files import row_ranges
+from edgewise.ops.spmm.functions import sddmm
 from edgewise.store.splits import TRAIN
+from edgewise.train.affinity import Affinity, ends_of
 from edgewise.train.identity import changes_since
 from edgewise.train.link_split import LinkSplit
 from edgewise.train.links import Links
 from edgewise.train.objectives.labels import links_for_labels
-from edgewise.train.objectives.links import pair_scores
 from edgewise.train.predictor import Predictor
 
 _MOST_PROBABILITY_COLUMNS = 200
@@ -27,16 +28,39 @@ def all_links(predictor: Predictor) -> Links:
     return links.where(links.edge_index[0] != links.edge_index[1])
 
 
+def _affinity(predictor: Predictor, links: Links) -> Affinity | None:
+    details = predictor.details
+    if details["settings"].task != "recommendation":
+        return None
+    return Affinity(links, details["objective"]["directed"], details["shape"].learned_rows > 0)
+
+
+def ends_for_scores(predictor: Predictor, links: Links, nodes: Tensor) -> tuple[Tensor, Tensor]:
+    """The nodes as sources and as targets, whose products rank the links."""
+    rows, affinity = predictor.outputs(links, nodes), _affinity(predictor, links)
+    if affinity is None:
+        return ends_of(rows, predictor.details["objective"]["directed"])
+    return affinity.ends(rows, nodes)
+
+
+def as_shown(predictor: Predictor, products: Tensor) -> Tensor:
+    return products.sigmoid() if predictor.details["settings"].task == "link" else products
+
+
 def _by_id(predictor: Predictor, embeds: bool) -> Iterator[tuple[Columns, Tensor]]:
     """Graphs are numbered from 0. With two kinds of node, an id alone may name two."""
     store, links = predictor.store, all_links(predictor)
     graphs, kinds = store._arrays.get("graph_ptr"), store._manifest.get("kinds")
     count = store.num_nodes if graphs is None else len(graphs) - 1
+    affinity = _affinity(predictor, links)
     for part, rows in predictor.of_all(links, count, embeds):
-        numbers = torch.arange(part.start, part.stop).numpy()
+        nodes = torch.arange(part.start, part.stop)
+        numbers = nodes.numpy()
         columns: Columns = {"id": store.ids[part] if graphs is None else numbers}
         if kinds is not None:
             columns["kind"] = pa.array(kinds["names"]).take(1 * (numbers >= kinds["sources"]))
+        if affinity is not None:
+            columns["bias"], rows = affinity.biases[part].numpy(), affinity.embeddings(rows, nodes)
         yield columns, rows
 
 
@@ -78,10 +102,9 @@ def _links_unaware_of(predictor: Predictor, pairs: Tensor) -> Links:
 
 def of_pairs(predictor: Predictor, pairs: Tensor) -> Iterator[pa.Table]:
     """`pairs` has a row for each."""
-    ids, is_directed = predictor.store.ids, predictor.details["objective"]["directed"]
-    nodes, places = pairs.unique(return_inverse=True)
-    rows = predictor.outputs(_links_unaware_of(predictor, pairs), nodes)
+    ids, (nodes, places) = predictor.store.ids, pairs.unique(return_inverse=True)
+    vectors = ends_for_scores(predictor, _links_unaware_of(predictor, pairs), nodes)
     for part in row_ranges(len(pairs), 3):
-        scores = pair_scores(rows, places[part].T.contiguous(), is_directed).sigmoid()
+        scores = as_shown(predictor, sddmm(places[part].T.contiguous(), *vectors))
         sources, targets = (ids.take(ends) for ends in pairs[part].T.contiguous().numpy())
         yield pa.table({"source": sources, "target": targets, "score": scores.numpy()})

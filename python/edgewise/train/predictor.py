@@ -38,12 +38,14 @@ def refuse_replaced_store(run: Path, details: Details, store: Store) -> None:
 
 def _refuse_unsuitable(details: Details, store: Store) -> None:
     shape, changes = details["shape"], changes_since(details, store)
+    lacks = "lightgcn cannot know new ones" if shape.features else "no features to know them by"
+    unknown = f"other nodes, and {lacks}"
     for differs, what in [
         (shape.features and store._features() is None, "no features"),
         (("weights" in store._arrays) != shape.is_weighted, "another choice of --weight"),
         ("direction" in changes, "another choice of --directed"),
         ("layout" in changes, "another choice of --bipartite, of --time, or of one graph or many"),
-        (shape.learned_rows and "nodes" in changes, "other nodes, and no features to know them by"),
+        (shape.learned_rows and "nodes" in changes, unknown),
     ]:
         if differs:
             raise CommandError(f"{store.path} has {what}, unlike what the model was trained on")

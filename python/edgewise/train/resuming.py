@@ -6,6 +6,7 @@ from pathlib import Path
 
 from edgewise.errors import CommandError
 from edgewise.ingest.options import Options
+from edgewise.train.metrics import cutoff_in
 from edgewise.train.settings import Settings, Wishes
 
 _FILES = "edges", "nodes", "features", "root"  # They may move, so their contents are compared.
@@ -49,6 +50,7 @@ def refuse_other_settings(run: Path, settings: Settings, wishes: Wishes) -> None
     """An option that is not given is the run's."""
     asked: dict[str, object] = dict(wishes)
     before = settings._asdict() | {"whole_graph": settings.fanout is None}
+    before["k"] = cutoff_in(settings.metric)
     before["inference_fanout"] = inferred = settings.inference_fanout or (-1,) * settings.layers
     if len(counts := wishes.get("inference_fanout", ())) == 1:
         asked["inference_fanout"] = counts * settings.layers
@@ -60,4 +62,6 @@ def refuse_other_settings(run: Path, settings: Settings, wishes: Wishes) -> None
 
 def wishes_of(settings: Settings, given: Wishes) -> Wishes:
     """All that an objective depends on."""
-    return given | Wishes(task=settings.task, seed=settings.seed, metric=settings.metric)
+    return given | Wishes(
+        task=settings.task, model=settings.model, seed=settings.seed, metric=settings.metric
+    )

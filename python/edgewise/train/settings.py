@@ -27,6 +27,7 @@ class Wishes(TypedDict, total=False):
     task: str
     model: str
     metric: str
+    k: int
     epochs: int
     layers: int
     hidden: int

@@ -14,6 +14,7 @@ from edgewise.ops.sparse.pattern import Pattern
 from edgewise.ops.spmm.functions import sddmm
 from edgewise.store.splits import TEST, TRAIN, VALIDATION
 from edgewise.store.store import Store
+from edgewise.train.affinity import ends_of
 from edgewise.train.details import Evaluation
 from edgewise.train.link_split import LinkSplit
 from edgewise.train.metrics import RANKS, SEPARATION, Metrics, ranks, separation
@@ -25,11 +26,7 @@ _RIVALS = 100
 
 
 def pair_scores(rows: Tensor, pairs: Graph | Tensor, is_directed: bool) -> Tensor:
-    """With direction, each end has its own half of the embedding."""
-    if not is_directed:
-        return sddmm(pairs, rows, rows)
-    half = rows.shape[1] // 2
-    return sddmm(pairs, rows[:, :half].contiguous(), rows[:, half : 2 * half].contiguous())
+    return sddmm(pairs, *ends_of(rows, is_directed))
 
 
 def _pairs_in(trial: Tensor) -> Tensor:
@@ -49,12 +46,10 @@ class _Trials(NamedTuple):
     ranked: Tensor
 
 
-class LinkPrediction(Objective):
+class LinkObjective(Objective):
     """No link that is scored carries a message, in training or after it."""
 
-    outputs, metrics, phases, seeds_per_example = 0, (*SEPARATION, *RANKS), 10, 3
-    # Either would wear away the embeddings that a score is made of.
-    defaults = Defaults(dropout=0.0, weight_decay=0.0)
+    outputs = 0
 
     def __init__(self, store: Store, seed: int) -> None:
         self._split = split = LinkSplit(store, seed)
@@ -64,17 +59,8 @@ class LinkPrediction(Objective):
         self.links = split.messages(split.parts == TRAIN)
         self._trained_on = split.by_source(self.links)
 
-    def _with_false_targets(
-        self, pairs: Tensor, known: Pattern, count: int, generator: torch.Generator
-    ) -> Tensor:
-        """A source that has every target can be told nothing, and is left out."""
-        split = self._split
-        if not (split.is_directed or split.is_bipartite):  # Or all would start at the lower id.
-            is_flipped = torch.rand(len(pairs), 1, generator=generator) < 0.5
-            pairs = torch.where(is_flipped, pairs.flip(1), pairs)
-        sources = pairs[:, 0].contiguous()
-        false = draw_false_ends(known, sources, count, split.targets, _seed_from(generator))
-        return torch.cat([pairs, false], 1)[false[:, 0] >= 0]
+    def _examples_of(self, pairs: Tensor, generator: torch.Generator) -> Tensor:
+        return self._split.either_way(pairs, generator)
 
     def for_epoch(self, generator: torch.Generator) -> Iterator[Phase]:
         """Each share of the links is learned from the others or, with times, from earlier ones."""
@@ -88,9 +74,28 @@ class LinkPrediction(Objective):
             if times is not None:
                 is_seen &= times < times[share[0]]
                 share = share[torch.randperm(len(share), generator=generator)]
-            examples = self._with_false_targets(split.pairs[share], self._trained_on, 1, generator)
+            examples = self._examples_of(split.pairs[share], generator)
             if len(examples) > 0:
                 yield Phase(split.messages(is_seen), examples)
+
+
+class LinkPrediction(LinkObjective):
+    metrics, phases, seeds_per_example = (*SEPARATION, *RANKS), 10, 3
+    # Either would wear away the embeddings that a score is made of.
+    defaults = Defaults(dropout=0.0, weight_decay=0.0)
+
+    def _with_false_targets(
+        self, pairs: Tensor, known: Pattern, count: int, generator: torch.Generator
+    ) -> Tensor:
+        """A source that has every target can be told nothing, and is left out."""
+        split = self._split
+        pairs = split.either_way(pairs, generator)
+        sources = pairs[:, 0].contiguous()
+        false = draw_false_ends(known, sources, count, split.targets, _seed_from(generator))
+        return torch.cat([pairs, false], 1)[false[:, 0] >= 0]
+
+    def _examples_of(self, pairs: Tensor, generator: torch.Generator) -> Tensor:
+        return self._with_false_targets(pairs, self._trained_on, 1, generator)
 
     def loss(self, outputs: Tensor, places: Tensor, examples: Tensor) -> Tensor:
         pairs = _pairs_in(places).to(outputs.device)

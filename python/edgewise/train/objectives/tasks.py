@@ -1,17 +1,28 @@
 """The objective of each task."""
 
+from edgewise.errors import UsageError
 from edgewise.store.store import Store
 from edgewise.train.objectives.base import Objective
 from edgewise.train.objectives.labels import Classification, Regression
 from edgewise.train.objectives.links import LinkPrediction
+from edgewise.train.objectives.recommending import Recommendation
 from edgewise.train.settings import Wishes
 
 _OBJECTIVES = {"classification": Classification, "regression": Regression, "link": LinkPrediction}
 
 
 def default_task(store: Store) -> str:
-    return "classification" if store.classes else "regression" if store._has_labels() else "link"
+    if store._has_labels():
+        return "classification" if store.classes else "regression"
+    return "recommendation" if "kinds" in store._manifest else "link"
 
 
 def objective_for(store: Store, wishes: Wishes) -> Objective:
-    return _OBJECTIVES[wishes["task"]](store, wishes["seed"])
+    task = wishes["task"]
+    if task == "recommendation":
+        return Recommendation(store, wishes)
+    if "k" in wishes:
+        raise UsageError(f"--k is for --task recommendation, not {task}")
+    if wishes.get("model") == "lightgcn" and task != "link":
+        raise UsageError(f"--model lightgcn is for --task recommendation or link, not {task}")
+    return _OBJECTIVES[task](store, wishes["seed"])
