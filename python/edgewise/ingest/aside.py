@@ -42,7 +42,9 @@ class Aside:
 
     def _origins(self, encoder: Encoder) -> Iterator[Origin]:
         block = encoder.block
-        shared = Origin(name="", kind="array", features=encoder.width, end=block.end)
+        shared = Origin(
+            name="", kind="array", features=encoder.width, end=block.end, prefix=block.prefix
+        )
         if block.kind != "lists" and len(block.nodes) < len(encoder.row_of):
             shared["missing"] = self._keep_missing(lambda: encoder.row_of < 0)
         is_lossy = encoder.widths == 0
@@ -55,6 +57,8 @@ class Aside:
             }
             yield shared
             return
+        for name in block.free_text:
+            yield Origin(name=name, kind="category", features=0, end=block.end, prefix=block.prefix)
         has_gaps = np.zeros(len(block.names), bool)
         for part in block.chunks(len(block.nodes)):
             has_gaps |= np.isnan(block.rows[part]).any(0)

@@ -31,6 +31,7 @@ class Block:
     categories: Mapping[int, list[str]] = field(default_factory=dict)
     spellings: Mapping[int, Spelled] = field(default_factory=dict)  # of numbers such as 7%
     unused: frozenset[int] = frozenset()
+    free_text: Sequence[str] = ()  # columns with too many words to remember
     is_chosen: bool = False  # by --columns
     end: int = 0  # the kind of node
     prefix: str = ""  # of its features' names
@@ -56,6 +57,10 @@ class Block:
             else:
                 values = self.rows[np.ix_(rows, columns[group])]
             yield from np.array(values.T, np.float64, order="C")
+
+
+def as_dense(rows: Matrix) -> Array:
+    return rows if isinstance(rows, np.ndarray) else rows.toarray()
 
 
 def check_width(path: Path, width: int) -> None:

@@ -1,5 +1,7 @@
 """What a column of a node table holds, and turning it into numbers."""
 
+from functools import cached_property
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,6 +14,7 @@ from edgewise.store.folder import Array
 from edgewise.store.splits import TEST, TRAIN, UNUSED, VALIDATION
 
 MOST_SPELLINGS = 10_000
+BOOLEANS = {"false": 0, "true": 1}
 _PLAIN = r"^(-?\d{1,7}(\.\d+)?([eE][-+]?\d+)?)?$"
 _PARTS = {
     **dict.fromkeys(("train", "training"), TRAIN),
@@ -62,9 +65,8 @@ class Column:
             self._see_numbers(chunk)
         if self._cells is not None:
             cells = pa.concat_arrays([self._cells, _given(chunk, self.number).unique()]).unique()
-            is_quantity = self._numbers > self._words and not self._are_codes()
-            is_quantity &= self._numbers > MOST_SPELLINGS
-            most = self._most_numbers if is_quantity else MOST_SPELLINGS
+            has_numbers = self._numbers > self._words == 0 and not self._are_codes()
+            most = self._most_numbers if has_numbers else MOST_SPELLINGS
             self._cells = cells if len(cells) <= most + len(MISSING) else None
 
     def _see_numbers(self, chunk: Chunk) -> None:
@@ -92,6 +94,27 @@ class Column:
             raise self._first_word
         return self._numbers > 0 and self._words == 0
 
+    @cached_property
+    def _truths(self) -> Array | None:
+        """For each distinct cell 0, 1 or NaN, if they are false and true."""
+        if self._cells is None or self.is_categorical or self._numbers or not self._words:
+            return None
+        keys = folded(self._cells.to_pylist())
+        is_boolean = all(key in BOOLEANS or key in MISSING for key in keys)
+        return np.array([BOOLEANS.get(key, np.nan) for key in keys]) if is_boolean else None
+
+    def is_quantity(self) -> bool:
+        """As a feature. False and true are 0 and 1 there, but a label keeps its words."""
+        return self.is_numeric() or self._truths is not None
+
+    def values(self, chunk: Chunk) -> Array:
+        if self._truths is None:
+            return chunk.parsed(self.number).values
+        return self._truths[self._places(chunk)]
+
+    def _places(self, chunk: Chunk) -> Array:
+        return as_array(pc.index_in(_given(chunk, self.number), self._cells))
+
     def is_plain(self) -> bool:
         """Whether its numbers tell how they were spelled, as those of dates and prices do not."""
         return self._cells is None or pc.all(pc.match_substring_regex(self._cells, _PLAIN)).as_py()
@@ -103,7 +126,7 @@ class Column:
         cells = pc.utf8_trim_whitespace(self._cells).to_pylist()
         exact = [""] * len(cells) if ignores_case else _tidied(self._cells).to_pylist()
         keys = list(zip(folded(cells), exact, strict=True))
-        missing = MISSING if self._are_codes() and not self._words else ("",)
+        missing = MISSING if self._are_codes() and (ignores_case or not self._words) else ("",)
         first = dict(zip(keys[::-1], cells[::-1], strict=True))
         places = {key: i for i, key in enumerate(sorted(k for k in first if k[0] not in missing))}
         codes = np.array([places.get(key, -1) for key in keys], np.int16)
@@ -111,4 +134,4 @@ class Column:
 
     def codes(self, chunk: Chunk, spelled: Spelled) -> Array:
         """-1 for an empty cell."""
-        return spelled.codes[as_array(pc.index_in(_given(chunk, self.number), self._cells))]
+        return spelled.codes[self._places(chunk)]

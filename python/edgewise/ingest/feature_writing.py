@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from edgewise.ingest.aside import Aside
-from edgewise.ingest.blocks import Block, check_width
+from edgewise.ingest.blocks import Block, as_dense, check_width
 from edgewise.ingest.encoder import Encoder
 from edgewise.ingest.files import row_ranges
 from edgewise.ingest.leaks import Target
@@ -56,8 +56,7 @@ def _write_dense(
 
     def parts() -> Iterator[Array]:
         for nodes in row_ranges(len(ids), width):
-            found = (encoder.rows(nodes, ids, False) for encoder in encoders)
-            dense = [rows if isinstance(rows, np.ndarray) else rows.toarray() for rows in found]
+            dense = [as_dense(encoder.rows(nodes, ids, False)) for encoder in encoders]
             yield np.concatenate(dense, 1) if len(dense) > 1 else dense[0]
 
     writer.stream("features", dtype, parts(), (len(ids), width))

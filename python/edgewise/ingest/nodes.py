@@ -152,7 +152,7 @@ class NodeTable:
         with spool.open("wb") as file:
             for chunk, own in self._chunks([column.number for column in columns]):
                 cells = [
-                    column.codes(chunk, spelled) if spelled else chunk.parsed(column.number).values
+                    column.codes(chunk, spelled) if spelled else column.values(chunk)
                     for column, spelled in zip(columns, words, strict=True)
                 ]
                 file.write(np.ascontiguousarray(np.array(cells, np.float64).T).data)
@@ -172,18 +172,20 @@ class NodeTable:
         return bool((cells % 1 != 0).any()) or len(np.unique(cells)) < len(cells)
 
     def features(self) -> Block | None:
-        columns, words = [], []
+        columns, words, free_text = [], [], []
         for column in self._columns:
-            spelled = None if column.is_numeric() else column.spelled(ignores_case=True)
-            is_usable = column.is_numeric() or (
+            spelled = None if column.is_quantity() else column.spelled(ignores_case=True)
+            is_usable = column.is_quantity() or (
                 spelled and 0 < len(spelled.words) <= _MOST_CATEGORIES
             )
             if self._is_explicit and not is_usable:
                 cause = f"is empty, or has over {_MOST_CATEGORIES} categories"
                 raise InputError(f"{self.path}: {column.name} {cause}")
-            if column.is_numeric() or spelled:
+            if column.is_quantity() or spelled:
                 columns.append(column)
                 words.append(spelled)
+            else:
+                free_text.append(column.name)
         if not columns or self.rows == 0:
             return None
         # Another run may have taken these numbers for categories.
@@ -208,6 +210,7 @@ class NodeTable:
             categories={i: spelled.words for i, spelled in enumerate(words) if spelled},
             spellings={i: Spelled(odd[i].words, own) for i, own in zip(odd, codes, strict=True)},
             unused=frozenset(i for i, is_useful in enumerate(useful) if not is_useful),
+            free_text=free_text,
             is_chosen=self._is_explicit,
         )
 

@@ -2,6 +2,8 @@
 
 from typing import Any, Literal, TypedDict
 
+Kind = Literal["number", "category", "array", "lists"]
+
 
 class ArrayEntry(TypedDict):
     file: str
@@ -36,9 +38,10 @@ class Origin(_SetAside):
     """A column of a table, or a whole array or file of lists."""
 
     name: str
-    kind: Literal["number", "category", "array", "lists"]
+    kind: Kind
     features: int  # how many it gave, which follow those of the origin before
     end: int  # the kind of node
+    prefix: str  # of its features' names
 
 
 class Encoding(TypedDict):

@@ -38,7 +38,7 @@ class SparseRows:
         return self.pattern.ptr.diff()
 
     def take(self, rows: Tensor) -> "SparseRows":
-        ptr, columns, positions = Submatrix(self.pattern, rows, None, False).run()
+        ptr, columns, positions = Submatrix("features", self.pattern, rows, None, False).run()
         return SparseRows(Pattern(ptr, columns, self.pattern.width), self.values[positions])
 
     def row_of_each_value(self) -> Tensor:

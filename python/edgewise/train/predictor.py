@@ -40,8 +40,9 @@ def _refuse_unsuitable(details: Details, store: Store) -> None:
     shape, changes = details["shape"], changes_since(details, store)
     lacks = "lightgcn cannot know new ones" if shape.features else "no features to know them by"
     unknown = f"other nodes, and {lacks}"
+    has_columns = store._features() is not None or "encoding" in store._manifest
     for differs, what in [
-        (shape.features and store._features() is None, "no features"),
+        (shape.features and not has_columns, "no features"),
         (("weights" in store._arrays) != shape.is_weighted, "another choice of --weight"),
         ("direction" in changes, "another choice of --directed"),
         ("layout" in changes, "another choice of --bipartite, of --time, or of one graph or many"),
@@ -70,10 +71,10 @@ class Predictor:
             hardware,
             model.shape.model,
             model.shape.layers,
-            Features(placement) if model.shape.features else None,
+            Features(placement) if model.shape.features and store._features() is not None else None,
             Standardiser(statistics, hardware.device),
         )
-        if model.shape.features and {"features", "contents"} & set(changes_since(details, store)):
+        if model.shape.features:
             self._recode(statistics)
 
     def _recode(self, statistics: Tensor | None) -> None:
@@ -82,10 +83,10 @@ class Predictor:
         recoding = Recoding(self.store, names, self.details["encoding"], numbers)
 
         def features(nodes: Tensor) -> Rows:
-            assert stored is not None
-            return recoding(stored(nodes), nodes)
+            return recoding(stored(nodes) if stored else None, nodes)
 
-        self._site = self._site._replace(features=features, is_recoded=True)
+        if recoding.is_needed:
+            self._site = self._site._replace(features=features, is_recoded=True)
         self.notes = recoding.notes
 
     def _settings(self) -> Settings:

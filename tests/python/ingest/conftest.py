@@ -1,0 +1,1 @@
+from node_files import imported  # noqa: F401
