@@ -64,6 +64,7 @@ def add_file_options(parser: argparse.ArgumentParser) -> None:
         help="source or target: whose table each --nodes is, in a bipartite graph",
     )
     add("--feature-kind", metavar="END", help="likewise for --features")
+    add("--adjacency", action="store_true", help="--edges is a matrix, not a list of edges")
     add("--time", metavar="COLUMN", help="of the edges, the nodes or both: numbers or dates")
     add("--weight", metavar="COLUMN", help="of the edges")
     add("--edge-split", metavar="COLUMN", help="of the edges: train, validation or test")

@@ -45,6 +45,9 @@ def _execute(arguments: argparse.Namespace) -> int:
     except (CommandError, OSError, FloatingPointError) as error:
         print(f"edgewise {arguments.command}: {error}", file=sys.stderr)
         return BAD_USAGE if isinstance(error, UsageError) else 1
+    except MemoryError as error:
+        print(f"edgewise {arguments.command}: out of memory. {error}".rstrip(), file=sys.stderr)
+        return 1
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -5,6 +5,7 @@ import gzip
 import hashlib
 import io
 import lzma
+import math
 import os
 import shutil
 import tokenize
@@ -168,7 +169,24 @@ def seekable(path: Path, scratch: Scratch) -> Path:
         return _copied(open_bytes(path), scratch_for(path, scratch, "unpacked"))
 
 
+def _check_claim(file: IO[bytes], size: int, origin: Path) -> None:
+    """An .npy header may claim any shape."""
+    npy = np.lib.format
+    read = (
+        npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+    )
+    shape, _, dtype = read(file)
+    most = (size - file.tell()) // max(1, dtype.itemsize)
+    if math.prod(shape) > most and not dtype.hasobject:
+        raise InputError(
+            f"{origin} cannot be read: it claims the shape {list(shape)}, "
+            f"but has room for only {most:,} values"
+        )
+
+
 def _mapped(file: Path, origin: Path) -> Array:
+    with reading(origin), file.open("rb") as header:
+        _check_claim(header, file.stat().st_size, origin)
     try:
         return np.load(file, mmap_mode="r", allow_pickle=False)
     except _BAD_CONTENTS as error:
@@ -192,6 +210,9 @@ class Archive:
         if not members:
             raise InputError(f"{path} holds no arrays")
 
+    def has(self, name: str) -> bool:
+        return name in self._members
+
     def find(self, *names: str) -> Array | None:
         member = next((self._members[name] for name in names if name in self._members), None)
         if member is None:
@@ -205,6 +226,9 @@ class Archive:
             import scipy.sparse
 
             with reading(self.path):
+                for member in self._members.values():
+                    with self._zip.open(member) as file:
+                        _check_claim(file, self._zip.getinfo(member).file_size, self.path)
                 matrix = scipy.sparse.load_npz(self._zip.filename)
                 if hasattr(matrix, "check_format"):  # SciPy trusts its indices.
                     matrix.check_format()

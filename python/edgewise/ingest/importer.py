@@ -9,13 +9,15 @@ import numpy as np
 import pyarrow as pa
 
 from edgewise.ingest.blocks import Block
-from edgewise.ingest.datasets import Bundle, from_archive, from_dataset
+from edgewise.ingest.bundle import Bundle
+from edgewise.ingest.datasets import from_archive, from_dataset
 from edgewise.ingest.edges import read_edges
 from edgewise.ingest.feature_writing import write_features
 from edgewise.ingest.files import InputError, Scratch, kind_of_all
 from edgewise.ingest.kinds import asks_for_kinds, options_by_kind
 from edgewise.ingest.known_nodes import KnownNodes
 from edgewise.ingest.labels import labels_of_array, write_labels
+from edgewise.ingest.node_times import write_node_times
 from edgewise.ingest.numbering import Numbered, refuse_overlap, refuse_totals, write_ids
 from edgewise.ingest.options import Options
 from edgewise.ingest.structure import Spool
@@ -29,11 +31,7 @@ Report = list[tuple[str, str]]
 
 def _bundle(options: Options, scratch: Scratch) -> Bundle:
     if not options.edges:
-        assert options.dataset is not None
-        columns = options.source, options.target, options.weight, options.edge_split
-        if options.nodes or options.features or any(columns):
-            raise InputError("--dataset comes whole, so it takes no other files and no columns")
-        return from_dataset(options.dataset, options.root, scratch)
+        return from_dataset(options, scratch)
     edges = read_edges(options.edges, options, scratch)
     path = options.edges[0]
     if kind_of_all(options.edges) != "npz":
@@ -136,28 +134,14 @@ def _write_split(writer: Writer, kinds: Sequence[Numbered], bundle: Bundle) -> R
     return [("split", "{} for training, {} for validation, {} for testing".format(*sizes))]
 
 
-def _write_node_times(writer: Writer, kinds: Sequence[Numbered]) -> bool:
-    """A kind that has none has been there from the start."""
-    found = [
-        kind.known.tables[0].times(kind.count) if kind.known.tables else None for kind in kinds
-    ]
-    given = [times for times in found if times is not None]
-    if given:
-        start = np.result_type(*given).type(min(times.min() for times in given))
-        parts = (
-            np.full(kind.count, start) if times is None else times
-            for kind, times in zip(kinds, found, strict=True)
-        )
-        writer.stream("node_times", start.dtype, parts, (-1,))
-    return bool(given)
-
-
 def import_graph(options: Options, out: Path) -> Report:
     """Returns what it understood, by topic."""
     with Writer(out, KIND) as writer:
         bundle = _bundle(options, writer.scratch)
         options = _with_direction(options, bundle)
         edges, known = bundle.edges, _known_nodes(options, bundle, writer.scratch)
+        if edges.has_times and options.duplicates:
+            raise InputError("a repeated edge with times keeps its earliest; drop --duplicates")
         spool = Spool(writer, edges.batches, [known[0].lookup, known[-1].lookup])
         if spool.count == 0:
             raise InputError(f"{bundle.path} has no edges")
@@ -167,8 +151,8 @@ def import_graph(options: Options, out: Path) -> Report:
         if edges.suggests_kinds and not (options.bipartite is False or asks_for_kinds(options)):
             refuse_overlap(bundle.path, edges, known, spool)
         kinds = _number(bundle, known, spool)
-        if options.time and not (_write_node_times(writer, kinds) or edges.has_times):
-            raise InputError(f"neither the edges nor the nodes have a column {options.time!r}")
+        if options.time:
+            write_node_times(writer, options.time, kinds, bundle.node_times, spool.first_times)
         with ThreadPoolExecutor(1) as thread:
             own_ids = thread.map(Numbered.ids, kinds)
             about_edges = spool.write(kinds[-1].span.stop, options)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple, NoReturn
 
 from edgewise.ingest import vocabulary
-from edgewise.ingest.edges import Edges
+from edgewise.ingest.batches import Edges
 from edgewise.ingest.files import InputError, Scratch, kind_of_all
 from edgewise.ingest.options import Options
 from edgewise.ingest.tables import Table, open_table, simplified

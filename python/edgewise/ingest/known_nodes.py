@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from edgewise.ingest import features
-from edgewise.ingest.datasets import Bundle
+from edgewise.ingest import features, limits
+from edgewise.ingest.bundle import Bundle
 from edgewise.ingest.files import InputError, Scratch, kind_of_all
 from edgewise.ingest.names import Names
 from edgewise.ingest.nodes import NodeTable
@@ -37,20 +37,21 @@ class KnownNodes:
         arrays = [array for array in (rows, labels) if array is not None]
         if any(array.ndim == 0 for array in arrays):
             raise InputError(f"{path or bundle.path} holds a single value, not a row for each node")
-        if self.tables and ids:
+        for array in arrays:
+            limits.check_nodes(path or bundle.path, array.shape[0])
+        if self.tables and ids is not None:
             # A table that counts from 0 beside a matrix that counts from 1 must not pass.
-            found = self.names.encode_range(ids.start, len(ids), options.add_nodes)
-            if found.min() < 0:
+            found = self.names.encode_ids(ids, options.add_nodes)
+            if len(ids) and found.min() < 0:
                 raise InputError(
-                    f"{bundle.path} has the nodes {ids.start} to {ids[-1]}, "
-                    f"but {ids[found.argmin()]} is not in {self.listed_in}"
+                    f"{bundle.path} has the nodes {ids[0]} to {ids[-1]}, "
+                    f"but {ids[int(found.argmin())]} is not in {self.listed_in}"
                 )
-        elif not self.tables and (arrays or ids):
-            ids = ids or range(arrays[0].shape[0])
-            self.names.encode_range(ids.start, len(ids), True)
-            self.listed_in = (
-                f"the {len(ids):,} rows of {path or bundle.path}, numbered from {ids.start}"
-            )
+        elif not self.tables and (arrays or ids is not None):
+            ids = range(arrays[0].shape[0]) if ids is None else ids
+            self.names.encode_ids(ids, True)
+            self.listed_in = f"the {len(ids):,} rows of {path or bundle.path}"
+            self.listed_in += f", numbered from {ids.start}" if isinstance(ids, range) else ""
         if rows is not None:
             origin = path or bundle.path
             nodes = features.nodes_of_rows(origin, rows.shape[0], self.names, options.feature_rows)

@@ -4,11 +4,34 @@ import io
 import re
 from pathlib import Path
 
+from edgewise.ingest import limits
 from edgewise.ingest.files import InputError, Matrix, Scratch, open_bytes, reading
 
 _CHUNK_LETTERS = 1 << 22
+_BYTES_PER_ENTRY = 16
 _REAL = r"-?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
-_MATRIX_VALUES = {"pattern": "", "integer": r"-?\d+", "real": _REAL, "double": _REAL}
+_MATRIX_VALUES = {
+    "pattern": "",
+    "integer": r"-?\d+",
+    "unsigned-integer": r"\d+",
+    "real": _REAL,
+    "double": _REAL,
+}
+
+
+def _entries_claimed(path: Path, sizes: str, words: list[str]) -> int:
+    """At least, since a symmetric array lists about half of its own."""
+    rows, columns, *entries = map(int, sizes.split())
+    if max(rows, columns) > limits.MOST_NODES:
+        raise InputError(
+            f"{path} claims {rows:,} rows and {columns:,} columns, "
+            "but a store holds fewer than 2^31 nodes or features"
+        )
+    if "general" not in words and rows != columns:
+        raise InputError(f"{path} is {words[-1]}, but has {rows:,} rows and {columns:,} columns")
+    return (
+        entries[0] if entries else rows * columns if "general" in words else rows * (rows - 1) // 2
+    )
 
 
 def load_matrix(path: Path, scratch: Scratch) -> Matrix:
@@ -25,6 +48,7 @@ def load_matrix(path: Path, scratch: Scratch) -> Matrix:
             raise InputError(f"{path}, line {line}: the values must be real, integer or pattern")
         entry = value if "array" in words else r"[ \t]+".join(filter(None, [r"\d+", r"\d+", value]))
         wanted = r"\d+([ \t]+\d+){1,2}"  # The sizes come first.
+        claimed = 0
         with scratch("matrix").open("w") as copy:
             copy.write(f"%%MatrixMarket {' '.join(words)}\n")
             while block := (text.read(_CHUNK_LETTERS) if wanted is entry else "") + text.readline():
@@ -36,7 +60,11 @@ def load_matrix(path: Path, scratch: Scratch) -> Matrix:
                     )
                 line += block.count("\n")
                 is_blank = wanted is not entry and not block.strip()
-                wanted = wanted if is_blank else entry
+                if wanted is not entry and not is_blank:
+                    wanted, claimed = entry, _entries_claimed(path, block, words)
                 copy.write("%\n" if is_blank else block)
             copy.write("\n")
+        if 2 * claimed > scratch("matrix").stat().st_size:  # Each has a digit and a line end.
+            raise InputError(f"{path} claims {claimed:,} entries, more than its lines can hold")
+        limits.check_memory(path, claimed, "entries", _BYTES_PER_ENTRY)
         return scipy.io.mmread(str(scratch("matrix")))

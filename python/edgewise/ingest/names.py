@@ -1,6 +1,7 @@
 """Node ids, which are text, and their numbers."""
 
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -9,6 +10,8 @@ import pyarrow.compute as pc
 from edgewise import _native
 from edgewise.ingest.files import InputError, row_ranges
 from edgewise.store.folder import Array
+
+Ids: TypeAlias = range | pa.StringArray
 
 
 def as_text(values: Array) -> pa.StringArray:
@@ -36,6 +39,11 @@ class Names:
         for part in row_ranges(count, 1):
             numbers[part] = self.encode(as_text(np.arange(part.start, part.stop) + first), grows)
         return numbers
+
+    def encode_ids(self, ids: Ids, grows: bool) -> Array:
+        if isinstance(ids, range):
+            return self.encode_range(ids.start, len(ids), grows)
+        return self.encode(ids, grows)
 
     def text(self) -> pa.LargeStringArray:
         letters, ends = map(pa.py_buffer, self._table.contents())

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from edgewise.ingest.edges import Edges
+from edgewise.ingest.batches import Edges
 from edgewise.ingest.files import InputError, row_ranges
 from edgewise.ingest.kinds import refuse_shared_id
 from edgewise.ingest.known_nodes import KnownNodes

@@ -24,6 +24,7 @@ class Options:
     bipartite: bool | None = None
     node_kind: tuple[str, ...] = ()
     feature_kind: str | None = None
+    adjacency: bool = False
     directed: bool = False
     duplicates: str | None = None
     add_nodes: bool = False

@@ -42,7 +42,7 @@ def pairs_in(
                 (store.ids[:first], store.ids[first:]), kinds["names"], strict=True
             )
         ]
-    options = replace(options, bipartite=kinds is not None)
+    options = replace(options, bipartite=kinds is not None, directed=True)
     for batch in read_edges(paths, options, scratch, kinds["names"] if kinds else ()).batches:
         yield np.stack(encode_ends(batch, lookups)) + np.array([[0], [first]])
 
@@ -55,11 +55,15 @@ def _open_list(
     def recognizes(cells: Sequence[str]) -> bool:
         return any(simplified(cell) in (simplified(name), *_LIST_NAMES) for cell in cells)
 
-    if options.header == "auto":
-        bare = open_table(paths, replace(options, header="no"), scratch, recognizes, "--header")
-        first = pa.array(next(iter(bare.first_rows()), [""]), pa.string())
-        if len(first) == 1 and (bare.has_header or names.encode(first, False)[0] >= 0):
-            return bare
+    # An id may have blanks, so the first line is taken whole.
+    whole = replace(options, header="no", delimiter=options.delimiter or "\t")
+    bare = open_table(paths, whole, scratch, recognizes, "--header")
+    first = next(iter(bare.first_rows()), [""])
+    is_id = names.encode(pa.array(first, pa.string()), False)[0] >= 0
+    if bare.has_header or (len(first) == 1 and is_id and options.header != "yes"):
+        return bare
+    if len(first) == 1 and recognizes(first) and options.header != "no":
+        options = replace(whole, header="yes")
     return open_table(paths, options, scratch, recognizes, "--header")
 
 

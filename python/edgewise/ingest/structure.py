@@ -1,6 +1,5 @@
 """Writing the edges: numbered into scratch files, and then sorted a window of nodes at a time."""
 
-import os
 import resource
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -10,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from edgewise import _native
-from edgewise.ingest.edges import Batch
+from edgewise.ingest.batches import Batch
 from edgewise.ingest.files import InputError, row_ranges
+from edgewise.ingest.limits import memory
 from edgewise.ingest.names import Names
 from edgewise.ingest.options import Options
 from edgewise.store.folder import Array, Writer
@@ -46,9 +46,7 @@ class _Window(NamedTuple):
 
 def edges_per_window() -> int:
     """They take about an eighth of the memory that this process may use."""
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    limit = resource.getrlimit(resource.RLIMIT_DATA)[0]
-    return min(memory, memory if limit < 0 else limit) // 8 // _WORKING_BYTES_PER_EDGE
+    return memory(resource.RLIMIT_DATA) // 8 // _WORKING_BYTES_PER_EDGE
 
 
 def _spans(offsets: Array, most: int) -> Iterator[tuple[int, int]]:
@@ -90,11 +88,14 @@ class Spool:
     def __init__(self, writer: Writer, batches: Iterator[Batch], lookups: Sequence[Lookup]) -> None:
         self._writer, self.count = writer, 0
         self._has_float_times, whole_times = False, []
+        self.first_times: Array | None = None
         paths = {name: writer.scratch(f"listed_{name}") for name in _DTYPES}
         with ExitStack() as stack:
             files = [stack.enter_context(path.open("wb")) for path in paths.values()]
             for batch in batches:
                 times, rows = batch.times, slice(self.count, self.count + len(batch.sources))
+                if self.first_times is None and len(batch.sources):
+                    self.first_times = times
                 if times is not None and times.dtype.kind == "f":
                     self._has_float_times, times = True, _flip_negatives(times.view(np.int64))
                 elif times is not None:
@@ -133,12 +134,15 @@ class Spool:
             list(threads.map(rewrite, _ENDS, numbers))
 
     def _write_earliest(self, edges: _EdgeList, offsets: Array, sizes: Array) -> None:
-        """Each edge's first time, and its weight then, since a later one would tell the future."""
-        keys, weights = self._arrays["times"], self._arrays["weights"]
-        shape, done = (int(sizes.sum()),), 0
+        """All of an edge's first row, since a later one would tell the future."""
+        keys, shape, done = self._arrays["times"], (int(sizes.sum()),), 0
         dtype = np.float64 if self._has_float_times else np.int64
         times = self._writer.zeros("edge_times", dtype, shape).view(np.int64)
-        kept_weights = self._writer.zeros("weights", np.float32, shape) if len(weights) else None
+        others = {
+            name: self._writer.zeros(stored, kind, shape)
+            for name, stored, kind in (("weights", "weights", "f4"), ("split", "edge_split", "i1"))
+            if len(self._arrays[name])
+        }
         for first, end in _spans(offsets, edges_per_window() // 2):
             room = offsets[end] - offsets[first]
             sources, places = np.empty(room, np.int32), np.empty(room, np.int64)
@@ -147,8 +151,8 @@ class Spool:
             )
             found = keys.take(places[:kept])
             times[done : done + kept] = _flip_negatives(found) if self._has_float_times else found
-            if kept_weights is not None:
-                kept_weights[done : done + kept] = weights.take(places[:kept])
+            for name, stored in others.items():
+                stored[done : done + kept] = self._arrays[name].take(places[:kept])
             done += kept
 
     def _windows(
@@ -187,11 +191,12 @@ class Spool:
         writer.add("ptr", ptr)
         if len(arrays["times"]):
             self._write_earliest(edges(np.empty(0, np.float32)), offsets, sizes)
-        elif len(arrays["weights"]):
-            weights = merged(arrays["weights"], options.duplicates or "mean")
-            writer.stream("weights", np.float32, weights, (-1,))
-        if len(arrays["split"]):  # An edge that is listed for testing too is not trained on.
-            writer.stream("edge_split", np.int8, merged(arrays["split"], "max"), (-1,))
+        else:
+            if len(arrays["weights"]):
+                weights = merged(arrays["weights"], options.duplicates or "mean")
+                writer.stream("weights", np.float32, weights, (-1,))
+            if len(arrays["split"]):  # An edge that is listed for testing too is not trained on.
+                writer.stream("edge_split", np.int8, merged(arrays["split"], "max"), (-1,))
         looped = [
             arrays["sources"][part][arrays["sources"][part] == arrays["targets"][part]]
             for part in row_ranges(self.count, 1)
