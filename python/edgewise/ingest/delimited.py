@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import chain
+from itertools import chain, compress
 from pathlib import Path
 
 import pyarrow as pa
@@ -99,9 +99,10 @@ class Delimited(Table):
         mark, header = rf"\x{ord(self._syntax.delimiter):02x}", self._dialect.header_line
         cells = rf'^(?:(?:"(?:[^"\n]|"")*"|[^"\n{mark}][^\n{mark}]*|)[{mark}\n])*$'
         has_quotes = self._syntax.has_quotes and '"' in block
+        comment = MARK if self.options.comments == "yes" else self._dialect.doubtful
         with suppress(pa.ArrowInvalid):
             if not (
-                (any(sign in block for sign in "#%/") and _has(block, f"(?m)^{MARK}"))
+                (comment and any(c in block for c in "#%/") and _has(block, f"(?m)^{comment}"))
                 or (header and header[0] in block and header in block)
                 or (has_quotes and not _has(block, cells))
                 or (has_quotes and self._doubts_quotes and _has(block, _NEEDLESS_QUOTES))
@@ -116,12 +117,15 @@ class Delimited(Table):
         blocks = filter(None, self._blocks(_LETTERS_PER_COLUMN * len(self.names), line))
         for added in chain(blocks, [""]):
             block, left = self._syntax.tidied(left + added), ""
-            if values := block and self._parse_if_plain(block, columns):
-                starts: Sequence[int] = range(line, line := line + len(values[columns[0]]))
-                yield Chunk(self, values, partial(self._where, starts), self._spelling)
-                continue
-            kept, skipped, end = {}, Counter[str](), block.count("\n")
-            for row in self._syntax.rows(block):
+            values = self._parse_if_plain(block, columns)
+            end = len(values[columns[0]]) if values else block.count("\n")
+            starts: Sequence[int] = range(line, line + end)
+            if not values and "\n\n" in block:  # Some files have an empty line after each row.
+                values = self._parse_if_plain(re.sub("\n\n+", "\n", block).lstrip("\n"), columns)
+                starts = list(compress(starts, block.split("\n")))
+            skipped = Counter({"blank row": end - len(starts)} if values else {})
+            kept = {}
+            for row in () if values else self._syntax.rows(block):
                 if sort := self._sort(row):
                     skipped[sort] += 1
                 elif not (fault := self._fault(row)):
@@ -130,10 +134,11 @@ class Delimited(Table):
                     left, end = f"{row.text}\n", row.line
                 else:
                     raise InputError(f"{self._where([line + row.line], 0)}: {fault}")
-            self._skipped[line], line = skipped, line + end
             if kept:
-                values = self._parse("".join(kept.values()), columns)
-                yield Chunk(self, values, partial(self._where, list(kept)), self._spelling)
+                values, starts = self._parse("".join(kept.values()), columns), list(kept)
+            self._skipped[line], line = skipped, line + end
+            if values:
+                yield Chunk(self, values, partial(self._where, starts), self._spelling)
 
     def chunks(self, columns: Sequence[int]) -> Iterator[Chunk]:
         return read_ahead(self._chunks(columns))

@@ -40,7 +40,8 @@ class Syntax(NamedTuple):
         mark, quoted = re.escape(self.delimiter), self.has_quotes and '"' in text
         if self.delimiter != BLANKS:
             padded = rf'(?m)(?:^|(?<={mark})) *((?:"[^"]*")+) *(?={mark}|$)'
-            return re.sub(padded, r"\1", text) if quoted and re.search(' "|" ', text) else text
+            is_padded = quoted and (' "' in text or '" ' in text)
+            return re.sub(padded, r"\1", text) if is_padded else text
         if "\t" in text or "  " in text:
             gaps = r'(?<!\S)("[^"]*")|' * quoted + r"[ \t]{2,}|\t"
             text = re.sub(gaps, (lambda found: found[1] or " ") if quoted else " ", text)

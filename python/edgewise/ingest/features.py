@@ -61,6 +61,7 @@ def nodes_of_rows(path: Path, count: int, names: Names, order: str | None) -> Ar
 
 def _read_lists(path: Path) -> list[tuple[str, list[int | str]]]:
     """Each node's id and its active features. A dict would hide an id that is there twice."""
+    files.refuse_long_runs(path, b",")
     with files.reading(path), files.open_bytes(path) as file:
         found = json.loads(file.read(), object_pairs_hook=tuple)
     pairs = list(found) if isinstance(found, tuple) else [(str(i), v) for i, v in enumerate(found)]

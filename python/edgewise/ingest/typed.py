@@ -34,13 +34,17 @@ class _Typed(Table):
         self._fields, self._types = schema.names, schema.types
         names = ["" if name.startswith("__index_level_") else name for name in self._fields]
         super().__init__(path, names, len(names), options)
+        # Parquet holds categories that are numbers as plain numbers, and pandas notes which.
+        described = (schema.pandas_metadata or {}).get("columns", ())
+        self._categorical = {c["name"] for c in described if c.get("pandas_type") == "categorical"}
 
     def _batches(self, columns: list[int], rows: int) -> Iterator[pa.RecordBatch]:
         raise NotImplementedError
 
     def is_text(self, column: int) -> bool:
         kind = self._types[column]
-        return pa.types.is_dictionary(kind) or str(kind).endswith(("string", "string_view"))
+        is_categorical = pa.types.is_dictionary(kind) or self._fields[column] in self._categorical
+        return is_categorical or str(kind).endswith(("string", "string_view"))
 
     @cached_property
     def _sample(self) -> list[list[str]]:
