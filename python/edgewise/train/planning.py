@@ -15,6 +15,7 @@ from edgewise.train.settings import Duration, Settings, Wishes
 _INFERENCE_FANOUT = 20
 NODES_PER_BATCH, _GRAPHS_PER_BATCH = 1024, 32
 _MOST_STEPS_WITH_A_TABLE = 256  # in an epoch, since each updates all of it
+_MARGIN = 2  # for the estimates' error; in doubt, the whole graph is the more exact
 _USUAL_SHARE_OF_EPOCHS = 0.6  # that a long run takes before it stops early
 
 
@@ -117,7 +118,8 @@ class Planner:
         if not self._sizes.fit(self._device, is_training=True):
             needed = self._sizes.whole_bytes(self._device, is_training=True)
             return f"the whole graph would take about {needed / 1e9:.1f} GB"
-        return "that is faster" if self._work(self._sampled()) < self._work(self._whole) else None
+        is_faster = _MARGIN * self._work(self._sampled()) < self._work(self._whole)
+        return "that is faster" if is_faster else None
 
     def plan(self) -> Plan:
         wishes = self._wishes
@@ -132,4 +134,4 @@ class Planner:
             return Plan(self._whole, "--whole-graph asks for it")
         if reason := self._why_sampled():
             return Plan(self._sampled(), reason)
-        return Plan(self._whole, "it fits, and that is faster")
+        return Plan(self._whole, "it fits, and samples would save little")
