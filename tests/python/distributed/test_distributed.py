@@ -159,3 +159,16 @@ def test_a_missing_part_or_another_graph_stops_every_rank(store, tmp_path, capsy
         assert launch([first, second], "train", "--store", "graph", *QUICK) == [1, 1]
         assert text in (first / "errors").read_text()
         shutil.copytree(store, second / "graph", dirs_exist_ok=True)
+
+
+def test_ranks_recommend_what_one_process_does(store, tmp_path):
+    machines = partitioned(store, tmp_path, 2, 0.1, 2)
+    options = "--store", "graph", "--task", "recommendation", "--inference", "exact"
+    assert launch(machines, "train", *options, *QUICK) == [0, 0]
+    found = metrics(machines[0] / "run")
+    assert found["test"]["recall@20"] > 1.5 * found["baselines"]["popularity"]["test"]["recall@20"]
+    assert launch(machines, "predict", "run", "out.parquet", *options[:2], "--top", 3) == [0, 0]
+    alone = tmp_path / "out.parquet"
+    assert command("predict", machines[0] / "run", alone, "--store", store, "--top", 3) == 0
+    together = pd.read_parquet(machines[0] / "out.parquet")
+    assert together.score.tolist() == pytest.approx(pd.read_parquet(alone).score.tolist(), abs=1e-4)
