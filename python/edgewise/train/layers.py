@@ -8,8 +8,10 @@ from torch import Tensor, nn
 from torch_geometric.nn import GATConv, GINConv, GraphConv, SAGEConv
 
 from edgewise.dispatch.runtime import draw_seed
+from edgewise.graph.arguments import edges_leaving
 from edgewise.ops.dropout import primitives
 from edgewise.ops.spmm.functions import spmm
+from edgewise.ops.spmm.primitives import Spmm
 from edgewise.train.inputs import Block, Matrix, SparseInput
 
 Layer = Callable[[int, int], nn.Module]
@@ -47,14 +49,18 @@ def neighbours(x: Tensor, block: Block, reduce: str) -> Tensor:
     return spmm(block.edge_index, x, block.weights, reduce, size=size)
 
 
-def normalised_sum(x: Tensor, block: Block, with_loops: bool) -> Tensor:
+def normalised_sum(x: Tensor, block: Block, with_loops: bool, bias: Tensor | None = None) -> Tensor:
     """GCNConv would take the degrees within a sample. This estimates the whole graph's sum."""
     assert block.degrees is not None
-    counts, totals = block.degrees[: len(x), :1], block.degrees[: len(x), 1:] + with_loops
+    counts, totals = block.degrees[: len(x), 0], block.degrees[: len(x), 1] + with_loops
     scales, rows = torch.where(totals > 0, totals.rsqrt(), 0), block.targets or len(x)
-    scaled = x * scales
-    total = neighbours(scaled, block, "mean") * counts[:rows]
-    return (total + scaled[:rows] if with_loops else total) * scales[:rows]
+    edges = edges_leaving("gcn", block.edge_index, x, (len(x), rows))
+    product = partial(Spmm, edges, x, block.weights, "mean", scales, (counts * scales)[:rows])
+    if not with_loops:
+        return product(bias=bias).run()
+    if rows == len(x):
+        return product(self_scale=scales.square(), bias=bias).run()
+    return product(addend=x[:rows] * scales[:rows, None].square(), bias=bias).run()
 
 
 class _GCN(nn.Module):
@@ -116,7 +122,7 @@ def convolve(layer: nn.Module, x: Matrix, block: Block) -> Tensor:
     if isinstance(layer, nn.Linear):
         return linear(layer, x)
     if isinstance(layer, _GCN):
-        return normalised_sum(linear(layer.lin, x), block, with_loops=True) + layer.bias
+        return normalised_sum(linear(layer.lin, x), block, True, layer.bias)
     if isinstance(x, SparseInput):
         return _mapped_first(layer, x, block)
     return layer(*_arguments(x, block))
