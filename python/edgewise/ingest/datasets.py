@@ -33,7 +33,7 @@ def _from_graphs(path: Path, graphs: Sequence["Data"]) -> Bundle:
     ptr = np.cumsum([0, *(graph.num_nodes for graph in graphs)])
     ends = np.hstack([g.edge_index.numpy() + n for g, n in zip(graphs, ptr[:-1], strict=True)])
     features, labels = (np.concatenate([graph[key].numpy() for graph in graphs]) for key in "xy")
-    listed = from_ends(path, list(ends), None, int(ptr[-1]))
+    listed = from_ends(path, list(ends), None, int(ptr[-1]))._replace(description="from PyG")
     return Bundle(path, listed, features, labels, graph_ptr=ptr)
 
 
@@ -52,6 +52,8 @@ def from_dataset(options: Options, scratch: Scratch) -> Bundle:
     if others:
         return _from_graphs(path, [graph, *others])
     masks = [graph.get(mask) for mask in ("train_mask", "val_mask", "test_mask")]
-    listed = from_ends(path, list(graph.edge_index.numpy()), None, graph.num_nodes)
+    listed = from_ends(path, list(graph.edge_index.numpy()), None, graph.num_nodes)._replace(
+        description="from PyG"
+    )
     split = split_of_parts(path, graph.num_nodes, masks)
     return Bundle(path, listed, graph.x.numpy(), graph.y.numpy(), split)

@@ -64,12 +64,13 @@ def from_table(table: Table, options: Options, kinds: Sequence[str] = ()) -> Edg
     notes += [] if time is None else [f"timed by {table.names[time]}"]
     if unused := [name for column, name in enumerate(table.names) if column not in used]:
         notes.append(f"not using {', '.join(unused)}")
-    are_numbered = all(map(is_number, cells_of(table, source) + cells_of(table, target)))
+    sources, targets = set(cells_of(table, source)), set(cells_of(table, target))
+    share_words = not all(map(is_number, sources | targets)) and not sources.isdisjoint(targets)
     return Edges(
         batches(),
         "; ".join(notes),
         names=names,
-        suggests_kinds=table.has_header and suggest_two_kinds(*names, are_numbered),
+        suggests_kinds=table.has_header and suggest_two_kinds(*names, share_words),
         has_times=time is not None,
         notes=lambda: table.notes,
         is_directed=table.is_directed,

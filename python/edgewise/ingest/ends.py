@@ -11,12 +11,15 @@ from edgewise.ingest.options import Options
 from edgewise.ingest.tables import Table, simplified
 from edgewise.ingest.vocabulary import meaning_of, words_of
 
+_PLAINEST = ("source", "target", "src", "dst")
+_MOST_NAMED = 100
 _NUMBERED = ("id1", "id2", "node1", "node2")
 # As pandas, R, Spark and Polars call it.
 _INDEX = re.compile(r"|unnamed\d+|index|level0|indexlevel\d+|row|rownames?|rownr|c0")
-# A fraction, a date, a time of day, an amount, a truth value, or networkx's attributes.
+_DECIMAL = re.compile(r"[-+]?\d*[.,]\d+([eE][-+]?\d+)?")
+# A date, a time of day, an amount, a truth value, or networkx's attributes.
 _NO_ID = re.compile(
-    r"[-+]?\d*[.,]\d*[1-9]\d*(e[-+]?\d+)?|\d{4}-\d\d-\d\d([ T].*)?|\d\d?[./]\d\d?[./]\d{4}( .*)?"
+    r"\d{4}-\d\d-\d\d([ T].*)?|\d\d?[./]\d\d?[./]\d{4}( .*)?"
     r"|\d\d?:\d\d(:\d\d)?|[$€£] ?[-\d.,]+|[-\d.,]+ ?[$€£%]|true|false|\{(.*:.*)?\}",
     re.IGNORECASE,
 )
@@ -82,15 +85,22 @@ def _is_row_id(table: Table, column: int, cells: list[str]) -> bool:
     )
 
 
-def _candidates(table: Table, taken: Collection[int | None]) -> list[int]:
+def _is_no_id(cell: str) -> bool:
+    if _DECIMAL.fullmatch(cell):
+        return not float(cell.replace(",", ".")).is_integer()
+    return bool(_NO_ID.fullmatch(cell))
+
+
+def _holds_values(cells: list[str]) -> bool:
+    return any(map(_is_no_id, cells)) and all(is_number(c) or _is_no_id(c) for c in cells)
+
+
+def _candidates(table: Table, free: list[int]) -> list[int]:
     found = []
-    for column, name in enumerate(table.given_names):
-        cells, words = cells_of(table, column), words_of(name)
+    for column in free:
+        cells, words = cells_of(table, column), words_of(table.given_names[column])
         is_measure = bool(words) and words[-1] in vocabulary.MEASURES
-        has_values = any(map(_NO_ID.fullmatch, cells)) and all(
-            _NO_ID.fullmatch(cell) or is_number(cell) for cell in cells
-        )
-        if not (column in taken or is_measure or has_values or _is_row_id(table, column, cells)):
+        if not (is_measure or _is_row_id(table, column, cells) or _holds_values(cells)):
             found.append(column)
     # A plain `id` numbers the rows beside `a` and `b`, but may be an end beside `parent_id`.
     plain = [column for column in found if simplified(table.given_names[column]) == "id"]
@@ -103,13 +113,31 @@ def _candidates(table: Table, taken: Collection[int | None]) -> list[int]:
     return found
 
 
+def _share_a_noun(source: str, target: str) -> bool:
+    """As source_board and target_board do."""
+    one, other = words_of(source), words_of(target)
+    is_pair = (
+        bool(one and other) and one[0] in vocabulary.SOURCES and other[0] in vocabulary.TARGETS
+    )
+    return is_pair and one[1:] == other[1:]
+
+
 def _by_names(table: Table, free: list[int], candidates: list[int]) -> list[tuple[int, int]]:
+    """The pairs whose names are the plainest."""
     names = table.given_names
     named = [column for column in free if _role(names[column]) or ":" in names[column]]
-    pairs = [(i, j) for i, j in permutations(named, 2) if _are_a_pair(names[i], names[j])]
-    plain = [pair for pair in pairs if all(len(words_of(names[i])) == 1 for i in pair)]
+    pairs = [
+        (i, j) for i, j in permutations(named[:_MOST_NAMED], 2) if _are_a_pair(names[i], names[j])
+    ]
+    plainest = [pair for pair in pairs if all(simplified(names[i]) in _PLAINEST for i in pair)]
+    # `from` and `to` may be dates.
+    pairs = plainest or [pair for pair in pairs if set(pair) <= set(candidates)]
+    if not pairs and len(candidates) == 3:  # With two more, those might be the ends.
+        pairs = [
+            (i, j) for i, j in permutations(candidates, 2) if _share_a_noun(names[i], names[j])
+        ]
     if pairs:
-        return [(i, j) for i, j in plain if simplified(names[i]) in vocabulary.SOURCES] or pairs
+        return pairs
     choosers = [i for i in candidates if _is_one_of(names[i], vocabulary.CHOOSERS)]
     chosen = [i for i in candidates if _is_one_of(names[i], vocabulary.CHOSEN)]
     return [(i, j) for i in choosers for j in chosen]
@@ -129,7 +157,7 @@ def choose_ends(
     free = [column for column in range(len(table.names)) if column not in taken]
     if len(free) < 2:
         raise InputError(f"{table.path} has no two columns for an edge's ends; pass --delimiter")
-    candidates = _candidates(table, taken)
+    candidates = _candidates(table, free)
     pairs = _by_names(table, free, candidates)
     if given is not None:
         partners = [i for pair in pairs if given in pair for i in pair if i != given]

@@ -22,9 +22,8 @@ from edgewise.ingest.numbering import Numbered, refuse_overlap, refuse_totals, w
 from edgewise.ingest.options import Options
 from edgewise.ingest.structure import Spool
 from edgewise.store.folder import Writer
-from edgewise.store.manifest import Kinds
+from edgewise.store.manifest import KIND, Kinds
 from edgewise.store.splits import UNUSED
-from edgewise.store.store import KIND
 
 Report = list[tuple[str, str]]
 

@@ -32,7 +32,7 @@ def check_nodes(path: Path, nodes: int, edges: int | None = None) -> None:
         raise InputError(f"{path} claims {nodes:,} nodes, but a store holds fewer than 2^31")
     if edges is not None and nodes > max(_FREE_NODES, _NODES_PER_EDGE * edges):
         raise InputError(
-            f"{path} claims {nodes:,} nodes for {edges:,} edges, but the limit is "
-            f"{_FREE_NODES:,} nodes, or {_NODES_PER_EDGE:,} for each edge; list them in a table"
+            f"{path} claims {nodes:,} nodes, but the limit is {_FREE_NODES:,} nodes, or "
+            f"{_NODES_PER_EDGE:,} for each edge, and it has {edges:,}; list the edges in a table"
         )
     check_memory(path, nodes, "nodes", _BYTES_PER_NODE)

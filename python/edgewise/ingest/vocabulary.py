@@ -78,12 +78,12 @@ def kind_of_node(name: str) -> str:
     return id_space_of(name) or " ".join(word for word in nouns if len(word) > 2)
 
 
-def suggest_two_kinds(source: str, target: str, are_numbered: bool) -> bool:
-    """Two kinds seldom share a word for an id, so among words only well-known nouns count."""
+def suggest_two_kinds(source: str, target: str, share_words: bool) -> bool:
+    """Two kinds seldom share a word for an id, so then only well-known nouns count."""
     one, other = kind_of_node(source), kind_of_node(target)
     if id_space_of(source) and id_space_of(target):
         return one != other
     if not one or not other or one in other.split() or other in one.split():
         return False
     is_inflected = len({re.sub(r"(er|or|ee|ed|ing|s)$", "", noun) for noun in (one, other)}) == 1
-    return not is_inflected and (are_numbered or (one in CHOSEN) != (other in CHOSEN))
+    return not is_inflected and (not share_words or (one in CHOSEN) != (other in CHOSEN))

@@ -4,6 +4,8 @@ from typing import Any, Literal, TypedDict
 
 Kind = Literal["number", "category", "array", "lists"]
 
+KIND = "edgewise-store"
+
 
 class ArrayEntry(TypedDict):
     file: str

@@ -12,12 +12,12 @@ from torch import Tensor
 from edgewise import _native
 from edgewise.ops.ordering.functions import partition
 from edgewise.store.folder import Array, StoreError, Writer
-from edgewise.store.manifest import Partition
+from edgewise.store.manifest import KIND, Partition
 from edgewise.store.mapping import read_only
 from edgewise.store.ranking import inclusion_probability, most_likely
 from edgewise.store.rows import Rows, SparseRows, runs_of_rows
 from edgewise.store.splits import TRAIN
-from edgewise.store.store import KIND, SPARSE_FEATURES, Store
+from edgewise.store.store import SPARSE_FEATURES, Store
 
 # METIS takes some 100 bytes for each edge.
 _MOST_EDGES_FOR_METIS = 50_000_000

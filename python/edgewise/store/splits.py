@@ -1,18 +1,22 @@
 """Which nodes or edges are for training, for validation and for testing."""
 
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from edgewise.store.folder import Array
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 TRAIN, VALIDATION, TEST, UNUSED = 0, 1, 2, -1
 
 
-def random_parts(count: int, seed: int) -> tuple[Tensor, ...]:
+def random_parts(count: int, seed: int) -> tuple["Tensor", ...]:
     """60/20/20, each shuffled."""
+    import torch  # It takes seconds, and most imports of files do without it.
+
     order = torch.randperm(count, generator=torch.Generator().manual_seed(seed), device="cpu")
     return order.tensor_split([count * 6 // 10, count * 8 // 10])
 

@@ -15,6 +15,7 @@ from edgewise.compat import import_pyg
 from edgewise.ops.sparse.pattern import Pattern
 from edgewise.store import folder
 from edgewise.store.folder import Array, Mapped, StoreError
+from edgewise.store.manifest import KIND
 from edgewise.store.mapping import (
     StoredEdges,
     copy_on_write,
@@ -30,7 +31,6 @@ if TYPE_CHECKING:
     from pyarrow import LargeStringArray
     from torch_geometric.data import Data
 
-KIND = "edgewise-store"
 SPARSE_FEATURES = ("feature_ptr", "feature_columns", "feature_values")
 _KEYS_IN_DATA = {
     "weights": "edge_weight",

@@ -44,6 +44,9 @@ def table(header, row):
         ("user_id,friend_id", "{s},{t}", ""),
         ("head,relation,tail", "{s},likes,{t}", ""),
         ("when,a,b,paid,new", "2024-01-0{n},{s},{t},$1{n},true", ""),
+        ("a,b,from,to", "{s},{t},2024-01-0{n},2024-02-0{n}", ""),
+        ("source,target,from,to", "{s},{t},199{n},200{n}", ""),
+        ("POST,SOURCE_BOARD,TARGET_BOARD", "{n},{s},{t}", ""),
         ("target,other", "{t},{s}", ""),
         ("", "{s} {t} 0.{n}", ""),
         ("", "{s} {t} {{}}", ""),
@@ -65,6 +68,7 @@ def test_the_ends_are_found(imported, header, row, flags):
         ("a,b,c", "{s},{t},{n}", ""),
         ("a,b,c", "{s},{t},{n}", "--source a"),
         ("a,b,feature1,feature2", "{s},{t},{n},{n}", ""),
+        ("From Bank,Payer No,To Bank,Other No", "{n},{s},{n},{t}", ""),
         ("Unnamed: 0,a", "{n},{s}", ""),
         ("txn_id,payer,amount", "{n},{s},{t}", ""),
         ("id,parent_id,depth", "{n},{s},{t}", ""),
@@ -92,7 +96,13 @@ def test_two_kinds_that_share_ids(imported, header):
     assert found == listed | {(t, s) for s, t in listed}
 
 
+def test_ids_that_numpy_wrote_as_floats(imported):
+    assert imported(edges=as_bytes(np.savetxt, [[12, 3], [3, 25]])).num_nodes == 3
+
+
 def test_two_kinds_with_ids_of_their_own(imported):
+    assert "kinds" in imported(edges="gene,disease,score\nx,flu,1\ny,flu,2\n")._manifest
+    assert "kinds" not in imported(edges="hero,ally,score\nx,y,1\ny,z,2\n")._manifest
     edges = "item,user\ni2,u1\ni1,u1\ni1,u0\n"
     store = imported(edges=edges)
     assert store.ids.to_pylist() == ["u0", "u1", "i1", "i2"]

@@ -14,8 +14,8 @@ from edgewise.ingest import blocks, files
 from edgewise.ingest.files import InputError
 from edgewise.store import rows
 from edgewise.store.folder import Writer
+from edgewise.store.manifest import KIND
 from edgewise.store.rows import SparseRows
-from edgewise.store.store import KIND
 
 N = 60
 

@@ -21,7 +21,7 @@ import edgewise as ew
 from edgewise import _native
 from edgewise.store import folder
 from edgewise.store.folder import MANIFEST, StoreError, Writer
-from edgewise.store.store import KIND
+from edgewise.store.manifest import KIND
 
 NODES = 240
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
