@@ -94,15 +94,6 @@ def planetoid_root(tmp_path):
 
 
 @pytest.fixture
-def imported(tmp_path, monkeypatch, capsys):
-    from imported import Importer
-
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(os, "fsync", lambda _: None)
-    return Importer(capsys)
-
-
-@pytest.fixture
 def node_root(tmp_path):
     """A generated graph in the file format of PyG's HeterophilousGraphDataset."""
     from runs import communities

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 import scipy.io
 import scipy.sparse
-from imported import as_bytes, by_edge
+from edge_files import as_bytes, by_edge
 
 from edgewise.ingest import importer
 
@@ -37,28 +37,28 @@ def market_file(draw, form, field, symmetry):
 @pytest.mark.parametrize(
     "kind", ["coordinate pattern", "coordinate integer", "coordinate real", "array real"]
 )
-def test_matrix_market_means_what_it_does_to_scipy(imported, kind, symmetry):
+def test_matrix_market_means_what_it_does_to_scipy(importing, kind, symmetry):
     for seed in range(4):
         text = market_file(np.random.default_rng(seed), *kind.split(), symmetry)
         matrix = scipy.sparse.coo_matrix(scipy.io.mmread(io.StringIO(text)))
         expected = entries(matrix.toarray(), range(1, 9), range(1, 9))
         is_square = matrix.shape[0] == matrix.shape[1]
-        store = imported("--directed" + " --bipartite" * (not is_square), edges=text)
+        store = importing("--directed" + " --bipartite" * (not is_square), edges=text)
         assert by_edge(store, "weights") == expected
         assert store.num_nodes == (matrix.shape[0] if is_square else sum(matrix.shape))
         if not is_square:
-            assert "not square; pass --bipartite" in imported.refusal(edges=text)
+            assert "not square; pass --bipartite" in importing.refusal(edges=text)
         elif symmetry == "symmetric":
-            assert by_edge(imported("--duplicates sum", edges=text), "weights") == expected
+            assert by_edge(importing("--duplicates sum", edges=text), "weights") == expected
         elif symmetry == "skew-symmetric":
-            assert "pass --directed" in imported.refusal(edges=text)
+            assert "pass --directed" in importing.refusal(edges=text)
 
 
-def test_repeats_and_zeros_in_an_archive_are_counted(imported):
+def test_repeats_and_zeros_in_an_archive_are_counted(importing):
     matrix = scipy.sparse.coo_matrix(([1.0, 2, 0], ([0, 0, 1], [1, 1, 0])))
-    store = imported("--directed", edges=as_bytes(scipy.sparse.save_npz, matrix))
+    store = importing("--directed", edges=as_bytes(scipy.sparse.save_npz, matrix))
     assert by_edge(store, "weights") == {("0", "1"): 3}
-    assert "1 repeated entries summed; 1 entries are zero" in imported.report
+    assert "1 repeated entries summed; 1 entries are zero" in importing.report
 
 
 def ring(size):
@@ -69,31 +69,33 @@ def ring(size):
 @pytest.mark.parametrize("index", [False, True])
 @pytest.mark.parametrize("header", [False, True])
 @pytest.mark.parametrize("prefix", ["", "n"])
-def test_a_matrix_as_text(imported, size, index, header, prefix):
+def test_a_matrix_as_text(importing, size, index, header, prefix):
     names = [f"{prefix * (index or header)}{i}" for i in range(size)]
     text = pd.DataFrame(ring(size), names, names).to_csv(index=index, header=header)
-    store = imported("--directed", edges=text)
+    store = importing("--directed", edges=text)
     assert by_edge(store, "weights") == entries(ring(size), names, names)
     assert store.ids.to_pylist() == names
 
 
-def test_named_rows_and_columns(imported):
-    store = imported("--directed", edges="from,b,a\na,2.5,\nb,0,3\n")
+def test_named_rows_and_columns(importing):
+    store = importing("--directed", edges="from,b,a\na,2.5,\nb,0,3\n")
     assert by_edge(store, "weights") == {("a", "b"): 2.5, ("b", "a"): 3}
     text = ",x,y,a\na,1,0,2\nb,0,4,0\n"
-    store = imported("--directed --adjacency --bipartite", edges=text)
+    store = importing("--directed --adjacency --bipartite", edges=text)
     assert by_edge(store, "weights") == {("a", "x"): 1, ("a", "a"): 2, ("b", "y"): 4}
     assert store.ids.to_pylist() == ["a", "b", "x", "y", "a"]
-    assert "'x' is a column but no row" in imported.refusal("--adjacency", edges=text + "c,1,1,1\n")
+    assert "'x' is a column but no row" in importing.refusal(
+        "--adjacency", edges=text + "c,1,1,1\n"
+    )
 
 
-def test_a_square_of_numbers_may_be_either(imported):
+def test_a_square_of_numbers_may_be_either(importing):
     matrix = np.arange(25.0).reshape(5, 5) + np.array([0, 0, 0.5, 0.5, 0.5])
     text = as_bytes(np.savetxt, matrix, "%g")
-    assert "pass --adjacency" in imported.refusal(edges=text)
-    store = imported("--adjacency --directed", edges=text)
+    assert "pass --adjacency" in importing.refusal(edges=text)
+    store = importing("--adjacency --directed", edges=text)
     assert by_edge(store, "weights") == entries(matrix, range(5), range(5))
-    assert ("5", "6") in by_edge(imported("--source 1 --target 2", edges=text))
+    assert ("5", "6") in by_edge(importing("--source 1 --target 2", edges=text))
 
 
 def claiming(*shape):
@@ -134,15 +136,15 @@ CLAIMS = [
 
 
 @pytest.mark.parametrize(("name", "content", "limit"), CLAIMS, ids=range(len(CLAIMS)))
-def test_a_header_that_claims_too_much(imported, monkeypatch, name, content, limit):
+def test_a_header_that_claims_too_much(importing, monkeypatch, name, content, limit):
     monkeypatch.setattr(resource, "getrlimit", lambda _: (4 * 10**9,) * 2)
-    error = imported.refusal(
+    error = importing.refusal(
         f"--{name} {name}" * (name != "edges"), **{"edges": "1 2\n", name: content}
     )
     assert error.startswith(f"edgewise import: {name} ")
     assert limit in error
 
 
-def test_running_out_of_memory_is_one_line(imported, monkeypatch):
+def test_running_out_of_memory_is_one_line(importing, monkeypatch):
     monkeypatch.setattr(importer, "Spool", lambda *_: np.empty(1 << 60, np.uint8))
-    assert "out of memory" in imported.refusal(edges="1 2\n")
+    assert "out of memory" in importing.refusal(edges="1 2\n")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from imported import as_bytes, by_edge
+from edge_files import as_bytes, by_edge
 
 from edgewise.ingest import structure
 from edgewise.ingest.files import InputError
@@ -56,8 +56,8 @@ def table(header, row):
         ("userId,movieId", "{s},{t}", "--no-bipartite"),
     ],
 )
-def test_the_ends_are_found(imported, header, row, flags):
-    assert by_edge(imported(f"--directed {flags}", edges=table(header, row))).keys() == set(PAIRS)
+def test_the_ends_are_found(importing, header, row, flags):
+    assert by_edge(importing(f"--directed {flags}", edges=table(header, row))).keys() == set(PAIRS)
 
 
 @pytest.mark.parametrize(
@@ -75,8 +75,8 @@ def test_the_ends_are_found(imported, header, row, flags):
         ("payer,payee,from_account,to_account", "{s},{t},{s},{t}", ""),
     ],
 )
-def test_unclear_ends_are_asked_for(imported, header, row, flags):
-    error = imported.refusal(flags, edges=table(header, row))
+def test_unclear_ends_are_asked_for(importing, header, row, flags):
+    error = importing.refusal(flags, edges=table(header, row))
     assert "pass --source and --target" in error
     assert all(name in error for name in header.split(","))
 
@@ -85,10 +85,10 @@ def test_unclear_ends_are_asked_for(imported, header, row, flags):
     "header",
     ["userId,movieId", ":START_ID(User),:END_ID(Movie)", "customer,product", "plant,pollinator"],
 )
-def test_two_kinds_that_share_ids(imported, header):
+def test_two_kinds_that_share_ids(importing, header):
     edges = table(header, "{s},{t}")
-    assert "pass --bipartite" in imported.refusal(edges=edges)
-    store = imported("--bipartite", edges=edges)
+    assert "pass --bipartite" in importing.refusal(edges=edges)
+    store = importing("--bipartite", edges=edges)
     assert store.ids.to_pylist() == list("01230123")
     assert store._manifest["kinds"] == {"sources": 4, "names": header.split(",")}
     listed = {(int(s), 4 + int(t)) for s, t in PAIRS}
@@ -96,18 +96,18 @@ def test_two_kinds_that_share_ids(imported, header):
     assert found == listed | {(t, s) for s, t in listed}
 
 
-def test_ids_that_numpy_wrote_as_floats(imported):
-    assert imported(edges=as_bytes(np.savetxt, [[12, 3], [3, 25]])).num_nodes == 3
+def test_ids_that_numpy_wrote_as_floats(importing):
+    assert importing(edges=as_bytes(np.savetxt, [[12, 3], [3, 25]])).num_nodes == 3
 
 
-def test_two_kinds_with_ids_of_their_own(imported):
-    assert "kinds" in imported(edges="gene,disease,score\nx,flu,1\ny,flu,2\n")._manifest
-    assert "kinds" not in imported(edges="hero,ally,score\nx,y,1\ny,z,2\n")._manifest
+def test_two_kinds_with_ids_of_their_own(importing):
+    assert "kinds" in importing(edges="gene,disease,score\nx,flu,1\ny,flu,2\n")._manifest
+    assert "kinds" not in importing(edges="hero,ally,score\nx,y,1\ny,z,2\n")._manifest
     edges = "item,user\ni2,u1\ni1,u1\ni1,u0\n"
-    store = imported(edges=edges)
+    store = importing(edges=edges)
     assert store.ids.to_pylist() == ["u0", "u1", "i1", "i2"]
-    assert "bipartite" in imported.report
-    store = imported("--nodes nodes", edges=edges, nodes="id,a\ni1,1\nu1,2\ni2,3\nu0,4\n")
+    assert "bipartite" in importing.report
+    store = importing("--nodes nodes", edges=edges, nodes="id,a\ni1,1\nu1,2\ni2,3\nu0,4\n")
     assert store.ids.to_pylist() == ["i1", "u1", "i2", "u0"]
     assert "kinds" not in store._manifest
 
@@ -128,9 +128,9 @@ USERS, MOVIES = "age,userId\n30,2\n50,1\n", "movieId,age,genre\n3,7,b\n2,8,a\n1,
         ),
     ],
 )
-def test_a_table_for_each_kind(imported, flags, users, movies):
+def test_a_table_for_each_kind(importing, flags, users, movies):
     flags += " --bipartite --nodes movies --nodes users --label genre"
-    store = imported(flags, edges=RATINGS, users=users, movies=movies)
+    store = importing(flags, edges=RATINGS, users=users, movies=movies)
     assert store.ids.to_pylist() == ["2", "1", "3", "2", "1"]
     assert store.data().x.tolist() == [[30, 9], [50, 9], [40, 7], [40, 8], [40, 12]]
     assert len(set(store._manifest["features"])) == 2
@@ -138,13 +138,13 @@ def test_a_table_for_each_kind(imported, flags, users, movies):
     assert store._arrays["edge_index"].T.tolist()[:3] == [[4, 0], [2, 1], [4, 1]]
 
 
-def test_features_of_one_kind(imported):
+def test_features_of_one_kind(importing):
     flags = "--bipartite --features lists --feature-kind target"
-    store = imported(flags, edges=RATINGS, lists='{"3": [0], "1": [1]}')
+    store = importing(flags, edges=RATINGS, lists='{"3": [0], "1": [1]}')
     assert _dense(store).tolist() == [[0, 0], [0, 0], [0, 1], [1, 0]]
     rows = as_bytes(np.save, np.array([[1.0], [2], [3]]))
     flags = "--bipartite --nodes movies --features rows --feature-rows table"
-    store = imported(flags, edges=RATINGS, movies=MOVIES, rows=rows)
+    store = importing(flags, edges=RATINGS, movies=MOVIES, rows=rows)
     assert _dense(store)[2:, 0].tolist() == [1, 2, 3]
 
 
@@ -166,9 +166,9 @@ def _dense(store):
         ("--time day --nodes users", "neither the edges nor the nodes"),
     ],
 )
-def test_what_kinds_and_times_refuse(imported, flags, cause):
+def test_what_kinds_and_times_refuse(importing, flags, cause):
     files = {"users": USERS, "movies": MOVIES, "plain": "id,a\n1,1\n2,2\n", "lists": '{"1": [0]}'}
-    assert cause in imported.refusal(f"--bipartite {flags}", edges=RATINGS, **files)
+    assert cause in importing.refusal(f"--bipartite {flags}", edges=RATINGS, **files)
 
 
 def read(reader, store, text):
@@ -177,8 +177,8 @@ def read(reader, store, text):
     return (found if reader is nodes_in else np.hstack(list(found)).T).tolist()
 
 
-def test_ids_are_looked_up_in_their_own_kind(imported):
-    store = imported("--bipartite", edges=RATINGS)
+def test_ids_are_looked_up_in_their_own_kind(importing):
+    store = importing("--bipartite", edges=RATINGS)
     for text in "2,1\n1,3\n", "n,movieId,userId\n9,1,2\n9,3,1\n", "movie,user\n1,2\n3,1\n":
         assert read(pairs_in, store, text) == [[1, 2], [0, 3]]
     for text in "2\n1\n", "userId\n2\n1\n", "age,userId\n5,2\n6,1\n":
@@ -192,15 +192,15 @@ def test_ids_are_looked_up_in_their_own_kind(imported):
             read(reader, store, text)
 
 
-def test_a_list_of_words_for_ids(imported):
-    store = imported(edges="from,to\nAnn Lee,Bo Ek\nBo Ek,cy\n")
+def test_a_list_of_words_for_ids(importing):
+    store = importing(edges="from,to\nAnn Lee,Bo Ek\nBo Ek,cy\n")
     assert read(nodes_in, store, "Ann Lee\nBo Ek\n") == [2, 1]
     assert read(nodes_in, store, "cy\n") == read(nodes_in, store, "id\ncy\n") == [0]
 
 
 @pytest.mark.parametrize("is_directed", [False, True])
 @pytest.mark.parametrize("start", [2**62, -5, -5.25])
-def test_a_repeated_edge_keeps_its_earliest_row(imported, monkeypatch, is_directed, start):
+def test_a_repeated_edge_keeps_its_earliest_row(importing, monkeypatch, is_directed, start):
     monkeypatch.setattr(structure, "edges_per_window", lambda: 60)
     draw = random.Random(0)
     # The first chunks are whole numbers, even where the last are not.
@@ -214,22 +214,22 @@ def test_a_repeated_edge_keeps_its_earliest_row(imported, monkeypatch, is_direct
     text = "".join(f"{a},{b},{time},{row},{parts[row % 3]}\n" for a, b, time, row in rows)
     half = text.index("\n", len(text) // 3) + 1
     flags = "--edges more --time t --weight w --edge-split p" + " --directed" * is_directed
-    store = imported(flags, edges="u,v,t,w,p\n" + text[:half], more="u,v,t,w,p\n" + text[half:])
+    store = importing(flags, edges="u,v,t,w,p\n" + text[:half], more="u,v,t,w,p\n" + text[half:])
     assert store._arrays["edge_times"].dtype == type(start)
     assert by_edge(store, "edge_times") == {pair: time for pair, (time, _) in first.items()}
     assert by_edge(store, "weights") == {pair: row for pair, (_, row) in first.items()}
     assert by_edge(store, "edge_split") == {pair: row % 3 for pair, (_, row) in first.items()}
 
 
-def test_times_of_nodes(imported):
+def test_times_of_nodes(importing):
     movies = "movieId,timestamp,a\n3,20,1\n1,10,2\n"
-    store = imported("--bipartite --nodes movies --time timestamp", edges=RATINGS, movies=movies)
+    store = importing("--bipartite --nodes movies --time timestamp", edges=RATINGS, movies=movies)
     assert store._arrays["node_times"][2:].tolist() == [20, 10]
     assert store._arrays["node_times"][:2].max() <= 10
     assert sorted(store._arrays["edge_times"]) == [40, 40, 50, 50, 60, 60]
     assert store._manifest["features"] == ["a"]
 
 
-def test_the_edges_and_the_nodes_are_timed_alike(imported):
+def test_the_edges_and_the_nodes_are_timed_alike(importing):
     files = {"edges": "u,v,t\n0,1,2024-01-01\n", "nodes": "id,t\n0,2020\n1,2021\n"}
-    assert "in other units" in imported.refusal("--nodes nodes --time t", **files)
+    assert "in other units" in importing.refusal("--nodes nodes --time t", **files)

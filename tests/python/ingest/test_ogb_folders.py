@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from imported import by_edge
+from edge_files import by_edge
 
 PARTS = {
     "train": np.array([[0, 1], [2, 1], [3, 0]]),
@@ -46,24 +46,24 @@ def expected(is_directed):
     return listed if is_directed else listed | {(b, a): i for (a, b), i in listed.items()}
 
 
-def test_papers100m(imported):
+def test_papers100m(importing):
     labels = np.array([[1], [np.nan], [0], [2], [np.nan], [0]], np.float32)
     splits = {"split/time/train": [0, 5], "split/time/valid": [2], "split/time/test": [3]}
     files = raw(True, node_year=np.arange(2000, 2006)[:, None]) | splits
     write("ogbn_papers100M", files | {"raw/node-label.npz": {"node_label": labels}})
     Path("data/ogbn_papers100M/split/mine").mkdir()
-    store = imported("--dataset ogbn-papers100M --directed")
+    store = importing("--dataset ogbn-papers100M --directed")
     assert by_edge(store).keys() == {pair for pair, part in expected(True).items() if part == 0}
     assert store.data().x.tolist() == X.tolist()
     assert store.data().y.tolist() == [1, -1, 0, 2, -1, 0]
     assert store._arrays["split"].tolist() == [0, -1, 1, 2, -1, 0]
     assert "node_times" not in store._arrays
-    store = imported("--dataset ogbn-papers100m --time year")
+    store = importing("--dataset ogbn-papers100m --time year")
     assert store._arrays["node_times"].tolist() == list(range(2000, 2006))
 
 
 @pytest.mark.parametrize("name", LINK_SPLITS)
-def test_links_with_their_split(imported, name):
+def test_links_with_their_split(importing, name):
     files = raw(name == "vessel")
     for part, edges in PARTS.items():
         saved = {"edge": edges, "edge_neg": np.full((4, 2), 5)}
@@ -74,17 +74,17 @@ def test_links_with_their_split(imported, name):
             saved = {key: torch.from_numpy(array) for key, array in saved.items()}
         files[f"split/{LINK_SPLITS[name]}/{part}.pt"] = saved
     write(f"ogbl_{name}", files)
-    store = imported(f"--dataset ogbl-{name}")
+    store = importing(f"--dataset ogbl-{name}")
     assert (by_edge(store, "edge_split"), store.num_nodes) == (expected(False), 6)
-    assert f"not using {6 if name == 'citation2' else 8} false links" in imported.report
+    assert f"not using {6 if name == 'citation2' else 8} false links" in importing.report
     if name == "citation2":
-        store = imported("--dataset ogbl-citation2 --directed")
+        store = importing("--dataset ogbl-citation2 --directed")
         assert by_edge(store, "edge_split") == expected(True)
     else:
-        assert "is undirected" in imported.refusal(f"--dataset ogbl-{name} --directed")
+        assert "is undirected" in importing.refusal(f"--dataset ogbl-{name} --directed")
 
 
-def test_collab_has_weights_and_years(imported):
+def test_collab_has_weights_and_years(importing):
     files = raw(False, edge_weight=[1, 2, 3], edge_year=[2001, 2002, 2003])
     for part, edges, year in (
         ("train", PARTS["train"], 2001),
@@ -94,18 +94,18 @@ def test_collab_has_weights_and_years(imported):
         values = {"weight": np.full(len(edges), 7), "year": np.full(len(edges), year)}
         files[f"split/time/{part}.pt"] = {"edge": np.array(edges), **values}
     write("ogbl_collab", files)
-    store = imported("--dataset ogbl-collab")
+    store = importing("--dataset ogbl-collab")
     assert by_edge(store, "edge_split") == expected(False)
     for pair, weight, year in (("1", "0"), 1, 2001), (("3", "2"), 7, 2018):
         assert (by_edge(store, "weights")[pair], by_edge(store, "edge_times")[pair]) == (
             weight,
             year,
         )
-    assert "7 listed, 1 duplicates" in imported.report
+    assert "7 listed, 1 duplicates" in importing.report
 
 
 @pytest.mark.parametrize("name", ["wikikg2", "biokg"])
-def test_a_knowledge_graph_loses_its_relations(imported, name):
+def test_a_knowledge_graph_loses_its_relations(importing, name):
     ids, files = list("012345"), raw(False, edge_reltype=[0, 1, 0])
     if name == "biokg":
         ids = [f"{kind}:{i}" for kind in ("drug", "protein") for i in range(3)]
@@ -118,11 +118,11 @@ def test_a_knowledge_graph_loses_its_relations(imported, name):
                 saved[f"{key}_type"] = [ids[node].partition(":")[0] for node in ends]
         files[f"split/{'random' if name == 'biokg' else 'time'}/{part}.pt"] = saved
     write(f"ogbl_{name}", files)
-    store = imported(f"--dataset ogbl-{name} --directed")
+    store = importing(f"--dataset ogbl-{name} --directed")
     assert store.ids.to_pylist() == ids
     listed = {(ids[int(a)], ids[int(b)]): part for (a, b), part in expected(True).items()}
     assert by_edge(store, "edge_split") == listed
-    assert "not using the relations of 6 edges" in imported.report
+    assert "not using the relations of 6 edges" in importing.report
 
 
 class Trap:
@@ -142,25 +142,25 @@ class Trap:
         ({"raw/num-edge-list": [10**12]}, "claims 1,000,000,000,000 edges, but has 3"),
     ],
 )
-def test_a_bad_folder(imported, change, cause):
+def test_a_bad_folder(importing, change, cause):
     splits = {f"split/a/{part}.pt": {"edge": edges} for part, edges in PARTS.items()}
     write("ogbl_tiny", raw(False) | splits | change)
-    assert cause in imported.refusal("--dataset ogbl-tiny")
+    assert cause in importing.refusal("--dataset ogbl-tiny")
     assert not Path("ran").exists()
 
 
 @pytest.mark.parametrize("name", ["ogbn-mag", "ogbn-proteins", "ogbg-molhiv"])
-def test_what_a_store_cannot_hold(imported, name):
-    assert f"a store cannot hold {name}" in imported.refusal(f"--dataset {name}")
+def test_what_a_store_cannot_hold(importing, name):
+    assert f"a store cannot hold {name}" in importing.refusal(f"--dataset {name}")
 
 
-def test_many_graphs_in_one_store(imported):
+def test_many_graphs_in_one_store(importing):
     folder = Path("data/MUTAG/raw")
     folder.mkdir(parents=True)
     texts = {"A": "1,2 2,1 3,5 5,3", "graph_indicator": "1 1 2 2 2", "graph_labels": "1 -1"}
     for name, text in (texts | {"node_labels": "0 1 1 0 1"}).items():
         (folder / f"MUTAG_{name}.txt").write_text(text.replace(" ", "\n") + "\n")
-    store = imported("--dataset MUTAG")
+    store = importing("--dataset MUTAG")
     assert by_edge(store).keys() == {("0", "1"), ("1", "0"), ("2", "4"), ("4", "2")}
     assert store._arrays["graph_ptr"].tolist() == [0, 2, 5]
     assert (store._arrays["graph_labels"].tolist(), store.classes) == ([1, 0], ["0", "1"])

@@ -1,7 +1,10 @@
 """Importing files that a test writes, and reading the store back as plain values."""
 
 import io
+import os
 from pathlib import Path
+
+import pytest
 
 import edgewise as ew
 from edgewise.cli.main import main
@@ -42,3 +45,10 @@ def by_edge(store, array=None):
     values = [1] * store.num_edges if values is None else values.tolist()
     pairs = ((ids[a], ids[b]) for a, b in store._arrays["edge_index"].T)
     return dict(zip(pairs, values, strict=True))
+
+
+@pytest.fixture
+def importing(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(os, "fsync", lambda _: None)
+    return Importer(capsys)
