@@ -25,6 +25,7 @@ class Epoch(Evaluation):
 class ObjectiveDetails(TypedDict, total=False):
     classes: list[str]  # for classification
     positive: str  # the rarer of two classes
+    labelled_kind: int  # of a bipartite graph, if only one has labels
     mean: float  # for regression
     deviation: float
     directed: bool  # for links

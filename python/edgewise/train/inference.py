@@ -40,9 +40,9 @@ class Inference:
         rows = torch.cat([torch.from_numpy(each) for each in ranks.gather(rows.numpy())])
         return torch.empty_like(rows).index_copy_(0, torch.cat(shares), rows)
 
-    def of_all(self, model: Model, count: int, width: int) -> Iterator[tuple[slice, Tensor]]:
-        """In parts of a bounded size."""
-        whole = self(model, torch.arange(count)) if self._size is None else None
-        for part in row_ranges(count, width):
-            nodes = torch.arange(part.start, part.stop)
-            yield part, self(model, nodes) if whole is None else whole[part]
+    def in_parts(self, model: Model, nodes: range, width: int) -> Iterator[tuple[Tensor, Tensor]]:
+        """Some of the nodes at a time, with their rows."""
+        every = torch.arange(nodes.start, nodes.stop)
+        whole = self(model, every) if self._size is None else None
+        for part in row_ranges(len(nodes), width):
+            yield every[part], self(model, every[part]) if whole is None else whole[part]

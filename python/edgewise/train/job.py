@@ -27,7 +27,8 @@ from edgewise.train.views.bare import Bare
 from edgewise.train.views.base import Site
 from edgewise.train.views.choosing import Views, views_for
 
-SECONDS_BETWEEN_CHECKPOINTS = 5.0
+_SECONDS_BETWEEN_CHECKPOINTS = 5.0
+_WORK_PER_SAVING = 10  # A large model is saved less often.
 _SECONDS_BETWEEN_PLOTS = 30
 
 
@@ -122,12 +123,14 @@ class Job:
 
     def _train(self, run: Path, duration: Duration, report: Callable[[Epoch], None]) -> None:
         ranks, learner = self._ranks, self._learner
-        saved, plotted = -math.inf, time.monotonic()
+        due, plotted = -math.inf, time.monotonic()
         for row in learner.epochs(duration):
             # The first rank's clock decides for all.
-            if ranks.gather(time.monotonic() >= saved + SECONDS_BETWEEN_CHECKPOINTS)[0]:
+            if ranks.gather(time.monotonic() >= due)[0]:
+                start = time.monotonic()
                 ranks.from_first(partial(self._save, run, learner.best_scores()))
                 saved = time.monotonic()
+                due = saved + max(_SECONDS_BETWEEN_CHECKPOINTS, _WORK_PER_SAVING * (saved - start))
                 if ranks.rank == 0 and saved > plotted + _SECONDS_BETWEEN_PLOTS:
                     history.draw_curves(run, self.details)
                     plotted = time.monotonic()

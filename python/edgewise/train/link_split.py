@@ -25,12 +25,12 @@ class LinkSplit:
         self.sources = range(kinds["sources"] if kinds else store.num_nodes)
         self.targets = range(kinds["sources"] if kinds else 0, store.num_nodes)
         sources, targets = edges = self._whole.edge_index
-        self._listed = (sources != targets if self.is_directed else sources < targets).nonzero()[
-            :, 0
-        ]
+        is_listed = sources != targets if self.is_directed else sources < targets
+        self._listed = is_listed.nonzero()[:, 0]
         self.pairs = torch.stack([row.index_select(0, self._listed) for row in edges], 1).long()
         times = Times.of(store)
         self.times = None if times is None else times.edges[self._listed]
+        self._node_times = None if times is None else times.nodes
         if "edge_split" in store._arrays:
             self.parts = read_only(store._arrays["edge_split"])[self._listed]
             self.origin = "its own split"
@@ -62,6 +62,21 @@ class LinkSplit:
             reverses = Transpose("train", self._whole.by_target).run()[2]
             links[reverses[self._listed]] = numbers
         return links
+
+    def until(self, part: int) -> Tensor:
+        """A mask of the links in this part and in those before it."""
+        return (self.parts >= TRAIN) & (self.parts <= part)
+
+    def existing(self, part: int) -> Tensor | None:
+        """With times, a mask of the nodes that there are by the end of a part."""
+        if self.times is None:
+            return None
+        is_past = self.until(part)
+        exists = torch.zeros(self._whole.num_nodes, dtype=torch.bool)
+        exists[self.pairs[is_past]] = True
+        if self._node_times is not None and is_past.any():
+            exists |= self._node_times <= self.times[is_past].max()
+        return exists
 
     def either_way(self, pairs: Tensor, generator: torch.Generator) -> Tensor:
         """Where a link has no first end, a random one. Or all would start at the lower id."""

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 import pyarrow as pa
-import torch
 from torch import Tensor
 
 from edgewise.ingest.files import row_ranges
@@ -51,16 +50,18 @@ def _by_id(predictor: Predictor, embeds: bool) -> Iterator[tuple[Columns, Tensor
     """Graphs are numbered from 0. With two kinds of node, an id alone may name two."""
     store, links = predictor.store, all_links(predictor)
     graphs, kinds = store._arrays.get("graph_ptr"), store._manifest.get("kinds")
-    count = store.num_nodes if graphs is None else len(graphs) - 1
+    wanted = range(store.num_nodes if graphs is None else len(graphs) - 1)
+    labelled = predictor.details["objective"].get("labelled_kind")
+    if kinds is not None and labelled is not None and not embeds:
+        wanted = (wanted[: kinds["sources"]], wanted[kinds["sources"] :])[labelled]
     affinity = _affinity(predictor, links)
-    for part, rows in predictor.of_all(links, count, embeds):
-        nodes = torch.arange(part.start, part.stop)
+    for nodes, rows in predictor.in_parts(links, wanted, embeds):
         numbers = nodes.numpy()
-        columns: Columns = {"id": store.ids[part] if graphs is None else numbers}
+        columns: Columns = {"id": store.ids.take(numbers) if graphs is None else numbers}
         if kinds is not None:
             columns["kind"] = pa.array(kinds["names"]).take(1 * (numbers >= kinds["sources"]))
         if affinity is not None:
-            columns["bias"], rows = affinity.biases[part].numpy(), affinity.embeddings(rows, nodes)
+            columns["bias"], rows = affinity.biases[nodes].numpy(), affinity.embeddings(rows, nodes)
         yield columns, rows
 
 

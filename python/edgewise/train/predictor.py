@@ -107,7 +107,7 @@ class Predictor:
     def outputs(self, links: Links, nodes: Tensor) -> Tensor:
         return self._inference(links)(self._model, nodes)
 
-    def of_all(self, links: Links, count: int, embeds: bool) -> Iterator[tuple[slice, Tensor]]:
+    def in_parts(self, links: Links, nodes: range, embeds: bool) -> Iterator[tuple[Tensor, Tensor]]:
         model = self._model.embed if embeds else self._model
         width = max(self._model.shape.hidden, self._model.shape.outputs)
-        return self._inference(links).of_all(model, count, width)
+        return self._inference(links).in_parts(model, nodes, width)

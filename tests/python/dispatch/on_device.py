@@ -223,9 +223,10 @@ def test_compare_names_the_first_module_at_fault(faults):
 @pytest.mark.parametrize(
     ("label", "options"),
     [
-        ("kind", ("--model", "gcn", "--weight", "w", "--device-cache", 0.3)),
+        ("kind", ("--model", "gcn", "--weight", "w", "--device-cache", 0.3, "--fanout", "15,10")),
         ("level", ()),
         ("kind", ("--task", "link", "--batch-size", 1024)),
+        ("kind", ("--task", "recommendation")),
     ],
 )
 def test_training_on_a_store_follows_the_cpu(tmp_path, monkeypatch, label, options):

@@ -32,7 +32,8 @@ def test_a_resumed_run_equals_an_unbroken_one(folder, tmp_path, monkeypatch, opt
 
     with monkeypatch.context() as patch:
         patch.setattr(learner, "require_finite", interrupt)
-        patch.setattr(job, "SECONDS_BETWEEN_CHECKPOINTS", 0)
+        patch.setattr(job, "_SECONDS_BETWEEN_CHECKPOINTS", 0)
+        patch.setattr(job, "_WORK_PER_SAVING", 0)
         assert command("train", *options, "--hidden", 16, "--output", broken) == 130
     assert len(results(broken)) == 2
     assert command("train", "--output", broken, "--resume", "--epochs", 3) == 0

@@ -119,3 +119,16 @@ def test_what_would_leak_is_refused(tmp_path, capsys):
     read(tmp_path / "nodes.csv").drop(columns="day").to_csv(tmp_path / "nodes.csv", index=False)
     assert command("train", *nodes, *out) == 1
     assert "times for its edges only" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("task", ["link", "recommendation"])
+def test_no_link_is_learned_against_a_node_of_the_future(tmp_path, task):
+    found = []
+    for future in (0.0, 1000.0):
+        given = write_links_world(tmp_path / "edges.csv", 1)
+        x = [*np.sin(range(60)), *[future] * 10]
+        table = pd.DataFrame({"id": range(70), "x": x, "day": [0] * 60 + [190] * 10})
+        table.to_csv(tmp_path / "nodes.csv", index=False)
+        options = "--nodes", tmp_path / "nodes.csv", "--task", task, "--model", "sage"
+        found.append(trained(tmp_path / str(future), *given, *options, epochs=2)["epochs"])
+    assert [row["loss"] for row in found[0]] == [row["loss"] for row in found[1]]

@@ -140,3 +140,15 @@ def test_without_a_count_of_epochs_it_stops_once_validation_stalls(folder, tmp_p
     accuracies = [validation["accuracy"] for _, validation, _ in results(tmp_path)]
     assert len(accuracies) == np.argmax(accuracies) + 51
     assert "stopped after 50 epochs without a better one" in capsys.readouterr().out
+
+
+def test_only_the_kind_with_labels_gets_predictions(tmp_path):
+    pairs = [f"{user},{(user * step) % 20}" for user in range(30) for step in (1, 3)]
+    (tmp_path / "e.csv").write_text("\n".join(["userId,movieId", *pairs]))
+    movies = [f"{movie},{'ab'[movie % 2]}" for movie in range(20)]
+    (tmp_path / "m.csv").write_text("\n".join(["movieId,genre", *movies]))
+    paths = "--edges", tmp_path / "e.csv", "--nodes", tmp_path / "m.csv"
+    trained(tmp_path / "run", *paths, "--bipartite", "--label", "genre", epochs=1)
+    assert command("predict", tmp_path / "run", tmp_path / "out.csv") == 0
+    out = read(tmp_path / "out.csv")
+    assert (list(out.id), set(out.kind)) == ([str(movie) for movie in range(20)], {"movieId"})

@@ -42,7 +42,11 @@ class _Labelled(Objective):
             raise CommandError(f"{store.path} has no {needs}; import it with such a --label")
         (split, self.origin), self._labels = _split_of(store, seed), read_only(store._arrays[array])
         self.examples = [torch.from_numpy(np.argwhere(split == part)) for part in range(3)]
-        self.links = links_for_labels(store)
+        self.links, self.details = links_for_labels(store), {}
+        if "kinds" in store._manifest:
+            kinds = (self.examples[TRAIN] >= store._manifest["kinds"]["sources"]).unique()
+            if len(kinds) == 1:
+                self.details["labelled_kind"] = int(kinds)
 
     def _labels_of(self, part: int) -> Tensor:
         return self._labels[self.examples[part][:, 0]]
@@ -76,7 +80,7 @@ class Classification(_Labelled):
         of_graphs = "graph_labels" in store._arrays
         super().__init__(store, seed, "graph_labels" if of_graphs else "labels", "classes")
         classes = store.classes or []
-        self.outputs, self.details = len(classes), {"classes": classes}
+        self.outputs, self.details["classes"] = len(classes), classes
         self.metrics = "accuracy", "macro_f1", *SEPARATION * (len(classes) == 2)
         self._counts = self._labels_of(TRAIN).bincount(minlength=len(classes))
         self._positive = len(classes) - 1 - int(self._counts.flip(0).argmin())
@@ -120,7 +124,7 @@ class Regression(_Labelled):
         super().__init__(store, seed, "values", "numbers to predict")
         values = self._labels_of(TRAIN).double()
         deviation = values.std(correction=0).item() if len(values) else 0
-        self.details = {"mean": values.mean().item(), "deviation": deviation or 1.0}
+        self.details |= {"mean": values.mean().item(), "deviation": deviation or 1.0}
 
     def _standardised(self, examples: Tensor) -> Tensor:
         return (self._labels[examples].double() - self.details["mean"]) / self.details["deviation"]

@@ -8,9 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from edgewise.graph.graph import Graph
-from edgewise.ops.ranking.functions import common_neighbours, draw_false_ends
-from edgewise.ops.sparse.pattern import Pattern
+from edgewise.ops.ranking.functions import common_neighbours
 from edgewise.ops.spmm.functions import sddmm
 from edgewise.store.splits import TEST, TRAIN, VALIDATION
 from edgewise.store.store import Store
@@ -19,24 +17,17 @@ from edgewise.train.details import Evaluation
 from edgewise.train.link_split import LinkSplit
 from edgewise.train.metrics import RANKS, SEPARATION, Metrics, ranks, separation
 from edgewise.train.objectives.base import Defaults, Infer, Objective, Phase
+from edgewise.train.objectives.false_targets import FalseTargets
 from edgewise.train.settings import seed_for
 
 _RANKED_LINKS = 50_000  # of a part, at most; the standard error of their MRR is under 0.003
 _RIVALS = 100
 
 
-def pair_scores(rows: Tensor, pairs: Graph | Tensor, is_directed: bool) -> Tensor:
-    return sddmm(pairs, *ends_of(rows, is_directed))
-
-
 def _pairs_in(trial: Tensor) -> Tensor:
     """From each row's first node to each of its others."""
     sources, targets = trial[:, :1], trial[:, 1:]
     return torch.stack([sources.expand_as(targets), targets]).flatten(1)
-
-
-def _seed_from(generator: torch.Generator) -> int:
-    return int(torch.randint(1 << 62, (), generator=generator))
 
 
 class _Trials(NamedTuple):
@@ -84,34 +75,29 @@ class LinkPrediction(LinkObjective):
     # Either would wear away the embeddings that a score is made of.
     defaults = Defaults(dropout=0.0, weight_decay=0.0)
 
-    def _with_false_targets(
-        self, pairs: Tensor, known: Pattern, count: int, generator: torch.Generator
-    ) -> Tensor:
-        """A source that has every target can be told nothing, and is left out."""
-        split = self._split
-        pairs = split.either_way(pairs, generator)
-        sources = pairs[:, 0].contiguous()
-        false = draw_false_ends(known, sources, count, split.targets, _seed_from(generator))
-        return torch.cat([pairs, false], 1)[false[:, 0] >= 0]
+    @cached_property
+    def _false_targets(self) -> FalseTargets:
+        return FalseTargets(self._split, TRAIN, self._trained_on)
 
     def _examples_of(self, pairs: Tensor, generator: torch.Generator) -> Tensor:
-        return self._with_false_targets(pairs, self._trained_on, 1, generator)
+        return self._false_targets.beside(pairs, 1, generator)
 
     def loss(self, outputs: Tensor, places: Tensor, examples: Tensor) -> Tensor:
         pairs = _pairs_in(places).to(outputs.device)
-        scores = pair_scores(outputs, pairs, self._split.is_directed).view(-1, 2)
+        scores = sddmm(pairs, *ends_of(outputs, self._split.is_directed)).view(-1, 2)
         return (functional.softplus(-scores[:, 0]) + functional.softplus(scores[:, 1])).sum() / 2
 
     @cached_property
     def _trials(self) -> dict[int, _Trials]:
-        known, trials = self._split.by_source(), {}
+        split, trials = self._split, {}
         for part in (VALIDATION, TEST):
             generator = torch.Generator().manual_seed(seed_for(self._seed, "false links", part))
             pairs = self.examples[part]
             ranked = pairs[torch.randperm(len(pairs), generator=generator)[:_RANKED_LINKS]]
+            so_far = None if split.times is None else split.messages(split.until(part))
+            false = FalseTargets(split, part, split.by_source(so_far))
             trials[part] = _Trials(
-                self._with_false_targets(pairs, known, 1, generator),
-                self._with_false_targets(ranked, known, _RIVALS, generator),
+                false.beside(pairs, 1, generator), false.beside(ranked, _RIVALS, generator)
             )
         return trials
 
@@ -138,7 +124,7 @@ class LinkPrediction(LinkObjective):
             )
 
         def score(trial: Tensor) -> Tensor:
-            scores = pair_scores(rows, _pairs_in(trial), self._split.is_directed)
+            scores = sddmm(_pairs_in(trial), *ends_of(rows, self._split.is_directed))
             return scores.view(len(trial), trial.shape[1] - 1)
 
         return self._judged(score)
