@@ -109,7 +109,7 @@ def test_predict_refuses_a_store_that_was_replaced(folder, tmp_path, capsys):
 
 def test_new_nodes_get_the_predictions_of_their_twins(folder, tmp_path, capsys):
     table = read(folder / "nodes.csv")[["id", "a", "kind"]].assign(
-        city=["Nice", "Lyon", "Pau"] * 100
+        city=["Nice", "Lyon", "Pau", "Pau"] * 75
     )
     twins = pd.DataFrame({"id": ["p", "q"], "a": [990, None], "city": ["Pau", "Lyon"]})
     pd.concat([table, twins]).to_csv(tmp_path / "nodes.csv", index=False)

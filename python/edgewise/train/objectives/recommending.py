@@ -66,13 +66,16 @@ class Recommendation(LinkObjective):
         self.defaults = Defaults("lightgcn", dropout=0.0, lr=lr, weight_decay=0.0, steps=200)
         self._affinity = Affinity(self.links, self._split.is_directed, learns_rows(store, model))
         self._first_item = self._split.targets.start
-        self._odds_so_far = self._affinity.biases[self._first_item :].double().exp().cumsum(0)
+        odds = self._affinity.biases.double().exp()
+        if (exists := self._split.existing(TRAIN)) is not None:
+            odds *= exists
+        self._odds_so_far = odds[self._first_item :].cumsum(0)
 
     def seeds_of(self, examples: Tensor, generator: torch.Generator) -> Tensor:
         """The users, their items, and the pools."""
         count = _ITEMS_PER_POOL * max(1, len(examples) // _EXAMPLES_PER_POOL)
         draws = torch.rand(count, dtype=torch.float64, generator=generator) * self._odds_so_far[-1]
-        pools = torch.searchsorted(self._odds_so_far, draws) + self._first_item
+        pools = torch.searchsorted(self._odds_so_far, draws, right=True) + self._first_item
         return torch.cat([examples.T.flatten(), pools])
 
     def loss(self, outputs: Tensor, places: Tensor, examples: Tensor) -> Tensor:
@@ -94,8 +97,7 @@ class Recommendation(LinkObjective):
         split = self._split
         known = self._trained_on
         if part == TEST:
-            is_known = (split.parts == TRAIN) | (split.parts == VALIDATION)
-            known = split.by_source(split.messages(is_known))
+            known = split.by_source(split.messages(split.until(VALIDATION)))
         wanted = split.by_source(split.messages(split.parts == part))
         users = wanted.ptr.diff()[: len(split.sources)].nonzero()[:, 0]
         return _Trial(users, known, wanted, _rows_of(wanted) * wanted.height + wanted.columns)
