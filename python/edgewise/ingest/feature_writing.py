@@ -31,19 +31,18 @@ def _is_past(arrays: Mapping[str, Array], nodes: int) -> Array:
 
 
 def _target(writer: Writer, arrays: Mapping[str, Array], is_past: Array) -> Target | None:
-    if "labels" in arrays:
-        is_given, labels = arrays["labels"] >= 0, arrays.get("values", arrays["labels"])
-    elif "values" in arrays:
-        is_given, labels = np.True_, arrays["values"]
-    else:
-        return None
     name, classes = writer.details.get("label"), writer.details.get("classes")
-    return Target(
-        name if isinstance(name, str) else None,
-        np.where(is_given & is_past, labels.astype(np.float64), np.nan),
-        "values" in arrays,
-        classes if isinstance(classes, list) else [],
-    )
+    classes = classes if isinstance(classes, list) else []
+    labels = arrays.get("values")
+    if labels is not None and len(np.unique(labels[~np.isnan(labels)])) < len(classes):
+        labels = None  # They are codes, too long for float32.
+    is_numeric = labels is not None
+    if labels is None:
+        if "labels" not in arrays:
+            return None
+        labels = np.where(arrays["labels"] >= 0, arrays["labels"], np.nan)
+    labels = np.where(is_past, labels.astype(np.float64), np.nan)
+    return Target(name if isinstance(name, str) else None, labels, is_numeric, classes)
 
 
 def _write_dense(

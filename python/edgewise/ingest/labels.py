@@ -1,6 +1,7 @@
 """What is to be predicted."""
 
 import re
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from edgewise.store.folder import Array, Writer
 # A column of whole numbers with more distinct values is taken for a quantity.
 _MOST_NUMBERED_CLASSES = 200
 _MOST_CLASSES = MOST_SPELLINGS
+_NO_NUMBER = ("na", "n/a", "#n/a", "nan", "null")
 _WHOLE = re.compile(r"([-+]?\d{1,300})(\.0*)?")
 
 
@@ -46,6 +48,15 @@ def _numbered_classes(cells: Spelled, values: Array) -> tuple[list[str], Array] 
     return [names[key] for key in sorted(names)], codes[cells.codes]
 
 
+def _without_gaps(cells: Spelled) -> Spelled:
+    """Among whole numbers NA is no class, even if they are taken for categories."""
+    is_kept = np.array([word.lower() not in _NO_NUMBER for word in cells.words])
+    kept = list(compress(cells.words, is_kept))
+    if not kept or not all(map(_WHOLE.fullmatch, kept)):
+        return cells
+    return Spelled(kept, np.append(np.where(is_kept, is_kept.cumsum() - 1, -1), -1)[cells.codes])
+
+
 def _refuse_two_cases(path: Path, name: str, classes: list[str]) -> None:
     keys = folded(classes)
     for i in range(1, len(keys)):
@@ -64,6 +75,7 @@ def labels_of_column(
         if cells is None or not 0 < len(cells.words) <= _MOST_CLASSES:
             cause = "no labels" if cells and not cells.words else f"over {_MOST_CLASSES:,} classes"
             raise InputError(f"{path}: {name} has {cause}")
+        cells = _without_gaps(cells)
         if not is_forced:
             _refuse_two_cases(path, name, cells.words)
         return Labels(name, cells.words, cells.codes, None)

@@ -82,8 +82,9 @@ def _is_on_a_line(values: Array, labels: Array) -> bool:
     for form, steepness in _forms(labels):
         x, y = form - form.mean(), values - values.mean()
         slope = (x @ y) / (x @ x)
-        rounding = _rounding(values) + abs(slope) * steepness * _rounding(labels)
-        if (abs(y - slope * x) < np.minimum(2 * rounding, _MOST_ROUNDING * y.std())).all():
+        rounding = np.maximum(_rounding(values), abs(slope) * steepness * _rounding(labels))
+        rounding *= 1 + 4 / len(x) ** 0.5  # The line is off a little, too.
+        if (abs(y - slope * x) < np.minimum(rounding, _MOST_ROUNDING * y.std())).all():
             return True
     return False
 

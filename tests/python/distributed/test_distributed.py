@@ -1,5 +1,6 @@
 """Real processes on loopback, forked from a server that has imported everything once."""
 
+import json
 import multiprocessing
 import os
 import shutil
@@ -108,6 +109,24 @@ def test_partitioned_features_give_the_batches_and_losses_of_replicated_ones(
     for fanout, mask in ((15, 10), data.train_mask), ((20, 20), data.val_mask | data.test_mask):
         seeds = torch.cat([batch[1] for own in seen for batch in own[1:] if batch[0] == fanout])
         assert torch.equal(seeds.bincount(minlength=300), 3 * mask)
+
+
+def test_sparse_rows_are_exchanged(store, tmp_path):
+    ids = ew.Store(store).ids.to_pylist()
+    columns = torch.arange(300)[:, None] * torch.arange(4) % 199
+    words = {node: columns[i, : i % 5].tolist() for i, node in enumerate(ids)}
+    (tmp_path / "words.json").write_text(json.dumps(words))
+    sources = *files(store.parent), "--features", tmp_path / "words.json"
+    assert command("import", *sources, tmp_path / "store") == 0
+    machines = partitioned(tmp_path / "store", tmp_path, 3, 0.1, 3)
+    options = "train", "--store", "graph", "--batch-size", 16, *QUICK, "--epochs", 1
+    assert launch(machines, *options) == [0] * 3
+    assert metrics(machines[0] / "run")["epochs"][0]["remote_bytes"] > 0
+    whole = ew.Store(tmp_path / "store").data().x
+    for machine in machines:
+        seen = torch.load(machine / "seen.pt", weights_only=False)
+        assert seen
+        assert all(torch.equal(x.dense(), whole[nodes]) for _, _, nodes, _, x in seen)
 
 
 def test_ranks_step_as_one_large_batch_would_even_if_one_has_no_work(store, tmp_path, monkeypatch):

@@ -162,6 +162,24 @@ def test_parts_hold_their_sparse_rows(imported, tmp_path, monkeypatch):
         np.testing.assert_equal(rows_of(part)[places[places >= 0]], rows_of(store)[places >= 0])
 
 
+def test_many_graphs(imported, tmp_path, capsys):
+    store = imported(features=np.eye(3))
+    with Writer(tmp_path / "graphs", KIND) as writer:
+        arrays = {"graph_ptr": np.array([0, 2, 3]), "graph_labels": np.array([1, 0])}
+        for name, array in (store._arrays | arrays).items():
+            writer.add(name, array)
+    data = ew.Store(tmp_path / "graphs").data()
+    assert (data.batch.tolist(), data.ptr.tolist(), data.y.tolist()) == (
+        [0, 0, 1],
+        [0, 2, 3],
+        [1, 0],
+    )
+    assert (
+        main(["partition", str(tmp_path / "graphs"), str(tmp_path / "parts"), "--parts", "2"]) == 1
+    )
+    assert "many small graphs" in capsys.readouterr().err
+
+
 def test_the_kinds_of_a_bipartite_store(imported):
     store = imported("--bipartite --time t", edges="user,film,t\n1,1,5\n2,1,7\n")
     assert store.kinds == [("user", range(2)), ("film", range(2, 3))]

@@ -31,7 +31,7 @@ def labelled(*cells):
         (labelled(-1, "+1"), "", ["-1", "+1"], [0, 1]),
         (labelled(-2, -1, 0), "", ["-2", "-1", "0"], [0, 1, 2]),
         (labelled(-1, 0, 1), "--missing -1", ["0", "1"], [-1, 0, 1]),
-        (labelled(-1, 0, 1), "--categorical y", ["-1", "0", "1"], [0, 1, 2]),
+        (labelled(-1, 0, "NA", 1), "--categorical y", ["-1", "0", "1"], [0, 1, -1, 2]),
         (labelled("aa", "AA", "Aa"), "--categorical y", ["AA", "Aa", "aa"], [2, 0, 1]),
     ],
 )
@@ -81,6 +81,16 @@ def test_copies_of_a_quantity_are_left_out(imported):
     }
     kept = {"estimate": prices + 0.3 * NOISE, "serial": range(N)}
     assert names_of(imported("--label y", nodes=nodes | kept)) == list(kept)
+
+
+def test_a_count_that_is_off_by_one_is_kept(imported):
+    nodes = {"id": range(N), "y": PRICES.round(), "guess": PRICES.round() + CODES - 1}
+    assert names_of(imported("--label y", nodes=nodes)) == ["guess"]
+
+
+def test_a_copy_of_long_codes_is_left_out(imported):
+    nodes = {"id": range(N), "y": 2**60 + CODES, "word": KINDS, "noise": NOISE}
+    assert names_of(imported("--label y", nodes=nodes)) == ["noise"]
 
 
 @pytest.mark.parametrize("container", CONTAINERS)

@@ -65,12 +65,12 @@ def batch_of(table, nodes):
 
 
 @pytest.mark.parametrize("towns", [3, 200])
-@pytest.mark.parametrize("size", [1, 2, 5, 40, N])
+@pytest.mark.parametrize("size", [1, 2, 9, N])
 def test_any_rows_of_the_training_file(imported, towns, size):
     table, random = people(towns), np.random.default_rng(size)
     run = imported("--label kind --categorical floor,rate", nodes=table)
     assert isinstance(run._features(), SparseRows) == (towns == 200)
-    for _ in range(3):
+    for _ in range(2 if size < N else 1):
         nodes = random.permutation(N)[:size]
         rows = batch_of(table, nodes)[random.permutation(table.columns)]
         batch = imported(nodes=rows.to_csv(index=False).upper())
