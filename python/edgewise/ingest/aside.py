@@ -53,7 +53,8 @@ class Aside:
         if block.kind != "table":
             shared["kind"] = block.kind
             shared["numbers"] = {
-                block.names[c]: self._keep_numbers(encoder, c) for c in np.flatnonzero(is_lossy)
+                block.names[c]: self._keep_numbers(encoder, c)
+                for c in np.flatnonzero(is_lossy).tolist()
             }
             yield shared
             return

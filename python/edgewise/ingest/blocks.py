@@ -53,7 +53,7 @@ class Block:
         """Each of these, in float64."""
         for group in row_ranges(len(columns), len(rows)):
             if self.is_sparse:
-                values = self.rows[:, columns[group]][rows].toarray()
+                values = as_dense(self.rows[:, columns[group]][rows])
             else:
                 values = self.rows[np.ix_(rows, columns[group])]
             yield from np.array(values.T, np.float64, order="C")

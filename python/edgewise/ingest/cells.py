@@ -81,14 +81,17 @@ class Cells:
             values, is_word = _parsed(found.words)
             if is_word.any():
                 raise InputError(
-                    f"{self._store.path}: {field.name} has {found.words[is_word.argmax()]!r}, "
+                    f"{self._store.path}: {field.name} has {found.words[int(is_word.argmax())]!r}, "
                     "but the model was trained with numbers there"
                 )
             values = np.append(values, np.nan)
             return lambda x, nodes: values[found.codes(x, nodes)]
 
+        place = field.place
+        assert place is not None
+
         def read(x: Matrix, nodes: Array) -> Array:
-            values = as_dense(x[:, [field.place]])[:, 0].astype(np.float64)
+            values = as_dense(x[:, [place]])[:, 0].astype(np.float64)
             if (mask := field.origin.get("missing")) is not None:
                 values[self.is_missing(mask, nodes)] = np.nan
             return values

@@ -77,7 +77,7 @@ class Encoder:
         return self._by_feature(self._fills(is_sparse), 0)
 
     def nonzeros_in_a_row(self) -> float:
-        shares = self.survey.nonzeros / self.survey.count.clip(1)
+        shares = self.survey.nonzeros / self.survey.given.clip(1)
         return float(shares[self._numbers].sum()) + len(self._texts)
 
     def _refuse(self, node: pa.Scalar, column: int, value: float) -> InputError:
@@ -93,7 +93,7 @@ class Encoder:
         from scipy.sparse import csr_matrix
 
         present = np.flatnonzero(rows >= 0)
-        given = self._kept(self.block.rows[rows[present]])
+        given: csr_matrix = self._kept(self.block.rows[rows[present]])
         values = (given.data - self._shifts[self._numbers][given.indices]).astype(self._dtype)
         if len(bad := np.flatnonzero(~np.isfinite(values))):
             row = present[given.indptr.searchsorted(bad[0], "right") - 1]
@@ -138,7 +138,7 @@ class Encoder:
         return name + f" ({missing:,} missing)" * int(missing > 0)
 
     def describe(self) -> str:
-        block, used = self.block, np.flatnonzero(self.widths)
+        block, used = self.block, np.flatnonzero(self.widths).tolist()
         if block.kind == "lists":
             return f"lists of active ones, for {len(block.nodes):,} nodes"
         if block.kind == "array":
@@ -151,6 +151,6 @@ class Encoder:
         if self.leaks:
             names = _listed([noun + block.names[column] for column in self.leaks])
             yield f"left out, as the label in another form: {names} of {block.path}"
-        if len(shifted := np.flatnonzero(self._shifts * self.widths)):
+        if shifted := np.flatnonzero(self._shifts * self.widths).tolist():
             names = _listed([f"{noun}{block.names[c]} - {self._shifts[c]:.17g}" for c in shifted])
             yield f"stored as {names}, since {self._dtype} would lose their differences"

@@ -115,9 +115,10 @@ def write_labels(writer: Writer, path: Path, labels: Labels) -> str:
         if len(given) == 0 or abs(given).max() > np.finfo(np.float32).max:
             raise InputError(f"{path}: its labels are all missing, or one is not a finite float32")
         writer.add("values", values.astype(np.float32))
+        span, unlabelled = f"{given.min():g} to {given.max():g}", len(values) - len(given)
+        about_numbers = f"numbers from {span}; {unlabelled:,} nodes unlabelled"
     if classes is None or codes is None:
-        span, unlabelled = f"{given.min():g} to {given.max():g}", np.size(values) - len(given)
-        return f"numbers from {span}; {unlabelled:,} nodes unlabelled"
+        return about_numbers
     writer.add("labels", codes.astype(np.int64))
     writer.details["classes"] = classes
     shown = ", ".join(classes[:8]) + ", …" * (len(classes) > 8)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import compress
 
 import numpy as np
 import torch
@@ -130,16 +131,15 @@ class Recoding:
         self._categories.append((places, codes))
         if (places[:-1] < 0).any():
             counts = np.bincount(codes(*cells.held) + 1, minlength=len(places))[1:]
-            unseen = np.flatnonzero((places[:-1] < 0) & (counts > 0))
+            unseen = np.flatnonzero((places[:-1] < 0) & (counts > 0)).tolist()
             self._note(counts[unseen].sum(), f"a {field.name}", [words[i] for i in unseen])
 
     def _note_unseen_lists(self, fields: list[Field]) -> None:
-        fields = [field for field in fields if field.place is not None]
-        if fields:
-            is_active = self._cells.held[0][:, [field.place for field in fields]] != 0
+        names = {field.place: field.name for field in fields if field.place is not None}
+        if names:
+            is_active = self._cells.held[0][:, list(names)] != 0
             by_field, by_node = (np.asarray(is_active.sum(axis)).ravel() for axis in (0, 1))
-            names = [fields[i].name for i in np.flatnonzero(by_field)]
-            self._note(np.count_nonzero(by_node), "a feature", names)
+            self._note(int((by_node > 0).sum()), "a feature", [*compress(names.values(), by_field)])
 
     def _note(self, nodes: int, what: str, names: Sequence[str]) -> None:
         if nodes:

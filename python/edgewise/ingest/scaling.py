@@ -1,11 +1,14 @@
 """How each column is scaled. That depends on its numbers alone, whatever file they came from."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from edgewise.ingest.blocks import Block
 from edgewise.store.folder import Array
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_matrix
 
 _LARGEST_EXACT = 2.0**24  # among whole numbers in float32
 _NARROW_RANGE = 2.0**-10  # relative to the values, where float32 has under 2 ** 14 steps
@@ -14,7 +17,7 @@ _NARROW_RANGE = 2.0**-10  # relative to the values, where float32 has under 2 **
 class Survey(NamedTuple):
     """For each column, of the values that are not missing."""
 
-    count: Array
+    given: Array
     nonzeros: Array
     ones: Array
     mean: Array
@@ -24,7 +27,7 @@ class Survey(NamedTuple):
 
     @property
     def is_mostly_zero(self) -> Array:
-        return 2 * self.nonzeros < self.count
+        return 2 * self.nonzeros < self.given
 
     def is_far(self, slack: float) -> Array:
         """Whether the values lie so close together, for their size, that rounding may matter."""
@@ -35,19 +38,19 @@ class Survey(NamedTuple):
     def statistics(self) -> tuple[Array, Array]:
         """What to subtract, and to divide by. Standardising would blow a rare word up."""
         is_centred = ~self.is_mostly_zero & (self.ones < self.nonzeros)
-        squares = np.where(is_centred, self.squares, self.squares + self.count * self.mean**2)
-        scale = np.sqrt(squares / np.where(is_centred, self.count, self.nonzeros).clip(1))
+        squares = np.where(is_centred, self.squares, self.squares + self.given * self.mean**2)
+        scale = np.sqrt(squares / np.where(is_centred, self.given, self.nonzeros).clip(1))
         is_flat = (is_centred & (self.least == self.most)) | (scale < np.finfo(np.float32).tiny)
         return np.where(is_centred, self.mean, 0), np.where(is_flat, 1, scale)
 
 
 def _of_sparse(block: Block, rows: Array) -> Survey:
-    matrix = block.rows if len(rows) == len(block.nodes) else block.rows[rows]
+    matrix: csr_matrix = block.rows if len(rows) == len(block.nodes) else block.rows[rows]
     columns, values, width = matrix.indices, matrix.data.astype(np.float64), len(block.names)
     nonzeros = np.bincount(columns, minlength=width)
     mean = np.bincount(columns, values, width) / max(1, len(rows))
-    squares = np.bincount(columns, (values - mean[columns]) ** 2, width)
-    squares = squares + (len(rows) - nonzeros) * mean**2
+    of_zeros = (len(rows) - nonzeros) * mean**2
+    squares = of_zeros + np.bincount(columns, (values - mean[columns]) ** 2, width)
     least = np.where((nonzeros == len(rows)) & (nonzeros > 0), np.inf, 0)
     most = -least
     np.minimum.at(least, columns, values)
