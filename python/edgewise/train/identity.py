@@ -30,6 +30,8 @@ def aspects_of(store: Store) -> dict[str, int]:
     for aspect, (arrays, keys) in _ASPECTS.items():
         found = [*map(checksums.get, arrays), *map(manifest.get, keys)]
         aspects[aspect] = zlib.crc32(repr(found).encode())
+    shifts = store._manifest["encoding"]["shifts"] if "encoding" in manifest else {}
+    aspects["features"] = zlib.crc32(repr(shifts).encode(), aspects["features"])
     aspects["nodes"] += store._manifest["kinds"]["sources"] if "kinds" in manifest else 0
     is_timed = "edge_times" in checksums or "node_times" in checksums
     aspects["layout"] = ("kinds" in manifest) + 2 * is_timed + 4 * ("graph_ptr" in checksums)
