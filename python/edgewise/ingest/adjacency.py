@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from scipy.sparse import coo_matrix
 
 _ZERO_OR_ONE = re.compile(r"[01]([.,]0+(e\+00)?)?")
+_MANY = 10  # columns, for a list of edges
 _WIDE = 100  # A table's first rows may be fewer than this many columns.
 
 
@@ -97,7 +98,11 @@ def _layout(table: Table) -> _Layout:
         or (_counts_up(side) and len(side) > 2 and (len(side) == width - 1 or width >= _WIDE))
         or (len(set(side)) == len(side) and set(side) <= set(top[1:]))
     )
-    return _Layout(top[has_row_names:] or None, has_row_names, skipped)
+    names = top[has_row_names:]
+    if has_row_names and _counts_up(side):  # R puts a letter before a column's number.
+        numbers = [name.lstrip("VX") for name in names]
+        names = numbers if _counts_up(numbers) else names
+    return _Layout(names or None, has_row_names, skipped)
 
 
 def holds_matrix(table: Table, options: Options) -> bool:
@@ -105,12 +110,15 @@ def holds_matrix(table: Table, options: Options) -> bool:
     asked = options.source, options.target, options.weight, options.edge_split
     if options.adjacency and any(asked):
         raise InputError("--adjacency takes a whole matrix, so it has no columns to choose from")
-    if not table.first_rows() or any(asked) or names_ends(table.given_names):
+    if not table.first_rows() or any(asked):
         return options.adjacency and bool(table.first_rows())
     names, has_row_names, skipped = _layout(table)
     rows, size = table.first_rows()[skipped:], len(table.names) - has_row_names
     if options.adjacency or not (len(rows) == size or (size >= _WIDE and len(rows) < size)):
         return options.adjacency
+    has_named_ends = names_ends(table.given_names)
+    if has_named_ends and size < _MANY:
+        return False
     cells = [[cell or "0" for cell in row[has_row_names:][:_WIDE]] for row in rows[:_WIDE]]
     distinct = {cell for row in cells for cell in row}
     if not cells or not all(map(is_number, distinct)):
@@ -121,7 +129,7 @@ def holds_matrix(table: Table, options: Options) -> bool:
     is_symmetric = all(cells[i][j] == cells[j][i] for i in range(len(cells)) for j in range(i))
     if (is_binary and size > 2) or (is_symmetric and size > 3):
         return True
-    if size > 3 and not (table.has_header and size < 10):
+    if size > 3 and not (has_named_ends or (table.has_header and size < _MANY)):
         raise InputError(
             f"{table.path} is a square of numbers; pass --adjacency if it is a matrix, "
             "or --source and --target if it is a list of edges"
@@ -139,7 +147,9 @@ def _read_cells(table: Table, layout: _Layout) -> tuple["coo_matrix", list[str]]
     """The values, where an empty cell is 0, and the rows' names."""
     import scipy.sparse
 
-    columns, blocks, side = range(len(table.names)), [], []
+    columns = range(len(table.names))
+    blocks: list[scipy.sparse.csr_matrix] = []
+    side: list[str] = []
     for chunk in table.chunks(columns):
         values, skipped = [], 0 if blocks else layout.skipped_rows
         for column in columns[layout.has_row_names :]:

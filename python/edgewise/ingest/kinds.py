@@ -79,7 +79,7 @@ def _place(
         return _Placed(path, flag, None, None)
     columns = [id_column_of(table, end) for end in ends]
     # With ids of its own, a table that names an end only refers to it.
-    own = table.column(options.id) if _has(table, options.id) else table.find("id")
+    own = table.column(options.id) if options.id and _has(table, options.id) else table.find("id")
     if own is not None or None not in columns:
         columns = [column if column == (own or 0) else None for column in columns]
     kinds = [kind for kind, column in enumerate(columns) if column is not None]

@@ -18,17 +18,20 @@ class _Recipe:
     """Stands in for an array or its type, and only notes how NumPy was to make it."""
 
     def __init__(self, *arguments: object) -> None:
-        self.arguments, self.state = arguments, ()
+        self.arguments = arguments
+        self.state: tuple[object, ...] = ()
 
     def __setstate__(self, state: tuple[object, ...]) -> None:
         self.state = state
 
     def array(self) -> Array:
-        _, shape, kind, is_fortran, content = self.state
-        name = f"{kind.state[1]}{kind.arguments[0]}"
-        if not re.fullmatch(r"[<>|][biufU]\d+", name):
-            raise ValueError(f"it holds an array of {name}")
-        return np.frombuffer(content, name).reshape(shape, order="F" if is_fortran else "C")
+        match self.state:
+            case (_, tuple(shape), _Recipe() as kind, is_fortran, content):
+                name = f"{kind.state[1]}{kind.arguments[0]}"
+                if not (re.fullmatch(r"[<>|][biufU]\d+", name) and isinstance(content, bytes)):
+                    raise ValueError(f"it holds an array of {name}")
+                return np.frombuffer(content, name).reshape(shape, order="F" if is_fortran else "C")
+        raise ValueError("it holds a damaged array")
 
 
 class _HoldsTensorsError(Exception):

@@ -3,6 +3,7 @@
 import io
 import resource
 import zipfile
+from string import ascii_lowercase
 
 import numpy as np
 import pandas as pd
@@ -87,6 +88,13 @@ def test_named_rows_and_columns(importing):
     assert "'x' is a column but no row" in importing.refusal(
         "--adjacency", edges=text + "c,1,1,1\n"
     )
+
+
+def test_names_that_mislead(importing):
+    text = pd.DataFrame(ring(26), columns=list(ascii_lowercase)).to_csv(index=False)
+    assert by_edge(importing("--directed", edges=text)) == entries(ring(26), *[ascii_lowercase] * 2)
+    text = '"","V1","V2","V3"\n"1",0,5,0\n"2",0,0,0\n"3",0,0,0\n'  # as R names them
+    assert by_edge(importing("--directed", edges=text), "weights") == {("1", "2"): 5}
 
 
 def test_a_square_of_numbers_may_be_either(importing):
