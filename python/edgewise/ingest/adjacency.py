@@ -13,7 +13,7 @@ from edgewise.ingest.batches import Edges, batches_of
 from edgewise.ingest.ends import names_ends
 from edgewise.ingest.files import InputError, Matrix
 from edgewise.ingest.names import Ids
-from edgewise.ingest.numbers import is_number
+from edgewise.ingest.numbers import MISSING, is_number
 from edgewise.ingest.options import Options
 from edgewise.ingest.tables import Table
 
@@ -119,7 +119,10 @@ def holds_matrix(table: Table, options: Options) -> bool:
     has_named_ends = names_ends(table.given_names)
     if has_named_ends and size < _MANY:
         return False
-    cells = [[cell or "0" for cell in row[has_row_names:][:_WIDE]] for row in rows[:_WIDE]]
+    cells = [
+        ["0" if cell.lower() in MISSING else cell for cell in row[has_row_names:][:_WIDE]]
+        for row in rows[:_WIDE]
+    ]
     distinct = {cell for row in cells for cell in row}
     if not cells or not all(map(is_number, distinct)):
         return False
@@ -144,7 +147,7 @@ def _distinct(path: Path, names: list[str], what: str) -> pa.StringArray:
 
 
 def _read_cells(table: Table, layout: _Layout) -> tuple["coo_matrix", list[str]]:
-    """The values, where an empty cell is 0, and the rows' names."""
+    """The values, where a missing one is 0, and the rows' names."""
     import scipy.sparse
 
     columns = range(len(table.names))

@@ -14,8 +14,8 @@ from edgewise.ingest.files import InputError, Matrix, Scratch
 from edgewise.ingest.matrix_market import load_matrix
 from edgewise.ingest.numbers import is_number
 from edgewise.ingest.options import Options
-from edgewise.ingest.tables import Table, open_table, simplified
-from edgewise.ingest.vocabulary import suggest_two_kinds
+from edgewise.ingest.tables import Chunk, Table, open_table, simplified
+from edgewise.ingest.vocabulary import TOTALS, suggest_two_kinds
 
 
 def open_edge_table(
@@ -40,6 +40,17 @@ def _time_column(table: Table, options: Options) -> int | None:
     return table.column(options.time) if is_here else table.find(simplified(options.time) or "?")
 
 
+def _without_totals(table: Table, used: list[int]) -> Iterator[Chunk]:
+    """A spreadsheet's last row may say Total in a first column that is otherwise ignored."""
+    may_total, totals = 0 not in used and any(map(is_number, cells_of(table, 0)[:1])), None
+    for chunk in table.chunks([*used, 0] if may_total else used):
+        if may_total and (rows := len(first := chunk.columns[0])):
+            totals = chunk.where(rows - 1) if simplified(str(first[-1])) in TOTALS else None
+        yield chunk
+    if totals:
+        raise InputError(f"{totals}: it seems to be a row of totals; remove it")
+
+
 def from_table(table: Table, options: Options, kinds: Sequence[str] = ()) -> Edges:
     weight, split = (table.column(n) if n else None for n in (options.weight, options.edge_split))
     time = _time_column(table, options)
@@ -49,7 +60,7 @@ def from_table(table: Table, options: Options, kinds: Sequence[str] = ()) -> Edg
         raise InputError(f"{table.path}: one column has two roles; pass --source and --target")
 
     def batches() -> Iterator[Batch]:
-        for chunk in table.chunks(used):
+        for chunk in _without_totals(table, used):
             weights = None
             if weight is not None:
                 weights = chunk.parsed(weight).values

@@ -62,10 +62,13 @@ def names_ends(cells: Sequence[str]) -> bool:
     )
 
 
+def _given(rows: list[list[str]], column: int) -> list[str]:
+    return [row[column] for row in rows if row[column].lower() not in MISSING]
+
+
 def cells_of(table: Table, column: int) -> list[str]:
     """Some of those that are not missing."""
-    cells = (row[column] for row in table.first_rows())
-    return [cell for cell in cells if cell.lower() not in MISSING]
+    return _given(table.first_rows(), column)
 
 
 def _is_row_id(table: Table, column: int, cells: list[str]) -> bool:
@@ -96,9 +99,9 @@ def _holds_values(cells: list[str]) -> bool:
 
 
 def _candidates(table: Table, free: list[int]) -> list[int]:
-    found = []
+    rows, found = table.first_rows(), []
     for column in free:
-        cells, words = cells_of(table, column), words_of(table.given_names[column])
+        cells, words = _given(rows, column), words_of(table.given_names[column])
         is_measure = bool(words) and words[-1] in vocabulary.MEASURES
         if not (is_measure or _is_row_id(table, column, cells) or _holds_values(cells)):
             found.append(column)
@@ -175,6 +178,8 @@ def choose_ends(
         raise InputError(
             f"{table.path}: which columns are the ends is unclear; "
             f"pass --source and --target, from {_shown(table)}"
+            + "; or --adjacency if it is a matrix"
+            * (len(table.names) > 4)
         )
     found = [vocabulary.kind_of_node(table.given_names[column]) for column in pairs[0]]
     wanted = [vocabulary.kind_of_node(name) for name in kinds]

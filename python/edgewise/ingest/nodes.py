@@ -16,11 +16,11 @@ from edgewise.ingest.labels import Labels, labels_of_column
 from edgewise.ingest.names import Names
 from edgewise.ingest.options import Options
 from edgewise.ingest.tables import Chunk, Table, open_table, simplified
+from edgewise.ingest.vocabulary import TOTALS
 from edgewise.store.folder import Array
 from edgewise.store.splits import UNUSED
 
 _IDS = ("id", "nodeid", "node", "vertex", "vertexid")
-_TOTALS = ("total", "totals", "grandtotal", "sum")
 _MOST_CATEGORIES = 256
 # What pandas, R and Spark call a row's number when it had no name.
 _UNNAMED = re.compile(r"(?i)|unnamed: ?\d+(\.\d+)?|\.\.\.\d+|__index_level_\d+__")
@@ -127,7 +127,7 @@ class NodeTable:
             is_seen[nodes] = True
             for column in columns:
                 column.see(chunk)
-            if len(nodes) and simplified(chunk.text(self._id)[-1].as_py()) in _TOTALS:
+            if len(nodes) and simplified(chunk.text(self._id)[-1].as_py()) in TOTALS:
                 self.totals = Totals(int(nodes[-1]), chunk.where(len(nodes) - 1))
         self.rows = int(is_seen.sum())
 

@@ -33,6 +33,7 @@ MEASURES = _set(
     distance length duration probability similarity sign time timestamp ts date datetime year month
     day hour at type label relation relationship predicate split"""
 )
+TOTALS = _set("total totals grandtotal sum")
 _FILLERS = _set("id ids idx index key name no num number code")
 _ROLES = (
     SOURCES

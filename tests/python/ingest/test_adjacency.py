@@ -79,7 +79,7 @@ def test_a_matrix_as_text(importing, size, index, header, prefix):
 
 
 def test_named_rows_and_columns(importing):
-    store = importing("--directed", edges="from,b,a\na,2.5,\nb,0,3\n")
+    store = importing("--directed", edges="from,b,a\na,2.5,\nb,NA,3\n")
     assert by_edge(store, "weights") == {("a", "b"): 2.5, ("b", "a"): 3}
     text = ",x,y,a\na,1,0,2\nb,0,4,0\n"
     store = importing("--directed --adjacency --bipartite", edges=text)

@@ -96,6 +96,11 @@ def test_two_kinds_that_share_ids(importing, header):
     assert found == listed | {(t, s) for s, t in listed}
 
 
+def test_a_last_row_of_totals_is_no_edge(importing):
+    edges = table("txn_id,payer,payee", "{n},{s},{t}") + "Total,9,10\n"
+    assert "line 9: it seems to be a row of totals" in importing.refusal(edges=edges)
+
+
 def test_ids_that_numpy_wrote_as_floats(importing):
     assert importing(edges=as_bytes(np.savetxt, [[12, 3], [3, 25]])).num_nodes == 3
 
