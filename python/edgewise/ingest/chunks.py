@@ -22,7 +22,7 @@ from edgewise.store.folder import Array
 HEAD_ROWS = 1000
 
 _DATE = "date"
-_ROUNDED = r"^-?\d\.\d{16}e\+\d+$"
+_ROUNDED = r"^-?\d[.,]\d{16}e\+\d+$"
 
 
 def simplified(name: str) -> str:
@@ -231,7 +231,7 @@ def _usual_unit(text: pa.StringArray, plain: Parsed) -> str:
     """That of most of the first cells: a currency, "%", `_DATE` or none."""
     if not plain.is_word.any():
         return ""
-    sample = text.filter(plain.is_word | (np.nan_to_num(plain.values) != 0))[:HEAD_ROWS]
+    sample = text.filter(pa.array(plain.is_word | (np.nan_to_num(plain.values) != 0)))[:HEAD_ROWS]
     if dates.looks_like_dates(sample):
         return _DATE
     return mode(numbers.split_units(sample)[1].to_pylist())

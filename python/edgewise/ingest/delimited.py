@@ -15,7 +15,7 @@ import pyarrow.csv as arrow
 
 from edgewise.ingest import lines, numbers
 from edgewise.ingest.chunks import HEAD_ROWS, Chunk, Spelling, Table, read_ahead
-from edgewise.ingest.dialect import MARK, Header, Row, sniff
+from edgewise.ingest.dialect import MARK, PROSE, Header, Row, sniff
 from edgewise.ingest.files import LONGEST_CELL, LONGEST_LINE, InputError
 from edgewise.ingest.options import Options
 
@@ -49,7 +49,7 @@ class Delimited(Table):
         doubtful = "" if mark else ".," if self._syntax.delimiter == ";" else ","
         self._spelling = Spelling(mark or ".", doubtful, "NA" * quotes_all)
         self._doubts_quotes = self._syntax == ("\t", True) and not (quotes_all or options.quotes)
-        sorts = (self._sort(Row(0, [], line)) for line in above[: dialect.preamble])
+        sorts = (self._sort(Row(-1, [], line)) for line in above[: dialect.preamble])
         self._skipped = {-1: Counter(sort or "title" for sort in sorts)}  # by each block's line
 
     def first_rows(self) -> list[list[str]]:
@@ -69,7 +69,8 @@ class Delimited(Table):
             return "repeated header"
         fits = len(row.cells) == len(self.names) and self.options.comments != "yes"
         is_marked = not fits and self.options.comments != "no" and re.match(MARK, row.text)
-        return "comment" if is_marked and "\n" not in row.text else None
+        is_whole = row.cells or row.line < 0 or PROSE.match(row.text)  # Else a cell may go on.
+        return "comment" if is_marked and is_whole and "\n" not in row.text else None
 
     def _fault(self, row: Row) -> str | None:
         if not row.cells:

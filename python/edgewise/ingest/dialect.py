@@ -14,7 +14,7 @@ from edgewise.ingest.options import Options
 
 BLANKS = " "  # As a delimiter, any run of spaces and tabs.
 MARK = r"[ \t]*(?:#+|%+|//+)"
-_PROSE = re.compile(MARK + r"\s")
+PROSE = re.compile(MARK + r"\s")
 _QUOTE_IN_TEXT = re.compile(r'(?m)(?:^|\t)"[^"\t\n]*" *[^"\s]')
 
 
@@ -53,7 +53,7 @@ class Syntax(NamedTuple):
             if not (self.has_quotes and '"' in line):
                 yield Row(number, line.split(self.delimiter, MOST_COLUMNS), line)
                 continue
-            later = () if _PROSE.match(line) else (each for _, each in rest)
+            later = () if PROSE.match(line) else (each for _, each in rest)
             given = map("{}\n".format, chain([line], later))
             reader = csv.reader(given, delimiter=self.delimiter, strict=True)
             try:
@@ -73,15 +73,16 @@ class Dialect(NamedTuple):
     doubtful: str | None  # a pattern for lines that fit the table, but may be comments
 
 
-def _split(head: str, syntax: Syntax) -> tuple[tuple[float, bool], Syntax, list[Row], int]:
+def _split(path: Path, head: str, syntax: Syntax) -> tuple[list[float], Syntax, list[Row], int]:
     """How well this syntax fits, the rows that are not blank, and their usual width."""
     rows = [r for r in syntax.rows(syntax.tidied(head)) if "".join(r.cells or r.text).strip()]
     plain = [r.cells for r in rows if not re.match(MARK, r.text)] or [r.cells for r in rows]
     widths = [len(cells) for cells in reversed(plain) if cells] or [1]  # Titles come first.
     if (width := mode(widths)) == 1:
-        return (0, syntax.delimiter == ","), syntax, rows, 1
+        return [0, syntax.delimiter == ","], syntax, rows, 1
+    refuse_too_wide(path, 0 if syntax.delimiter == BLANKS else width)  # Prose has blanks too.
     is_numeric = all(is_number(cell.strip()) for cell in plain[-1][:99])  # as in "1 2 0,5"
-    return (widths.count(width) / len(plain), is_numeric), syntax, rows, width
+    return [widths.count(width) / len(plain), is_numeric], syntax, rows, width
 
 
 def _are_numbers(cells: Iterable[str]) -> list[bool]:
@@ -103,14 +104,19 @@ def _first_row(
         cells, later, may_head = row.cells, rows[place + 1 :], header.wanted != "no"
         full = [other for other in later[:30] if not is_short(other.cells)]
         is_title = any(header.recognizes(r.cells) or is_wordy(r.cells) for r in full[:1])
+        if len(cells) == width - 1 and full and not any(r.cells[-1].strip() for r in full):
+            row = row._replace(cells=(cells := [*cells, ""]))  # Only the rows end in a delimiter.
         if len(cells) == width - 1 and full and may_head and not is_title:
             is_counted = [r.cells[0] for r in full] == [str(i + 1) for i in range(len(full))]
             if (is_counted and width > 2) or row.text[0] == full[0].text[0] == '"':
                 return row._replace(cells=["", *cells]), True  # R does not head its rows' names.
         is_known = may_head and header.recognizes(cells) and (len(cells) == width or not is_title)
+        words = {cell.strip() for cell in cells if not is_known and _are_numbers([cell]) == [False]}
+        others = (other.cells for other in later if words and other.cells != cells)
+        recurs = any(not words.isdisjoint(map(str.strip, other)) for other in others)
         if not is_known and cells and is_short(cells) and not is_number(cells[0].strip()):
-            is_told = header.wanted == "yes" or (not may_head and len(cells) != width)
-            if is_title or is_told or 0 in numeric:
+            is_stray = header.wanted == "yes" or len(cells) != width or "sep=" in cells[0]
+            if is_title or ((is_stray or 0 in numeric) and not recurs):
                 continue
         elif not is_known and is_wordy(cells) and is_title and may_head:
             continue
@@ -118,22 +124,21 @@ def _first_row(
             raise InputError(
                 f"{path}, line {row.line + 1}: it has {len(cells)} columns, not {width}"
             )
-        words = {cell.strip() for cell in cells if _are_numbers([cell]) == [False]}
-        if not cells or any(words & {*map(str.strip, r.cells)} for r in later if r.cells != cells):
-            return row, is_known
+        if recurs or not cells:
+            return row, False
         return row, is_known or (is_wordy(cells) if numeric else None)
     raise InputError(f"{path} has no rows")
 
 
 def sniff(path: Path, head: str, options: Options, header: Header) -> Dialect:
     in_tsv = options.quotes == "yes" or not _QUOTE_IN_TEXT.search(head)
-    marks = options.delimiter or "\t;|, "
+    marks = options.delimiter or [mark for mark in "\t;|" if mark in head] + [",", BLANKS]
     choices = (Syntax(m, options.quotes != "no" and (m != "\t" or in_tsv)) for m in marks)
-    _, syntax, filled, width = max((_split(head, each) for each in choices), key=lambda s: s[0])
+    _, syntax, filled, width = max((_split(path, head, c) for c in choices), key=lambda s: s[0])
     refuse_too_wide(path, width)
     marked = {row.line: row for row in filled if re.match(MARK, row.text)}
     fitting = [n for n, r in marked.items() if len(r.cells) == width and options.comments != "yes"]
-    tagged = [n for n in fitting if options.comments or not _PROSE.match(marked[n].text)]
+    tagged = [n for n in fitting if options.comments or not PROSE.match(marked[n].text)]
     rows = [row for row in filled if row.line not in marked or row.line in tagged]
     later = (row for row in rows[len(rows) // 2 :] if len(row.cells) == width)
     body = (["", *row.cells[1:]] if row.line in marked else row.cells for row in later)

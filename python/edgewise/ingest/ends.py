@@ -103,7 +103,8 @@ def _candidates(table: Table, free: list[int]) -> list[int]:
     for column in free:
         cells, words = _given(rows, column), words_of(table.given_names[column])
         is_measure = bool(words) and words[-1] in vocabulary.MEASURES
-        if not (is_measure or _is_row_id(table, column, cells) or _holds_values(cells)):
+        is_empty = bool(rows) and not any(row[column] for row in rows)  # after a last delimiter
+        if not (is_measure or is_empty or _is_row_id(table, column, cells) or _holds_values(cells)):
             found.append(column)
     # A plain `id` numbers the rows beside `a` and `b`, but may be an end beside `parent_id`.
     plain = [column for column in found if simplified(table.given_names[column]) == "id"]

@@ -141,7 +141,7 @@ def refuse_too_wide(path: Path, width: int) -> None:
 
 
 def refuse_long_runs(path: Path, marks: bytes) -> None:
-    """For a format that is read whole, and need have no lines: its values end at `marks`."""
+    """For a format that a library reads, whose values end at one of `marks`."""
     with reading(path), open_bytes(path) as file:
         while len(piece := file.read(4 * LONGEST_CELL + 1)) > 4 * LONGEST_CELL:
             if not any(mark in piece for mark in marks):

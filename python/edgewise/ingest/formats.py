@@ -43,7 +43,7 @@ _BY_BYTES = {
     **{f"{name} inside another compression": magic for name, magic in COMPRESSIONS.items()},
 }
 _PROLOGUE = rb"(?s)(?:<\?[^>]*>\s*|<!--(?:(?!-->).)*-->\s*|<!DOCTYPE[^>]*>\s*)*"
-_COMMENTS = rb"(?:(?:[#%]|//)[^\n]*\n\s*|/\*(?s:(?!\*/).)*\*/\s*)*"
+_COMMENTS = rb"(?:(?:[#%]|//|```)[^\n]*\n\s*|/\*(?s:(?!\*/).)*\*/\s*)*"
 _BY_LETTERS = {
     "matrix": rb"(?i)%%matrixmarket",
     "graphml": _PROLOGUE + rb"<graphml\b",
@@ -58,9 +58,11 @@ _BY_LETTERS = {
     "Weka's ARFF": _COMMENTS + rb"(?i:@relation\s)",
     "a pointer of Git LFS, whose file has not been fetched": rb"version https://git-lfs",
     # Lists of active features are one object too, but all its values are lists.
-    "json lines": rb'\{\s*"[^\r\n]*\}[ \t]*[\r\n]\s*\{|\{\s*"[^"]*"\s*: *[^\s[{][^\r\n]*\}\s*$',
-    "json": rb'\{\s*["}]|\[\s*(?:[][{"]|-?[\d.]+\s*,)',
-    "networkx": rb"[^\s,]+[ \t,][^\s,]+[ \t,]\{(?:'[^\r\n]*)?\}[ \t]*(?:[\r\n]|$)",
+    "json lines": _COMMENTS
+    + rb"""(?:\{\s*["'][^\r\n]*\},?[ \t]*[\r\n]\s*\{|\{\s*"[^"]*"\s*: *[^\s[{][^\r\n]*\}\s*$)""",
+    "json": _COMMENTS + rb"""(?:\{\s*["'}]|\[\s*(?:[][{"']|-?[\d.]+\s*,))""",
+    "Python's text for tuples": rb"\[\([^()\n]+,[^()\n]+\), |\([^()\n]+,[^()\n]+\),?\s+\(",
+    "networkx": _COMMENTS + rb"[^\s,]+[ \t,][^\s,]+[ \t,]\{(?:'[^\r\n]*)?\}[ \t]*(?:[\r\n]|$)",
 }
 _BY_MEMBER = {
     "excel": r"xl/workbook\.xml",

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from edgewise.ingest import limits
-from edgewise.ingest.files import InputError, Matrix, Scratch, open_bytes, reading
+from edgewise.ingest.files import InputError, Matrix, Scratch, open_bytes, reading, refuse_long_runs
 
 _CHUNK_LETTERS = 1 << 22
 _BYTES_PER_ENTRY = 16
@@ -38,6 +38,7 @@ def load_matrix(path: Path, scratch: Scratch) -> Matrix:
     """SciPy reads a tidy copy. It would drop whatever follows a number, as in 1,5."""
     import scipy.io
 
+    refuse_long_runs(path, b"\r\n")
     with reading(path), open_bytes(path) as file:
         encoding = "utf-16" if file.peek(2)[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
         text = io.TextIOWrapper(file, encoding, "replace")

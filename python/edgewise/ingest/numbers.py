@@ -37,7 +37,8 @@ def is_number(cell: str) -> bool:
 def decimal_mark(cells: Iterable[str]) -> str | None:
     """The mark that these cells prove, if they prove just one."""
     proven = set()
-    amounts = (found["number"] if (found := re.match(_QUANTITY, cell)) else cell for cell in cells)
+    marked = {cell for cell in cells if "." in cell or "," in cell}
+    amounts = (found["number"] if (found := re.match(_QUANTITY, cell)) else cell for cell in marked)
     for cell in filter(is_number, amounts):
         marks = re.findall("[.,]", cell)
         if marks and marks.count(marks[-1]) == 1 and not re.match(_EITHER % ".,", cell):

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
-from itertools import chain, islice
+from itertools import chain, compress, islice
 from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
@@ -111,6 +111,13 @@ class _Records(Table):
                 yield Chunk(self, values, where, Spelling(has_floats=True))
 
 
+def _sort(line: str) -> str | None:
+    """Of a line that is no row."""
+    if not (line := line.strip()):
+        return "blank row"
+    return "comment" if line.startswith(("#", "%", "//")) and not line.endswith("}") else None
+
+
 class _RecordLines(_Records):
     def _record(self, line: str) -> object:
         raise NotImplementedError
@@ -129,13 +136,17 @@ class _RecordLines(_Records):
         return records
 
     def _batches(self) -> Iterator[_Batch]:
-        first, blanks = 1, 0
+        first, skipped = 1, Counter[str]()
         for block in lines.blocks(self.path, self.options.encoding, _LETTERS_AT_ONCE):
             texts = block.split("\n")[:-1]
-            numbers = [number for number, line in enumerate(texts, first) if line.strip()]
-            first, blanks = first + len(texts), blanks + len(texts) - len(numbers)
-            yield _Batch(self._records(list(filter(str.strip, texts)), numbers), numbers)
-        self._skipped["blank row"] = blanks
+            numbers: Sequence[int] = range(first, first := first + len(texts))
+            if block.count("}\n") < len(texts):
+                sorts = list(map(_sort, texts))
+                skipped.update(filter(None, sorts))
+                is_row = [sort is None for sort in sorts]
+                texts, numbers = list(compress(texts, is_row)), list(compress(numbers, is_row))
+            yield _Batch(self._records(texts, numbers), numbers)
+        self._skipped = skipped
 
 
 class JsonLines(_RecordLines):

@@ -11,7 +11,7 @@ from datetime import datetime, time
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
-from edgewise.ingest.chunks import cell_text, listed
+from edgewise.ingest.chunks import Spelling, cell_text, listed
 from edgewise.ingest.delimited import Delimited
 from edgewise.ingest.dialect import Header
 from edgewise.ingest.files import LONGEST_CELL, InputError, Scratch, reading, scratch_for, seekable
@@ -36,7 +36,7 @@ def _refuse_bomb(path: Path, file: IO[bytes]) -> None:
                 )
 
 
-def _text(cell: "ReadOnlyCell") -> str:
+def _text(cell: "ReadOnlyCell", decimal: str) -> str:
     value = cell.value
     if isinstance(value, datetime) and value.time() == time():
         return value.date().isoformat()
@@ -45,15 +45,19 @@ def _text(cell: "ReadOnlyCell") -> str:
     if not isinstance(value, int | float):
         return cell_text(value).replace("\r\n", "\n").replace("\r", "\n")
     shape = cell.number_format  # 00000 shows a code with its leading zeros.
-    return cell_text(float(value)).zfill(len(shape) if set(shape) == {"0"} else 0)
+    return (
+        cell_text(float(value))
+        .replace(".", decimal)
+        .zfill(len(shape) if set(shape) == {"0"} else 0)
+    )
 
 
-def _rows(path: Path, sheet: "ReadOnlyWorksheet") -> Iterator[list[str]]:
+def _rows(path: Path, sheet: "ReadOnlyWorksheet", decimal: str = ".") -> Iterator[list[str]]:
     sheet.reset_dimensions()  # Some programs state a wrong size, which would cut rows off.
     for number, row in enumerate(sheet.iter_rows()):
         if number == _MOST_ROWS:
             raise InputError(f"{path} is over the limit of {_MOST_ROWS:,} rows a sheet")
-        cells = list(map(_text, row))
+        cells = [_text(cell, decimal) for cell in row]
         while cells and not cells[-1]:
             cells.pop()
         yield cells
@@ -81,6 +85,7 @@ class Sheet(Delimited):
         import openpyxl
 
         flag = "--sheet" if is_of_edges else "--node-sheet"
+        decimal = options.decimal or "."  # Numbers that were typed in as text may have a comma.
         with reading(path), seekable(path, scratch).open("rb") as file, warnings.catch_warnings():
             warnings.simplefilter("ignore")  # about styles and extensions
             _refuse_bomb(path, file)
@@ -91,15 +96,14 @@ class Sheet(Delimited):
                     if not is_of_edges and len(book.worksheets) > 1 and path not in options.edges:
                         wanted = wanted or options.sheet
                     sheet = _choose(path, book, wanted, flag)
-                    rows = list(_rows(path, sheet))
+                    rows = list(_rows(path, sheet, decimal))
             except (SyntaxError, TypeError, IndexError, AttributeError) as error:
                 raise ValueError(error) from None
         copy = scratch_for(path, scratch, f"sheet {sheet.title}")
         self._lines = _write(copy, rows)
-        # A number of Excel's own has a point, whatever the language.
-        own = replace(options, delimiter=",", decimal=".", quotes="yes", encoding=None)
+        own = replace(options, delimiter=",", decimal=decimal, quotes="yes", encoding=None)
         super().__init__(path, copy, own, header)
-        self._spelling = self._spelling._replace(null="", has_floats=True)
+        self._spelling = Spelling(decimal, "" if options.decimal else ",", has_floats=True)
         self.remarks += [f"the sheet {sheet.title}"] * (wanted is not None)
 
     def _where(self, starts: Sequence[int], row: int) -> str:

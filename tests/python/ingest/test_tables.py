@@ -200,6 +200,11 @@ TEXTS = [
     (json_lines([{"u": 2**60 + 1}, {"u": 7.0}]), {}, [[str(2**60 + 1)], ["7"]], ""),
     (parquet(u=[7.0, 1e15], v=[0.5, None]), {}, [["7", "0.5"], [str(10**15), ""]], ""),
     (workbook([("A2", "000")], a=["uv", [7, 1e15]]), {}, [["007", str(10**15)]], ""),
+    ('# today\n{"u": 1}\n{"u": 2}\n', {}, [["1"], ["2"]], "1 comment"),
+    ("Friends\na,b\nb,c\n", {}, [["a", "b"], ["b", "c"]], "1 title"),
+    ("sep=;\na;b\nb;c\n", {}, [["a", "b"], ["b", "c"]], "1 title"),
+    ("u,v\n1,2,\n3,4,\n", {}, [["1", "2", ""], ["3", "4", ""]], ""),
+    ('u,v\n#a,"b\nc"\n', {}, [["#a", "b\nc"]], ""),
     ("0 1 {}\n1 2 {'w': np.float64(0.5)}\n", {}, [["0", "1", ""], ["1", "2", "0.5"]], ""),
 ]
 
@@ -231,6 +236,8 @@ REFUSED = [
     ('{"u": 1}\n{"u": [2]}\n', "u holds list"),
     ('{"u": 1}\n{"u": 1e17}\n', "line 2: .* too large to be exact"),
     ('{"u": "a"}\n{"u": 1e17}\n', "line 2: .* too large to be exact"),
+    ("{'u': 1, 'v': 2}\n{'u': 2, 'v': 3}\n", "line 1: .* no row of JSON Lines"),
+    ("(0, 1)\n(1, 2)\n", "tuples"),
     ('[{"u": 1}]', "save it as JSON Lines"),
     ("0 1 {}\n2\n", "line 2: .* networkx"),
     (parquet(u=np.float32([1, 2**24])), "row 2: .* too large to be exact"),
@@ -439,3 +446,15 @@ def test_the_file_says_which_columns_are_text():
     rows = [{"a": "01", "b": "2", "c": "2024-01-01"}]
     for content in parquet(**columns), json_lines(rows):
         assert list(map(table_of(content).is_text, range(3))) == [True, True, False]
+
+
+def test_pandas_says_which_numbers_are_categories():
+    frame = pa.table({"a": [1], "b": [1]}).to_pandas().astype({"b": "category"})
+    assert list(map(table_of(frame.to_parquet()).is_text, range(2))) == [False, True]
+
+
+def test_numbers_that_a_sheet_holds_as_text():
+    content = workbook(a=["uv", [1, 1.125], [2, "1,125"]])
+    assert read(table_of(content, decimal=","), "parsed")[0].tolist() == [1.125, 1.125]
+    with pytest.raises(InputError, match=r"row 3: .* pass --decimal"):
+        read(table_of(content), "parsed")
