@@ -75,17 +75,12 @@ def _is_row_id(table: Table, column: int, cells: list[str]) -> bool:
     name = table.given_names[column]
     if not table.has_header:
         return False
-    if not name:
-        return True
-    if len(set(cells)) < len(cells):
-        return simplified(name).startswith("unnamed")
+    if _INDEX.fullmatch(simplified(name)):  # Joined tables may repeat theirs.
+        return simplified(name) != "row" or table.find("col", "column") is None
     meaning = " ".join(meaning_of(name))
     is_first_of_r = column == 0 and name in ("X", "...1") and len(table.names) > 2
-    return (
-        (bool(_INDEX.fullmatch(simplified(name))) and table.find("col", "column") is None)
-        or is_first_of_r
-        or (meaning in vocabulary.EVENTS and meaning != simplified(name))
-    )
+    names_rows = is_first_of_r or (meaning in vocabulary.EVENTS and meaning != simplified(name))
+    return names_rows and len(set(cells)) == len(cells)
 
 
 def _is_no_id(cell: str) -> bool:
@@ -106,15 +101,13 @@ def _candidates(table: Table, free: list[int]) -> list[int]:
         is_empty = bool(rows) and not any(row[column] for row in rows)  # after a last delimiter
         if not (is_measure or is_empty or _is_row_id(table, column, cells) or _holds_values(cells)):
             found.append(column)
-    # A plain `id` numbers the rows beside `a` and `b`, but may be an end beside `parent_id`.
     plain = [column for column in found if simplified(table.given_names[column]) == "id"]
     others = [column for column in found if column not in plain]
-    if len(plain) == 1 and len(others) == 2:
-        cells, (one, other) = cells_of(table, plain[0]), (table.names[i] for i in others)
-        are_alike = len(one) == len(other) == 1 or words_of(one)[-1:] == words_of(other)[-1:]
-        if len(set(cells)) == len(cells) and are_alike:
-            return others
-    return found
+    if len(plain) != 1 or len(set(cells := _given(rows, plain[0]))) < len(cells):
+        return found
+    # An `id` that never repeats numbers the rows, unless another column refers to it.
+    words = {word for column in others for word in words_of(table.given_names[column])}
+    return others if words.isdisjoint(vocabulary.RELATIVES) else found
 
 
 def _share_a_noun(source: str, target: str) -> bool:
@@ -176,11 +169,10 @@ def choose_ends(
         names = table.given_names
         pairs = [(i, j) if i < j or _are_a_pair(names[i], names[j]) else (j, i) for i, j in pairs]
     if len(pairs) != 1:
+        hint = "; or --adjacency if it is a matrix" * (len(table.names) > 4)
         raise InputError(
             f"{table.path}: which columns are the ends is unclear; "
-            f"pass --source and --target, from {_shown(table)}"
-            + "; or --adjacency if it is a matrix"
-            * (len(table.names) > 4)
+            f"pass --source and --target, from {_shown(table)}{hint}"
         )
     found = [vocabulary.kind_of_node(table.given_names[column]) for column in pairs[0]]
     wanted = [vocabulary.kind_of_node(name) for name in kinds]

@@ -35,15 +35,19 @@ MEASURES = _set(
 )
 TOTALS = _set("total totals grandtotal sum")
 _FILLERS = _set("id ids idx index key name no num number code")
+RELATIVES = _set(
+    """parent child friend neighbor neighbour peer contact partner manager boss supervisor mentor
+    predecessor successor previous prev next ancestor descendant reference ref related similar
+    referrer"""
+)
 _ROLES = (
     SOURCES
+    | RELATIVES
     | TARGETS
     | {word for pair in PAIRED for word in pair}
     | _set(
         """node vertex first second one two other another left right row col column in out who whom
-        parent child friend neighbor neighbour peer contact partner manager boss supervisor mentor
-        winner loser home away buyer seller lender borrower predecessor successor previous prev next
-        ancestor descendant reference ref related similar referrer trustor trustee"""
+        winner loser home away buyer seller lender borrower trustor trustee"""
     )
 )
 

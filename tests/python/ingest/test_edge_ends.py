@@ -69,6 +69,8 @@ def test_the_ends_are_found(importing, header, row, flags):
         ("a,b,c", "{s},{t},{n}", "--source a"),
         ("a,b,feature1,feature2", "{s},{t},{n},{n}", ""),
         ("From Bank,Payer No,To Bank,Other No", "{n},{s},{n},{t}", ""),
+        ("id,payer,amount", "{n},{s},{t}", ""),
+        ("index,a", "{s},{t}", ""),
         ("Unnamed: 0,a", "{n},{s}", ""),
         ("txn_id,payer,amount", "{n},{s},{t}", ""),
         ("id,parent_id,depth", "{n},{s},{t}", ""),
@@ -99,6 +101,11 @@ def test_two_kinds_that_share_ids(importing, header):
 def test_a_last_row_of_totals_is_no_edge(importing):
     edges = table("txn_id,payer,payee", "{n},{s},{t}") + "Total,9,10\n"
     assert "line 9: it seems to be a row of totals" in importing.refusal(edges=edges)
+
+
+def test_a_tree_names_each_node_once(importing):
+    store = importing("--directed", edges="id,parent_id\n1,0\n2,0\n")
+    assert by_edge(store).keys() == {("1", "0"), ("2", "0")}
 
 
 def test_ids_that_numpy_wrote_as_floats(importing):
