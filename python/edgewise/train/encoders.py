@@ -1,6 +1,7 @@
 """From features and each layer's edges to an embedding of each node, or of each graph."""
 
 from collections.abc import Sequence
+from functools import reduce
 from itertools import pairwise
 from typing import cast
 
@@ -91,12 +92,12 @@ class _LightGCN(nn.Module):
         self.dropout = Dropout(dropout)
 
     def forward(self, x: Tensor, blocks: Sequence[Block], ptr: Tensor | None = None) -> Tensor:
-        x, rows = self.dropout(x), blocks[-1].targets
-        total = x[:rows]
+        rounds, rows = [self.dropout(x)], blocks[-1].targets
         for block in blocks:
-            x = normalised_sum(x, block, with_loops=False)
-            total = total + x[:rows]
-        return _pooled(total / (len(blocks) + 1), ptr)
+            rounds.append(normalised_sum(rounds[-1], block, with_loops=False))
+        # Even a whole slice would cost a copy of its gradient.
+        first, second, *later = rounds if rows is None else (each[:rows] for each in rounds)
+        return _pooled(reduce(Tensor.add_, later, first + second).mul_(1 / len(rounds)), ptr)
 
 
 def new_encoder(
