@@ -8,7 +8,7 @@ from scipy.sparse import csr_matrix
 from scipy.sparse.linalg import svds
 
 CUTOFF = 20
-SVD_RANKS = 8, 16, 24, 32, 48, 64
+SVD_RANKS = 8, 16, 32, 48, 64, 96, 128
 
 
 def top_of(scores, known):

@@ -153,7 +153,12 @@ def epochs(edges, scratch, options):
         pool.submit(generate, scratch, edges).result()
     edgewise("import", "--edges", scratch / "edges.parquet", "--bipartite", scratch / "store")
     header = [f"An epoch on {edges:,} edges", "Training, s", "Evaluation and checkpoint, s"]
-    header += ["Final scores and baselines, s", "Peak MB", "PyG's training, s", "PyG's peak MB"]
+    header += [
+        "From the last epoch to the exit, s",
+        "Peak MB",
+        "PyG's training, s",
+        "PyG's peak MB",
+    ]
     with_pyg = edges <= options.most_pyg_edges
     return [header, *([f"`{task}`", *_epoch_of(task, scratch, with_pyg)] for task in LINK_TASKS)]
 

@@ -25,6 +25,7 @@
 #include "edgewise/pattern_sampling.h"
 #include "edgewise/pipeline.h"
 #include "edgewise/pooling.h"
+#include "edgewise/ranking.h"
 #include "edgewise/recycling.h"
 #include "edgewise/reduce.h"
 #include "edgewise/relations.h"

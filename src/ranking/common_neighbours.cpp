@@ -90,6 +90,11 @@ void count_common_neighbours(const Pattern& of_sources, const Pattern& of_target
         source = sources[i];
         marked.assign(columns_in(of_sources, source_rows.row(source)));
       }
+      // The rows lie anywhere, so all are asked for before the first is read.
+      for (std::int64_t pair = i * each; pair < (i + 1) * each; ++pair) {
+        if (targets[pair] >= 0)
+          prefetch_entry(of_targets.columns, target_rows.row(targets[pair]).start);
+      }
       for (std::int64_t pair = i * each; pair < (i + 1) * each; ++pair) {
         const std::int64_t target = targets[pair];
         counts[pair] =
