@@ -21,7 +21,8 @@ def _guarded(column: pa.ChunkedArray) -> tuple[pa.ChunkedArray, int]:
     if not (pa.types.is_string(column.type) or pa.types.is_large_string(column.type)):
         return column, 0
     runs = pc.and_not(*(pc.match_substring_regex(column, p) for p in (_FORMULA, _NUMBER)))
-    return pc.if_else(runs, pc.utf8_replace_slice(column, 0, 0, "'"), column), pc.sum(runs).as_py()
+    count = pc.sum(runs, min_count=0).as_py()
+    return pc.if_else(runs, pc.utf8_replace_slice(column, 0, 0, "'"), column), count
 
 
 def write_tables(path: Path, tables: Iterable[pa.Table], is_ascii: bool) -> str:

@@ -127,7 +127,10 @@ def test_the_loss_estimates_the_cross_entropy_over_all_items(shop, tmp_path, lay
 @pytest.mark.parametrize("count", [0, 2, 11])
 def test_normalisers_and_their_gradients(count):
     users, pools = (torch.randn(n, 3, requires_grad=True) for n in (count, 15))
-    counts, owners = torch.rand(count), torch.arange(count).tensor_split(3)
+    counts, owners = (
+        torch.rand(count),
+        torch.arange(count).tensor_split([-(-count // 3) * n for n in (1, 2)]),
+    )
     found = summed_normalisers(users, counts, pools.view(3, 5, 3))
     expected = sum(
         (users[own] @ pool.T).logsumexp(1) @ counts[own]
@@ -193,6 +196,13 @@ def test_the_top_for_listed_users(run, capsys):
     assert "line 3" in capsys.readouterr().err
 
 
+def test_nothing_left_to_recommend_is_a_header(tmp_path):
+    (tmp_path / "bought.csv").write_text("user,item\na,x\nb,x\n")
+    trained(tmp_path / "run", *bought(tmp_path, TWO_KINDS), epochs=1)
+    assert command("predict", tmp_path / "run", tmp_path / "top.csv", "--top", 2) == 0
+    assert (tmp_path / "top.csv").read_text() == '"user","item","rank","score"\n'
+
+
 def test_a_user_without_links_gets_the_popular_items(shop, tmp_path):
     table = pd.read_csv(shop / "bought.csv", dtype=str).query("user != '199'")
     table.to_csv(tmp_path / "bought.csv", index=False)
@@ -235,6 +245,17 @@ def test_every_model_recommends(shop, tmp_path, model, has_features, options):
     assert found["test"]["recall@20"] > 1.5 * found["baselines"]["popularity"]["test"]["recall@20"]
     assert ("features alone" in found["baselines"]) == has_features
     assert len(predicted(tmp_path, "--top", 2)) == 400
+
+
+@pytest.mark.lengthy
+def test_another_device_learns_the_same(shop, tmp_path):
+    losses = (
+        trained(tmp_path / name, *bought(shop, TWO_KINDS), "--device", name, epochs=1)["epochs"][0][
+            "loss"
+        ]
+        for name in ("cpu", "lazy")
+    )
+    assert next(losses) == pytest.approx(next(losses), 1e-3)
 
 
 def test_a_resumed_run_keeps_its_k(shop, run, tmp_path, capsys):

@@ -1,5 +1,7 @@
 """The normalisers of a softmax over all items, estimated from pools of drawn ones."""
 
+from typing import cast
+
 import torch
 from torch import Tensor
 from torch.autograd.function import BackwardCFunction, once_differentiable
@@ -11,8 +13,10 @@ class _Normalisers(torch.autograd.Function):
     @staticmethod
     def forward(ctx: BackwardCFunction, users: Tensor, counts: Tensor, pools: Tensor) -> Tensor:
         totals, of_users, of_pools = [], [], []
-        blocks = users.tensor_split(len(pools)), counts.tensor_split(len(pools))
-        for rows, weights, pool in zip(*blocks, pools, strict=True):
+        share = -(-len(users) // len(pools))
+        for number in range(len(pools)):  # Splitting a tensor would fail on the lazy device.
+            block = slice(number * share, (number + 1) * share)
+            rows, weights, pool = users[block], counts[block], pools[number]
             odds = (rows @ pool.T).exp_()
             sums = odds.sum(1)
             totals.append((sums.log() * weights).sum())
@@ -25,13 +29,13 @@ class _Normalisers(torch.autograd.Function):
     @staticmethod
     @once_differentiable
     def backward(ctx: BackwardCFunction, grad: Tensor) -> tuple[Tensor, None, Tensor]:
-        of_users, of_pools = ctx.saved_tensors
+        of_users, of_pools = cast("tuple[Tensor, Tensor]", ctx.saved_tensors)
         return of_users * grad, None, of_pools * grad
 
 
 def summed_normalisers(users: Tensor, counts: Tensor, pools: Tensor) -> Tensor:
     """Each user's log-sum-exp over one of the pools [P, items, width], `counts` times over.
 
-    The users are shared out among the pools in order. No score may be near where exp overflows.
+    Equal runs of users take the pools in order. No score may be near where exp overflows.
     """
     return _Normalisers.apply(users, counts, pools)
