@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -248,14 +251,11 @@ def test_every_model_recommends(shop, tmp_path, model, has_features, options):
 
 
 @pytest.mark.lengthy
-def test_another_device_learns_the_same(shop, tmp_path):
-    losses = (
-        trained(tmp_path / name, *bought(shop, TWO_KINDS), "--device", name, epochs=1)["epochs"][0][
-            "loss"
-        ]
-        for name in ("cpu", "lazy")
-    )
-    assert next(losses) == pytest.approx(next(losses), 1e-3)
+def test_another_device_learns_the_same(run, tmp_path):
+    words = "train", "--store", run / "store", "--device", "lazy", "--hidden", 16, "--epochs", 1
+    subprocess.run([sys.executable, "-m", "edgewise", *map(str, words)], cwd=tmp_path, check=True)
+    found, expected = (metrics(each)["epochs"][0]["loss"] for each in (tmp_path / "runs/1", run))
+    assert found == pytest.approx(expected, 1e-3)
 
 
 def test_a_resumed_run_keeps_its_k(shop, run, tmp_path, capsys):
