@@ -6,6 +6,7 @@ from itertools import chain, islice
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from edgewise.ingest.chunks import HEAD_ROWS, Chunk, Spelling, Table, refuse_long_cell
 from edgewise.ingest.files import LONGEST_CELL, InputError, Scratch, reading, seekable
@@ -16,13 +17,15 @@ _BYTES_AT_ONCE = 1 << 26
 
 
 def first_rows_of(chunk: Chunk) -> list[list[str]]:
-    """A column that cannot be text, such as one of lists, is shown by its type."""
+    """A column is refused only if it is used, so long cells are cut and lists show their type."""
 
     def shown(column: int) -> list[str]:
         try:
             return chunk.text(column)[:HEAD_ROWS].to_pylist()
         except InputError:
             values = chunk.columns[column][:HEAD_ROWS]
+            if pa.types.is_string(values.type) or pa.types.is_large_string(values.type):
+                return pc.utf8_slice_codeunits(values, 0, 100).fill_null("").to_pylist()
             return [f"{{type: {values.type}}}"] * len(values)
 
     columns = [shown(column) for column in chunk.columns]
