@@ -35,7 +35,7 @@ def score(graph, epochs, name, kind, seed):
     train, test = (mask.view(len(mask), -1)[:, 0].nonzero()[:, 0] for mask in masks)
     data = Data(x=graph.x, y=graph.y, edge_index=graph.edge_index)
     model = new_encoder(name, [graph.x.shape[1], 64, 64, int(graph.y.max()) + 1], 0.5)
-    optimizer = torch.optim.Adam(ew.accelerate(model).parameters(), 0.01, weight_decay=5e-4)
+    optimizer = torch.optim.Adam(model.parameters(), 0.01, weight_decay=5e-4)
     training = kind(data, FANOUTS, train, batch_size=1024, shuffle=True)
     for _ in range(epochs):
         for batch in training:

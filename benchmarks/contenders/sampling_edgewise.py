@@ -48,12 +48,12 @@ def minibatch(case):
         return pyg_loading.training(case, ew.NeighborLoader, trims=False, adapt=ew.accelerate)
     # The model and the loader of `edgewise train --fanout`.
     model = new_encoder("sage", WIDTHS, 0)
-    model.layers = pyg_loading.layers()
+    model.layers.load_state_dict(pyg_loading.layers().state_dict())
     loader = LayerwiseLoader(
         pyg_loading.graph_data(case), list(FANOUTS), case.seeds, batch_size=BATCH_SIZE
     )
     return epoch_run(
-        ew.accelerate(model),
+        model,
         loader,
         lambda batch: (model(batch.x, blocks_of(batch)), batch.y[:BATCH_SIZE]),
     )

@@ -111,7 +111,7 @@ def _check_graph(arguments: argparse.Namespace, options: Options) -> None:
 def run(arguments: argparse.Namespace) -> int:
     options, wishes = options_of(arguments), _wishes(arguments)
     _check_graph(arguments, options)
-    from edgewise.cli.training import train  # It imports PyG, which a mistake need not wait for.
+    from edgewise.cli.training import train  # A mistake need not wait for its imports.
 
     torch.set_num_threads(arguments.threads)
     train(arguments, options, wishes)

@@ -3,7 +3,7 @@
 import importlib
 from collections.abc import Callable
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor
@@ -23,6 +23,10 @@ class DeviceError(CommandError):
     pass
 
 
+class Optimizer(Protocol):
+    def step(self) -> object: ...
+
+
 class Hardware(NamedTuple):
     device: torch.device
     # Ends the graph that a lazy device has been recording.
@@ -36,7 +40,7 @@ class Hardware(NamedTuple):
         # Dummy nodes would enter the statistics of batch normalisation.
         return self.mark_step is not None and model not in ("gin", "sage-ri")
 
-    def train_step(self, loss: Tensor, optimizer: torch.optim.Optimizer) -> None:
+    def train_step(self, loss: Tensor, optimizer: Optimizer) -> None:
         loss.backward()
         if self.mark_step and self.device.type == "hpu":  # Gaudi wants one after each of the two.
             self.mark_step()

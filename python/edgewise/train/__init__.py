@@ -1,5 +1,1 @@
-"""Training for the command line. Unlike the ops, all of it needs PyG."""
-
-from edgewise.compat import import_pyg
-
-import_pyg()
+"""Training for the command line. PyG is slow to import, and only samples and GAT need it."""

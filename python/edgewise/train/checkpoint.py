@@ -74,19 +74,3 @@ class Checkpoint(NamedTuple):
 
 def exists(run: Path) -> bool:
     return (run / FOLDER / folder.MANIFEST).exists()
-
-
-def optimizer_state(optimizer: torch.optim.Optimizer, model: torch.nn.Module) -> dict[str, Array]:
-    states = ((name, optimizer.state.get(p, {})) for name, p in model.named_parameters())
-    return on_host({f"{name}.{k}": value for name, state in states for k, value in state.items()})
-
-
-def restore_optimizer(
-    optimizer: torch.optim.Optimizer, model: torch.nn.Module, arrays: dict[str, Array]
-) -> None:
-    numbers = {name: number for number, (name, _) in enumerate(model.named_parameters())}
-    state: dict[int, dict[str, Tensor]] = {}
-    for key, tensor in as_tensors(arrays).items():
-        name, _, field = key.rpartition(".")
-        state.setdefault(numbers[name], {})[field] = tensor
-    optimizer.load_state_dict({**optimizer.state_dict(), "state": state})

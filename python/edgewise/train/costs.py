@@ -10,9 +10,9 @@ from typing import NamedTuple
 import torch
 
 from edgewise.store.store import Store
+from edgewise.train.layers import MESSAGE_COST
 
 # Work is counted in the multiplications of a dense product. These were fitted on two Zen 3 cores.
-_PER_MESSAGE_VALUE = 6
 _PER_GATHERED_VALUE = 40
 _PER_SAMPLED_EDGE = 1500
 _PER_BATCH = 30_000_000
@@ -46,7 +46,7 @@ class Sizes(NamedTuple):
         if isinstance(stored, torch.Tensor):
             values = stored.shape[1]
         elif stored is not None:
-            values = _PER_MESSAGE_VALUE * len(stored.values) / max(1, len(stored))
+            values = MESSAGE_COST * len(stored.values) / max(1, len(stored))
         return cls(store.num_nodes, store.num_edges, values, hidden, layers)
 
     def whole_bytes(self, device: torch.device, is_training: bool) -> float:
@@ -64,7 +64,7 @@ class Sizes(NamedTuple):
 
     def _whole_pass(self) -> float:
         rows = self._row_work(True) + (self.layers - 1) * self._row_work(False)
-        return self.nodes * rows + self.layers * self.edges * self.hidden * _PER_MESSAGE_VALUE
+        return self.nodes * rows + self.layers * self.edges * self.hidden * MESSAGE_COST
 
     def whole_epoch(self, steps: int) -> float:
         return (_TRAINING * steps + 1) * self._whole_pass()
@@ -76,7 +76,7 @@ class Sizes(NamedTuple):
             drawn = newest * min(count, self.edges / self.nodes)
             edges += drawn
             computed += nodes * self._row_work(hop == len(fanout))
-            computed += edges * self.hidden * _PER_MESSAGE_VALUE
+            computed += edges * self.hidden * MESSAGE_COST
             newest = (self.nodes - nodes) * -math.expm1(-drawn / self.nodes)
             nodes += newest
         loading = edges * _PER_SAMPLED_EDGE + nodes * self.values * _PER_GATHERED_VALUE

@@ -7,20 +7,11 @@ from typing import cast
 
 import torch
 from torch import Tensor, nn
-from torch_geometric.nn import SAGEConv
 
 from edgewise.ops.reduce.scatter import segment
 from edgewise.train.inputs import Block, Matrix, SparseInput
-from edgewise.train.layers import (
-    LAYERS,
-    WEIGHTED_LAYERS,
-    Dropout,
-    Layer,
-    Normalisation,
-    convolve,
-    linear,
-    normalised_sum,
-)
+from edgewise.train.layers import NewLayer, Sage, convolve, layer_maker, normalised_sum
+from edgewise.train.rowwise import Dropout, Normalisation, linear
 
 
 def _pooled(x: Tensor, ptr: Tensor | None) -> Tensor:
@@ -28,17 +19,16 @@ def _pooled(x: Tensor, ptr: Tensor | None) -> Tensor:
 
 
 class _Stack(nn.Module):
-    def __init__(self, layer: Layer, widths: list[int], dropout: float) -> None:
+    def __init__(self, layer: NewLayer, widths: list[int], dropout: float) -> None:
         super().__init__()
         self.layers = nn.ModuleList(layer(*pair) for pair in pairwise(widths))
-        self.between = nn.Sequential(nn.ReLU(inplace=True), Dropout(dropout))
+        self.dropout = Dropout(dropout)
 
     def forward(self, x: Matrix, blocks: Sequence[Block], ptr: Tensor | None = None) -> Tensor:
-        (first, block), *later = zip(self.layers, blocks, strict=True)
-        out = convolve(first, x, block)
-        for layer, block in later:
-            out = convolve(layer, self.between(out), block)
-        return _pooled(out, ptr)
+        *inner, (last, last_block) = zip(self.layers, blocks, strict=True)
+        for layer, block in inner:
+            x = convolve(layer, x, block, self.dropout)
+        return _pooled(convolve(last, x, last_block), ptr)
 
 
 class _ResidualInception(nn.Module):
@@ -48,7 +38,7 @@ class _ResidualInception(nn.Module):
         super().__init__()
         pairs, hidden = list(pairwise(widths)), widths[-1]
         self._features = widths[0]
-        self.layers = nn.ModuleList(SAGEConv(*pair, bias=False) for pair in pairs)
+        self.layers = nn.ModuleList(Sage(*pair, is_weighted=False, bias=False) for pair in pairs)
         self.finishes = nn.ModuleList(
             nn.Sequential(Normalisation(width), nn.LeakyReLU(inplace=True), Dropout(dropout))
             for _, width in pairs
@@ -109,4 +99,4 @@ def new_encoder(
     if model == "sage-ri":
         inputs, hidden, *_ = widths
         return _ResidualInception([inputs, *[hidden] * (len(widths) - 1)], widths[-1], dropout)
-    return _Stack((WEIGHTED_LAYERS if is_weighted else LAYERS)[model], list(widths), dropout)
+    return _Stack(layer_maker(model, is_weighted), list(widths), dropout)

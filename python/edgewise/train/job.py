@@ -14,7 +14,7 @@ from edgewise.distributed.features import Features
 from edgewise.distributed.placement import Placement, fingerprint
 from edgewise.errors import CommandError
 from edgewise.store.splits import TRAIN
-from edgewise.train import checkpoint, history
+from edgewise.train import history
 from edgewise.train.checkpoint import Checkpoint, as_tensors, on_host
 from edgewise.train.details import Details, Epoch, Evaluation
 from edgewise.train.identity import aspects_of
@@ -100,7 +100,7 @@ class Job:
     def resume(self, saved: Checkpoint) -> None:
         learner = self._learner
         learner.model.load_state_dict(as_tensors(saved.model))
-        checkpoint.restore_optimizer(learner.optimizer, learner.model, saved.optimizer)
+        learner.optimizer.load(as_tensors(saved.optimizer))
         learner.best, learner.best_epoch = saved.best, saved.details["best_epoch"]
         learner.history += saved.details["history"]
         self.details["imported"] = saved.details["imported"]
@@ -108,7 +108,7 @@ class Job:
     def _save(self, run: Path, scores: Evaluation) -> None:
         learner = self._learner
         self.details["best_epoch"], self.details["scores"] = learner.best_epoch, scores
-        optimizer = checkpoint.optimizer_state(learner.optimizer, learner.model)
+        optimizer = on_host(learner.optimizer.state)
         weights = on_host(learner.model.state_dict())
         Checkpoint(self.details, weights, learner.best, optimizer).save(run)
         history.write_metrics(run, self.details, self.baselines)

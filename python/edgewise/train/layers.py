@@ -1,52 +1,30 @@
-"""The layers of the models, and how each takes a block. Sparse features give the same result."""
+"""Layers on a block of edges, with PyG's results and names. Sparse features change neither."""
 
 from collections.abc import Callable
 from functools import partial
 
 import torch
 from torch import Tensor, nn
-from torch_geometric.nn import GATConv, GINConv, GraphConv, SAGEConv
 
-from edgewise.dispatch.runtime import draw_seed
+from edgewise.compat import import_pyg
+from edgewise.dispatch.modes import is_eager_cpu
 from edgewise.graph.arguments import edges_leaving
-from edgewise.ops.dropout import primitives
-from edgewise.ops.spmm.functions import spmm
+from edgewise.graph.edges import Edges
+from edgewise.ops.combination.composed import summed
+from edgewise.ops.combination.fused import fused
+from edgewise.ops.combination.terms import Combination, Neighbours, Term
 from edgewise.ops.spmm.primitives import Spmm
+from edgewise.pyg import accelerate
 from edgewise.train.inputs import Block, Matrix, SparseInput
+from edgewise.train.rowwise import Dropout, Normalisation, linear
 
-Layer = Callable[[int, int], nn.Module]
+NewLayer = Callable[[int, int], nn.Module]
 
-
-class Dropout(nn.Dropout):
-    """On a CPU, torch draws one element at a time."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        if not (self.training and self.p > 0 and input.is_cpu):
-            return super().forward(input)
-        scale = torch.tensor(1 / (1 - self.p), dtype=input.dtype).item()
-        return primitives.Dropout(input, draw_seed(), self.p, scale).run()
+MESSAGE_COST = 6  # of one value along one edge, in the multiplications of a dense product
 
 
-class Normalisation(nn.BatchNorm1d):
-    """An epoch's last batch may be a single node, which has no spread of its own."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        if len(input) > 1:
-            return super().forward(input)
-        statistics = self.running_mean, self.running_var
-        return nn.functional.batch_norm(input, *statistics, self.weight, self.bias, eps=self.eps)
-
-
-def linear(layer: nn.Linear, x: Matrix) -> Tensor:
-    if not isinstance(x, SparseInput):
-        return layer(x)
-    out = x.times(layer.weight)
-    return out if layer.bias is None else out + layer.bias
-
-
-def neighbours(x: Tensor, block: Block, reduce: str) -> Tensor:
-    size = len(x), block.targets or len(x)
-    return spmm(block.edge_index, x, block.weights, reduce, size=size)
+def _edges_of(block: Block, x: Tensor) -> Edges:
+    return edges_leaving("train", block.edge_index, x, (len(x), block.targets or len(x)))
 
 
 def normalised_sum(x: Tensor, block: Block, with_loops: bool, bias: Tensor | None = None) -> Tensor:
@@ -54,13 +32,64 @@ def normalised_sum(x: Tensor, block: Block, with_loops: bool, bias: Tensor | Non
     assert block.degrees is not None
     counts, totals = block.degrees[: len(x), 0], block.degrees[: len(x), 1] + with_loops
     scales, rows = torch.where(totals > 0, totals.rsqrt(), 0), block.targets or len(x)
-    edges = edges_leaving("gcn", block.edge_index, x, (len(x), rows))
-    product = partial(Spmm, edges, x, block.weights, "mean", scales, (counts * scales)[:rows])
+    of_targets = (counts * scales)[:rows]
+    product = partial(Spmm, _edges_of(block, x), x, block.weights, "mean", scales, of_targets)
     if not with_loops:
         return product(bias=bias).run()
     if rows == len(x):
         return product(self_scale=scales.square(), bias=bias).run()
     return product(addend=x[:rows] * scales[:rows, None].square(), bias=bias).run()
+
+
+def _finished(out: Tensor, dropout: Dropout | None) -> Tensor:
+    return out if dropout is None else dropout(out.relu())
+
+
+def _combined(call: Combination, dropout: Dropout | None) -> Tensor:
+    out = None
+    if is_eager_cpu(call.terms[0].x):
+        out = fused(
+            call if dropout is None else call._replace(activation="relu", drops=dropout.draw())
+        )
+    return _finished(summed(call), dropout) if out is None else out
+
+
+class Sage(nn.Module):
+    """SAGEConv, or with weights GraphConv."""
+
+    def __init__(self, inputs: int, outputs: int, is_weighted: bool, bias: bool = True) -> None:
+        super().__init__()
+        self._names = ("lin_rel", "lin_root") if is_weighted else ("lin_l", "lin_r")
+        for name, has_bias in zip(self._names, (bias, False), strict=True):
+            self.add_module(name, nn.Linear(inputs, outputs, has_bias))
+
+    def _terms(self, x: Matrix, block: Block, of_others: Tensor, of_own: Tensor) -> list[Term]:
+        if isinstance(x, SparseInput):
+            mapped = x.times(of_others)
+            mean = Neighbours(_edges_of(block, mapped), "mean", block.weights)
+            return [Term(mapped, None, mean), Term(x.times(of_own))]
+        (outputs, inputs), edges = of_others.shape, _edges_of(block, x)
+        saved_values = inputs * (1 + x.requires_grad) - 2 * outputs
+        extra_work = (len(x) - edges.num_targets) * inputs * outputs
+        maps_first = MESSAGE_COST * edges.num_edges * saved_values > extra_work
+        mean = Neighbours(edges, "mean", block.weights)
+        return [Term(x, of_others, mean, maps_first=maps_first), Term(x, of_own)]
+
+    def forward(self, x: Matrix, block: Block, dropout: Dropout | None) -> Tensor:
+        of_others, of_own = (getattr(self, name) for name in self._names)
+        terms = self._terms(x, block, of_others.weight, of_own.weight)
+        return _combined(Combination(block.targets or len(x), (*terms,), of_others.bias), dropout)
+
+
+class _Unlinked(nn.Module):
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.lin = nn.Linear(inputs, outputs)
+
+    def forward(self, x: Matrix, block: Block, dropout: Dropout | None) -> Tensor:
+        weight = self.lin.weight
+        term = Term(x.times(weight)) if isinstance(x, SparseInput) else Term(x, weight)
+        return _combined(Combination(len(x), (term,), self.lin.bias), dropout)
 
 
 class _GCN(nn.Module):
@@ -69,60 +98,63 @@ class _GCN(nn.Module):
         self.lin = nn.Linear(inputs, outputs, bias=False)
         self.bias = nn.Parameter(torch.zeros(outputs))
 
-
-def _gin(inputs: int, outputs: int) -> nn.Module:
-    hidden = max(outputs, 64)
-    # Sums grow with the degree; the normalisation keeps hubs from swamping the rest.
-    steps = nn.Linear(inputs, hidden), Normalisation(hidden), nn.ReLU(), nn.Linear(hidden, outputs)
-    return GINConv(nn.Sequential(*steps))
+    def forward(self, x: Matrix, block: Block, dropout: Dropout | None) -> Tensor:
+        return _finished(normalised_sum(linear(self.lin, x), block, True, self.bias), dropout)
 
 
-def _gat(inputs: int, outputs: int, edge_dim: int | None = None) -> nn.Module:
+class _GIN(nn.Module):
+    eps: Tensor
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        hidden = max(outputs, 64)
+        # Sums grow with the degree; the normalisation keeps hubs from swamping the rest.
+        self.nn = nn.Sequential(
+            nn.Linear(inputs, hidden), Normalisation(hidden), nn.ReLU(), nn.Linear(hidden, outputs)
+        )
+        self.register_buffer("eps", torch.zeros(1))
+
+    def _summed(self, x: Tensor, block: Block) -> Tensor:
+        return Spmm(_edges_of(block, x), x, addend=x[: block.targets] * (1 + self.eps)).run()
+
+    def forward(self, x: Matrix, block: Block, dropout: Dropout | None) -> Tensor:
+        if not isinstance(x, SparseInput):
+            return _finished(self.nn(self._summed(x, block)), dropout)
+        weight, bias = self.nn[0].parameters()
+        return _finished(self.nn[1:](self._summed(x.times(weight), block) + bias), dropout)
+
+
+def _gat(inputs: int, outputs: int, is_weighted: bool) -> nn.Module:
+    import_pyg()
+    from torch_geometric.nn import GATConv
+
     # Up to eight heads, each a multiple of eight features wide, or else a single one.
     heads = next(count for count in (8, 4, 2, 1) if count == 1 or outputs % (8 * count) == 0)
-    return GATConv(inputs, outputs // heads, heads, edge_dim=edge_dim)
+    return accelerate(GATConv(inputs, outputs // heads, heads, edge_dim=int(is_weighted) or None))
 
 
-LAYERS: dict[str, Layer] = {
-    "gcn": _GCN,
-    "sage": SAGEConv,
-    "gin": _gin,
-    "gat": _gat,
-    "mlp": nn.Linear,
-}
-WEIGHTED_LAYERS: dict[str, Layer] = LAYERS | {
-    "sage": partial(GraphConv, aggr="mean"),
-    "gat": partial(_gat, edge_dim=1),
-}
+def _attend(layer: nn.Module, x: Matrix, block: Block) -> Tensor:
+    replaced = {}
+    if isinstance(x, SparseInput):  # The layer's first step is done for it.
+        x = x.times(layer.get_parameter("lin.weight"))
+        replaced["lin.weight"] = torch.eye(x.shape[1], device=x.device)
+    ends = x if block.targets is None else (x, x[: block.targets])
+    return torch.func.functional_call(layer, replaced, (ends, block.edge_index, block.weights))
 
 
-def _arguments(x: Tensor, block: Block) -> tuple[object, ...]:
-    weights = () if block.weights is None else (block.weights,)
-    return x if block.targets is None else (x, x[: block.targets]), block.edge_index, *weights
+def layer_maker(model: str, is_weighted: bool) -> NewLayer:
+    makers: dict[str, NewLayer] = {
+        "gcn": _GCN,
+        "sage": partial(Sage, is_weighted=is_weighted),
+        "gin": _GIN,
+        "gat": partial(_gat, is_weighted=is_weighted),
+        "mlp": _Unlinked,
+    }
+    return makers[model]
 
 
-def _mapped_first(layer: nn.Module, x: SparseInput, block: Block) -> Tensor:
-    """Each of these layers is linear in x up to some point, so its first map can come first."""
-    if isinstance(layer, GATConv):
-        mapped = x.times(layer.lin.weight)
-        unchanged = {"lin.weight": torch.eye(mapped.shape[1], device=mapped.device)}
-        return torch.func.functional_call(layer, unchanged, _arguments(mapped, block))
-    if isinstance(layer, GINConv):
-        first, *rest = layer.nn
-        mapped = x.times(first.weight)
-        out = neighbours(mapped, block, "sum") + mapped[: block.targets] + first.bias
-        return nn.Sequential(*rest)(out)
-    names = ("lin_l", "lin_r") if isinstance(layer, SAGEConv) else ("lin_rel", "lin_root")
-    of_others, of_own = (getattr(layer, name) for name in names)
-    out = neighbours(x.times(of_others.weight), block, "mean") + linear(of_own, x)[: block.targets]
-    return out if of_others.bias is None else out + of_others.bias
-
-
-def convolve(layer: nn.Module, x: Matrix, block: Block) -> Tensor:
-    if isinstance(layer, nn.Linear):
-        return linear(layer, x)
-    if isinstance(layer, _GCN):
-        return normalised_sum(linear(layer.lin, x), block, True, layer.bias)
-    if isinstance(x, SparseInput):
-        return _mapped_first(layer, x, block)
-    return layer(*_arguments(x, block))
+def convolve(layer: nn.Module, x: Matrix, block: Block, dropout: Dropout | None = None) -> Tensor:
+    """With `dropout`, a ReLU and then that follow."""
+    if isinstance(layer, (Sage, _Unlinked, _GCN, _GIN)):
+        return layer(x, block, dropout)
+    return _finished(_attend(layer, x, block), dropout)

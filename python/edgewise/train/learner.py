@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from edgewise.errors import CommandError
-from edgewise.pyg import accelerate
 from edgewise.store.splits import VALIDATION
+from edgewise.train.adam import Adam
 from edgewise.train.checkpoint import as_tensors, on_host
 from edgewise.train.details import Epoch, Evaluation
 from edgewise.train.inference import Inference, in_equal_steps
@@ -34,13 +34,8 @@ class Learner:
         self._site, self._view, self._objective = site, views.training, objective
         self._settings, self._ranks, device = settings, site.placement.ranks, site.hardware.device
         self.best = on_host(model.state_dict())
-        self.model: Network = accelerate(model.to(device))
-        self.optimizer = torch.optim.Adam(
-            self.model.parameters(),
-            settings.lr,
-            weight_decay=settings.weight_decay,
-            fused=device.type in ("cpu", "cuda") or None,
-        )
+        self.model = model.to(device)
+        self.optimizer = Adam(self.model, settings.lr, settings.weight_decay)
         self._inference = Inference(site.placement, views.inference, objective.links, settings)
         self.history: list[Epoch] = []
         self.best_epoch = 0

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from edgewise.store.store import Store
 from edgewise.train.encoders import new_encoder
 from edgewise.train.inputs import Inputs, Matrix
-from edgewise.train.layers import Dropout, linear
+from edgewise.train.rowwise import Dropout, linear
 
 
 class Shape(NamedTuple):

@@ -11,7 +11,6 @@ from edgewise.distributed.features import Features
 from edgewise.distributed.placement import Placement
 from edgewise.errors import CommandError
 from edgewise.ingest.recoding import Recoding
-from edgewise.pyg import accelerate
 from edgewise.store.rows import Rows
 from edgewise.store.store import Store
 from edgewise.train.checkpoint import Checkpoint, as_tensors
@@ -64,7 +63,7 @@ class Predictor:
         self._model = model = Network(details["shape"])
         model.load_state_dict(as_tensors(saved.best))
         statistics = model.statistics.clone() if model.shape.is_standardised else None
-        accelerate(model.eval().to(hardware.device))
+        model.eval().to(hardware.device)
         self.notes: list[str] = []
         self._site = Site(
             placement,

@@ -6,7 +6,6 @@ import runs
 import torch
 from torch_xla.debug import metrics
 
-import edgewise as ew
 from edgewise.dispatch.devices import set_up
 from edgewise.train.encoders import new_encoder
 from edgewise.train.views.sampled import LayerwiseLoader, blocks_of
@@ -43,7 +42,7 @@ def test_gcn_reaches_its_cpu_accuracy(planetoid_root, tmp_path):
 def test_sampled_graphsage_stops_compiling():
     graph = runs.communities(nodes=4000, edges=60_000, features=16, classes=4)
     model = new_encoder("sage", [16, 32, 4], 0.0)
-    optimizer = torch.optim.Adam(ew.accelerate(model.to(HARDWARE.device)).parameters(), 0.01)
+    optimizer = torch.optim.Adam(model.to(HARDWARE.device).parameters(), 0.01)
     options = {"batch_size": 64, "shuffle": True, "device": HARDWARE.device, "pad": True}
     loader = LayerwiseLoader(graph, [5, 5], torch.arange(2400), **options)
 

@@ -1,9 +1,11 @@
 """However a model sees the graph, and however the features are stored, it is the same model."""
 
+import copy
+
 import pytest
 import torch
 from runs import communities
-from torch_geometric.nn import GCNConv
+from torch_geometric.nn import GATConv, GCNConv, GINConv, GraphConv, SAGEConv
 
 import edgewise as ew
 from edgewise.dispatch.devices import set_up
@@ -12,10 +14,11 @@ from edgewise.distributed.placement import Placement
 from edgewise.distributed.ranks import Ranks
 from edgewise.ops.sparse.pattern import Pattern
 from edgewise.store.rows import SparseRows
+from edgewise.train.adam import Adam
 from edgewise.train.encoders import new_encoder
 from edgewise.train.inputs import Block, Standardiser
-from edgewise.train.layers import Dropout
 from edgewise.train.links import Links
+from edgewise.train.rowwise import Dropout
 from edgewise.train.views.base import Site
 from edgewise.train.views.sampled import Sampled
 from edgewise.train.views.whole import Whole
@@ -39,7 +42,7 @@ def outputs_by_view(path, kind, model, seeds):
 
 @pytest.mark.parametrize(("kind", "is_weighted"), MODELS[:5] + MODELS[6:])
 def test_every_neighbour_gives_what_the_whole_graph_does(folder, kind, is_weighted):
-    model = ew.accelerate(new_encoder(kind, [3, 16, 4], 0.5, is_weighted)).eval()
+    model = new_encoder(kind, [3, 16, 4], 0.5, is_weighted).eval()
     path, seeds = folder / ("weighted" if is_weighted else "store"), torch.tensor([200, 5, 9, 5])
     torch.testing.assert_close(*outputs_by_view(path, kind, model, seeds), rtol=1e-4, atol=1e-4)
 
@@ -70,7 +73,7 @@ def test_sparse_features_give_what_dense_ones_do(kind, is_weighted, width, targe
     sparse = SparseRows(Pattern(csr.crow_indices(), csr.col_indices().int(), width), csr.values())
     weights = torch.rand(edges.shape[1]) if is_weighted else None
     blocks = [Block(edges, targets, weights, torch.rand(60, 2) + 1)]
-    model, found = ew.accelerate(new_encoder(kind, [width, 16], 0, is_weighted)), []
+    model, found = new_encoder(kind, [width, 16], 0, is_weighted), []
     for rows in (x, sparse):
         out = model(Standardiser(statistics, CPU)(rows), blocks)
         found.append([out, *torch.autograd.grad(out.sin().sum(), list(model.parameters()))])
@@ -82,3 +85,39 @@ def test_dropout_is_unbiased_in_every_position(p):
     out = Dropout(p)(torch.ones(50_001, 7))
     torch.testing.assert_close((out == 0).float().mean(0), torch.full((7,), p), atol=0.01, rtol=0)
     assert out.max().item() == pytest.approx(1 / (1 - p), rel=1e-3)
+
+
+@pytest.mark.parametrize("widths", [(40, 8, 8), (4, 16, 8)])
+@pytest.mark.parametrize(
+    ("kind", "is_weighted", "stock"),
+    [
+        ("sage", False, lambda own, *sizes: SAGEConv(*sizes)),
+        ("sage", True, lambda own, *sizes: GraphConv(*sizes, aggr="mean")),
+        ("gin", False, lambda own, *sizes: GINConv(copy.deepcopy(own.nn))),
+        ("gat", True, lambda own, a, b: GATConv(a, own.out_channels, own.heads, edge_dim=1)),
+    ],
+)
+def test_layers_have_the_names_and_the_results_of_pygs(kind, is_weighted, stock, widths):
+    graph, model = communities(60, 300, widths[0], 3), new_encoder(kind, widths, 0, is_weighted)
+    weights = [torch.rand(300)] * is_weighted
+    out = model(graph.x, [Block(graph.edge_index, None, *weights)] * 2)
+    x, theirs = graph.x, torch.nn.ModuleList(map(stock, model.layers, widths, widths[1:]))
+    theirs.load_state_dict(model.layers.state_dict())
+    for depth, layer in enumerate(theirs):
+        x = layer(x.relu() if depth else x, graph.edge_index, *weights)
+    found = []
+    for result, layers in (out, model.layers), (x, theirs):
+        result.sin().sum().backward()
+        found.append({"out": result} | {name: p.grad for name, p in layers.named_parameters()})
+    torch.testing.assert_close(*found, rtol=1e-3, atol=1e-4)
+
+
+def test_adam_is_torchs():
+    ours, x = torch.nn.Linear(3, 2), torch.randn(5, 3)
+    theirs = copy.deepcopy(ours)
+    stock = torch.optim.Adam(theirs.parameters(), 0.1, weight_decay=0.2)
+    for model, optimizer in [(ours, Adam(ours, 0.1, 0.2)), (theirs, stock)] * 3:
+        optimizer.zero_grad()
+        model(x).sin().sum().backward()
+        optimizer.step()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())

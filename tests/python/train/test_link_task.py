@@ -24,7 +24,7 @@ def scores_of(run, pairs):
 
 @pytest.mark.parametrize("options", [(), ("--directed",), ("--fanout", "5,5")])
 def test_links_without_features(folder, tmp_path, options, capsys):
-    found = trained(tmp_path, "--edges", folder / "edges.csv", *options, epochs=4)
+    found = trained(tmp_path, "--edges", folder / "edges.csv", *options, epochs=8)
     assert (found["task"], found["test"]["auc"] > 0.65) == ("link", True)  # At best, 0.82.
     assert set(found["baselines"]) == {"popularity", "common neighbours"}
     scores = scores_of(tmp_path, [(f"n{i}", f"n{i + s}") for s in (3, 1) for i in range(10, 110)])

@@ -12,7 +12,7 @@ _OBJECTIVES = {"classification": Classification, "regression": Regression, "link
 
 
 def default_task(store: Store) -> str:
-    if store._has_labels():
+    if store.classes or store._has_labels():
         return "classification" if store.classes else "regression"
     return "recommendation" if "kinds" in store._manifest else "link"
 
