@@ -64,7 +64,7 @@ def _check_request(arguments: argparse.Namespace, task: str) -> None:
 
 
 def _users(arguments: argparse.Namespace, predictor: "Predictor") -> torch.Tensor | None:
-    from edgewise.ingest.pairs import nodes_in
+    from edgewise.ingest.edges.pairs import nodes_in
 
     if not arguments.users:
         return None
@@ -77,7 +77,7 @@ def _users(arguments: argparse.Namespace, predictor: "Predictor") -> torch.Tenso
 
 
 def _tables(arguments: argparse.Namespace, predictor: "Predictor") -> Iterator["Table"]:
-    from edgewise.ingest.pairs import pairs_in
+    from edgewise.ingest.edges.pairs import pairs_in
     from edgewise.train import predictions, recommendations
 
     if arguments.embeddings:

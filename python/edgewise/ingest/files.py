@@ -1,11 +1,10 @@
-"""Opening files, whatever their compression, and mapping their arrays. No pickle is ever run."""
+"""Opening files, whatever their compression."""
 
 import bz2
 import gzip
 import hashlib
 import io
 import lzma
-import math
 import os
 import shutil
 import tokenize
@@ -17,7 +16,6 @@ from functools import partial
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, TypeAlias, cast
 
-import numpy as np
 import pyarrow as pa
 
 from edgewise.errors import CommandError
@@ -36,7 +34,7 @@ LONGEST_LINE = 1 << 22
 
 _START_BYTES = 1 << 13
 _VALUES_AT_ONCE = 1 << 22
-_BAD_CONTENTS = (
+BAD_CONTENTS = (
     *(ValueError, EOFError, OverflowError, RecursionError, NotImplementedError, KeyError),
     *(zlib.error, lzma.LZMAError, zipfile.BadZipFile, tokenize.TokenError, pa.ArrowException),
 )
@@ -55,7 +53,7 @@ def reading(path: Path) -> Iterator[None]:
         raise
     except MemoryError:
         raise InputError(f"{path} needs more memory than there is") from None
-    except (*_BAD_CONTENTS, OSError) as error:
+    except (*BAD_CONTENTS, OSError) as error:
         if getattr(error, "errno", None):  # such as a full disk
             raise
         cause = " ".join(str(error).split())[:300]
@@ -155,7 +153,7 @@ def scratch_for(path: Path, scratch: Scratch, purpose: str) -> Path:
     return scratch(hashlib.sha256(os.fsencode(f"{purpose}/{path}")).hexdigest()[:24])
 
 
-def _copied(original: IO[bytes], copy: Path) -> Path:
+def copied(original: IO[bytes], copy: Path) -> Path:
     copy.unlink(missing_ok=True)  # An earlier copy may still be mapped.
     with original, copy.open("wb") as file:
         shutil.copyfileobj(original, file)
@@ -166,78 +164,7 @@ def seekable(path: Path, scratch: Scratch) -> Path:
     with reading(path):
         if _compression(path) is None:
             return path
-        return _copied(open_bytes(path), scratch_for(path, scratch, "unpacked"))
-
-
-def _check_claim(file: IO[bytes], size: int, origin: Path) -> None:
-    """An .npy header may claim any shape."""
-    npy = np.lib.format
-    read = (
-        npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
-    )
-    shape, _, dtype = read(file)
-    most = (size - file.tell()) // max(1, dtype.itemsize)
-    if math.prod(shape) > most and not dtype.hasobject:
-        raise InputError(
-            f"{origin} cannot be read: it claims the shape {list(shape)}, "
-            f"but has room for only {most:,} values"
-        )
-
-
-def _mapped(file: Path, origin: Path) -> Array:
-    with reading(origin), file.open("rb") as header:
-        _check_claim(header, file.stat().st_size, origin)
-    try:
-        return np.load(file, mmap_mode="r", allow_pickle=False)
-    except _BAD_CONTENTS as error:
-        cause = "it holds Python objects, which are pickles" if "object" in str(error) else error
-        raise InputError(f"{origin} cannot be read: {cause}") from None
-
-
-def load_array(path: Path, scratch: Scratch) -> Array:
-    return _mapped(seekable(path, scratch), path)
-
-
-class Archive:
-    """An .npz file. Arrays are unpacked to the disk, not to memory."""
-
-    def __init__(self, path: Path, scratch: Scratch) -> None:
-        self.path, self._scratch = path, scratch
-        with reading(path):
-            self._zip = zipfile.ZipFile(seekable(path, scratch))
-        members = [name for name in self._zip.namelist() if name.endswith(".npy")]
-        self._members = {name.removesuffix(".npy").lower(): name for name in members}
-        if not members:
-            raise InputError(f"{path} holds no arrays")
-
-    def has(self, name: str) -> bool:
-        return name in self._members
-
-    def find(self, *names: str) -> Array | None:
-        member = next((self._members[name] for name in names if name in self._members), None)
-        if member is None:
-            return None
-        with reading(self.path):
-            return _mapped(_copied(self._zip.open(member), self._scratch("member")), self.path)
-
-    def main(self, *names: str) -> Matrix:
-        """A SciPy matrix, the array of one of these names, or the only one."""
-        if {"format", "shape", "data"} <= self._members.keys():
-            import scipy.sparse
-
-            with reading(self.path):
-                for member in self._members.values():
-                    with self._zip.open(member) as file:
-                        _check_claim(file, self._zip.getinfo(member).file_size, self.path)
-                matrix = scipy.sparse.load_npz(self._zip.filename)
-                if hasattr(matrix, "check_format"):  # SciPy trusts its indices.
-                    matrix.check_format()
-                return matrix
-        found = self.find(*names, *(self._members if len(self._members) == 1 else ()))
-        if found is None:
-            held = ", ".join(self._members)
-            raise InputError(f"{self.path} holds {held}, but none of {', '.join(names)}")
-        return found
+        return copied(open_bytes(path), scratch_for(path, scratch, "unpacked"))
 
 
 def row_ranges(rows: int, width: int) -> Iterator[slice]:

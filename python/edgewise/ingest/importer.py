@@ -8,19 +8,19 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from edgewise.ingest.blocks import Block
-from edgewise.ingest.bundle import Bundle
-from edgewise.ingest.datasets import from_archive, from_dataset
-from edgewise.ingest.edges import read_edges
-from edgewise.ingest.feature_writing import write_features
+from edgewise.ingest.datasets.bundle import Bundle
+from edgewise.ingest.datasets.reading import from_archive, from_dataset
+from edgewise.ingest.edges.kinds import asks_for_kinds, options_by_kind
+from edgewise.ingest.edges.reading import read_edges
+from edgewise.ingest.edges.structure import Spool
+from edgewise.ingest.features.blocks import Block
+from edgewise.ingest.features.writing import write_features
 from edgewise.ingest.files import InputError, Scratch, kind_of_all
-from edgewise.ingest.kinds import asks_for_kinds, options_by_kind
-from edgewise.ingest.known_nodes import KnownNodes
-from edgewise.ingest.labels import labels_of_array, write_labels
-from edgewise.ingest.node_times import write_node_times
-from edgewise.ingest.numbering import Numbered, refuse_overlap, refuse_totals, write_ids
+from edgewise.ingest.nodes.known import KnownNodes
+from edgewise.ingest.nodes.labels import labels_of_array, write_labels
+from edgewise.ingest.nodes.numbering import Numbered, refuse_overlap, refuse_totals, write_ids
+from edgewise.ingest.nodes.times import write_node_times
 from edgewise.ingest.options import Options
-from edgewise.ingest.structure import Spool
 from edgewise.store.folder import Writer
 from edgewise.store.manifest import KIND, Kinds
 from edgewise.store.splits import UNUSED

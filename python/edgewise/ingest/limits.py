@@ -7,14 +7,17 @@ from pathlib import Path
 from edgewise.ingest.files import InputError
 
 MOST_NODES = 2**31 - 1
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 _BYTES_PER_NODE = 64  # at least: its id, twice, and where its edges start
 # A graph of more nodes than this must have an edge for every so many.
 _FREE_NODES, _NODES_PER_EDGE = 100_000_000, 1000
 
 
 def memory(*limits: int) -> int:
-    """The machine's, in bytes, or the least of these limits on the process."""
-    given = (resource.getrlimit(limit)[0] for limit in limits)
+    """The machine's or the container's, in bytes, or the least of these limits on the process."""
+    given = [resource.getrlimit(limit)[0] for limit in limits]
+    if _CONTAINER_LIMIT.exists() and (text := _CONTAINER_LIMIT.read_text().strip()).isdecimal():
+        given.append(int(text))
     machine = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     return min(machine, *(size if size >= 0 else machine for size in given))
 

@@ -1,14 +1,13 @@
 """Rough memory and work, of the whole graph and of samples. Sizes alone decide, never a clock."""
 
 import math
-import os
 import resource
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import torch
 
+from edgewise.ingest.limits import memory
 from edgewise.store.store import Store
 from edgewise.train.layers import MESSAGE_COST
 
@@ -19,18 +18,13 @@ _PER_BATCH = 30_000_000
 _TRAINING = 3  # times the forward pass
 _BYTES_PER_EDGE = 56  # the int64 edges, and their plans in both directions
 _SHARE_OF_MEMORY = 0.6
-_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 def memory_of(device: torch.device) -> int:
     """All that a process may use there. What is free would differ from run to run."""
     if device.type in ("cuda", "xpu"):
         return getattr(torch, device.type).get_device_properties(device).total_memory
-    limits = [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_DATA, resource.RLIMIT_AS)]
-    if _CONTAINER_LIMIT.exists() and (text := _CONTAINER_LIMIT.read_text().strip()).isdecimal():
-        limits.append(int(text))
-    physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    return min([physical, *(limit for limit in limits if limit > 0)])
+    return memory(resource.RLIMIT_DATA, resource.RLIMIT_AS)
 
 
 class Sizes(NamedTuple):

@@ -10,7 +10,7 @@ from edgewise.dispatch.devices import Hardware
 from edgewise.distributed.features import Features
 from edgewise.distributed.placement import Placement
 from edgewise.errors import CommandError
-from edgewise.ingest.recoding import Recoding
+from edgewise.ingest.features.recoding import Recoding
 from edgewise.store.rows import Rows
 from edgewise.store.store import Store
 from edgewise.train.checkpoint import Checkpoint, as_tensors

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from edge_files import as_bytes, by_edge
 
-from edgewise.ingest import structure
+from edgewise.ingest.edges import structure
+from edgewise.ingest.edges.pairs import nodes_in, pairs_in
 from edgewise.ingest.files import InputError
 from edgewise.ingest.options import Options
-from edgewise.ingest.pairs import nodes_in, pairs_in
 
 PAIRS = [("0", "1"), ("0", "2"), ("2", "1"), ("3", "0"), ("2", "3"), ("1", "3"), ("1", "0")]
 

@@ -22,9 +22,11 @@ import edgewise as ew
 from edgewise import _native
 from edgewise.cli import importing as command
 from edgewise.cli.main import main
-from edgewise.ingest import delimited, files, matrix_market, structure, typed
+from edgewise.ingest import files, matrix_market
+from edgewise.ingest.edges import structure
 from edgewise.ingest.files import InputError
 from edgewise.ingest.names import Names, natural_order
+from edgewise.ingest.tables import delimited, typed
 
 PAIRS = [(0, 1), (2, 1), (3, 0), (3, 3), (1, 2)]
 PAIRS_CSV = "source,target\n" + "".join(f"{a},{b}\n" for a, b in PAIRS)

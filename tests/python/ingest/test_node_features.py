@@ -10,7 +10,8 @@ from node_files import CONTAINERS, contained, names_of, rows_of
 
 import edgewise as ew
 from edgewise.cli.main import main
-from edgewise.ingest import blocks, files
+from edgewise.ingest import files
+from edgewise.ingest.features import blocks
 from edgewise.ingest.files import InputError
 from edgewise.store import rows
 from edgewise.store.folder import Writer

@@ -12,8 +12,8 @@ from node_files import names_of, rows_of
 
 import edgewise as ew
 from edgewise.cli.main import main
+from edgewise.ingest.features.recoding import Recoding
 from edgewise.ingest.files import InputError
-from edgewise.ingest.recoding import Recoding
 from edgewise.store.rows import SparseRows, dense, take
 
 N = 300

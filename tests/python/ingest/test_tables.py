@@ -22,10 +22,11 @@ import pytest
 
 import edgewise as ew
 from edgewise.cli.main import main
-from edgewise.ingest import delimited, files, records
+from edgewise.ingest import files
 from edgewise.ingest.files import InputError
 from edgewise.ingest.options import Options
-from edgewise.ingest.tables import open_table
+from edgewise.ingest.tables import delimited, records
+from edgewise.ingest.tables.opening import open_table
 
 ROWS = [["007", "NA", "1.5"], ['"Al" Y', "2024-01-01", "2"], ["7", "Zoë", "-3"]]
 COLUMNS = {"u": [r[0] for r in ROWS], "v": [r[1] for r in ROWS], "w": [1.5, 2, -3]}

@@ -1,0 +1,1 @@
+"""From tables, arrays and matrices to the sorted edges."""

@@ -1,0 +1,1 @@
+"""From columns to features, and from one store's features to another's."""

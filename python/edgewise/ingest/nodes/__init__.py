@@ -1,0 +1,1 @@
+"""The nodes that files list: their numbers, labels and times."""

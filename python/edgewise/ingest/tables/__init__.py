@@ -1,0 +1,1 @@
+"""Tables of every format, a chunk of rows at a time."""
