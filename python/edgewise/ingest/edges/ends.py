@@ -106,8 +106,8 @@ def _candidates(table: Table, free: list[int]) -> list[int]:
     if len(plain) != 1 or len(set(cells := _given(rows, plain[0]))) < len(cells):
         return found
     # An `id` that never repeats numbers the rows, unless another column refers to it.
-    words = {word for column in others for word in words_of(table.given_names[column])}
-    return others if words.isdisjoint(vocabulary.RELATIVES) else found
+    used = {word for column in others for word in words_of(table.given_names[column])}
+    return others if used.isdisjoint(vocabulary.RELATIVES) else found
 
 
 def _share_a_noun(source: str, target: str) -> bool:

@@ -13,7 +13,7 @@ from edgewise.ingest.edges.vocabulary import TOTALS, suggest_two_kinds
 from edgewise.ingest.files import InputError, Matrix, Scratch
 from edgewise.ingest.matrix_market import load_matrix
 from edgewise.ingest.nodes.columns import split_of
-from edgewise.ingest.numpy_files import Archive
+from edgewise.ingest.numpy_files import Archive, load_array
 from edgewise.ingest.options import Options
 from edgewise.ingest.tables.chunks import Chunk, Table, simplified
 from edgewise.ingest.tables.numbers import is_number
@@ -116,7 +116,7 @@ def read_edges(
     if kind == "matrix":
         return from_matrix(path, load_matrix(path, scratch), options, ids=1)
     if kind == "npy":
-        return _from_array(path(path, scratch), options)
+        return _from_array(path, load_array(path, scratch), options)
     archive = Archive(path, scratch)
     array = archive.main("edge_index", "edges", "adj")
     edges, weights = _from_array(path, array, options), archive.find("edge_weight", "weights")
