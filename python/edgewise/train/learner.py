@@ -79,9 +79,11 @@ class Learner:
         torch.manual_seed(seed_for(seed, epoch, ranks.rank, "dropout"))
         replica.train()
         total, count = 0.0, 0
-        for phase in self._objective.for_epoch(shared):
-            total += self._train(replica, phase, own).item()
-            count += len(phase.examples)
+        for links, examples in self._objective.for_epoch(shared):
+            if self._settings.batch_size:
+                examples = examples[torch.randperm(len(examples), generator=shared)]
+            total += self._train(replica, Phase(links, examples), own).item()
+            count += len(examples)
         mine = total / max(1, count), site.remote_bytes - before
         loss, remote_bytes = map(sum, zip(*ranks.gather(mine), strict=True))
         seconds = time.perf_counter() - start

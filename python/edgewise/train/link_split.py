@@ -85,10 +85,17 @@ class LinkSplit:
         is_flipped = torch.rand(len(pairs), 1, generator=generator) < 0.5
         return torch.where(is_flipped, pairs.flip(1), pairs)
 
+    def _edges_of(self, is_kept: Tensor) -> Tensor:
+        with_loops = torch.cat([is_kept, is_kept.new_zeros(1)])
+        return with_loops.index_select(0, self._link_of_each_edge)
+
     def messages(self, is_kept: Tensor) -> Links:
         """Along the links of a mask."""
-        with_loops = torch.cat([is_kept, is_kept.new_zeros(1)])
-        return self._whole.where(with_loops.index_select(0, self._link_of_each_edge))
+        return self._whole.where(self._edges_of(is_kept))
+
+    def links_of_messages(self, is_kept: Tensor) -> Tensor:
+        """For each edge of `messages(is_kept)`, its link."""
+        return self._link_of_each_edge[self._edges_of(is_kept)]
 
     def by_source(self, links: Links | None = None) -> Pattern:
         """Each node's targets along these edges, or along all."""

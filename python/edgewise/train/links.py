@@ -6,7 +6,9 @@ import torch
 from torch import Tensor
 
 from edgewise.ops.reduce.scatter import scatter
+from edgewise.ops.sparse.compressing import Expand
 from edgewise.ops.sparse.pattern import Pattern
+from edgewise.ops.sparse.selecting import SelectEntries
 from edgewise.store.mapping import read_only
 from edgewise.store.store import Store
 
@@ -48,6 +50,12 @@ class Links(NamedTuple):
         weights = read_only(store._arrays["weights"]) if "weights" in store._arrays else None
         return cls(store._edge_index(edges), weights, ptr)
 
+    @classmethod
+    def of_pattern(cls, by_target: Pattern, weights: Tensor | None) -> "Links":
+        edges = torch.empty(2, len(by_target.columns), dtype=by_target.columns.dtype)
+        edges[0], edges[1] = by_target.columns, Expand("train", by_target).run()
+        return cls(edges, weights, by_target.ptr)
+
     @property
     def num_nodes(self) -> int:
         return len(self.ptr) - 1
@@ -57,12 +65,9 @@ class Links(NamedTuple):
         return Pattern(self.ptr, self.edge_index[0], self.num_nodes)
 
     def where(self, is_kept: Tensor) -> "Links":
-        kept = is_kept.nonzero()[:, 0]
-        edges = self.edge_index.new_empty(2, len(kept))
-        for row, out in zip(self.edge_index, edges, strict=True):
-            torch.index_select(row, 0, kept, out=out)
+        ptr, sources, kept = SelectEntries("train", self.by_target, is_kept).run()
         weights = None if self.weights is None else self.weights.index_select(0, kept)
-        return Links(edges, weights, torch.searchsorted(kept, self.ptr))
+        return Links.of_pattern(Pattern(ptr, sources, self.num_nodes), weights)
 
     def degrees(self) -> Tensor:
         """Each node's count of edges, and their total weight."""

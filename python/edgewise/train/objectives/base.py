@@ -44,12 +44,9 @@ class Objective:
     seeds_per_example = 1
     is_estimated = False  # whether an epoch's metrics are those of a sample
 
-    def shuffled(self, generator: torch.Generator) -> Tensor:
-        return self.examples[TRAIN][torch.randperm(len(self.examples[TRAIN]), generator=generator)]
-
     def for_epoch(self, generator: torch.Generator) -> Iterator[Phase]:
         """The ranks have the same generator, and share the examples out by their first column."""
-        yield Phase(self.links, self.shuffled(generator))
+        yield Phase(self.links, self.examples[TRAIN])
 
     def seeds_of(self, examples: Tensor, generator: torch.Generator) -> Tensor:
         """The nodes whose outputs the loss of a step reads."""

@@ -48,26 +48,34 @@ class LinkObjective(Objective):
         self._training = (split.parts == TRAIN).nonzero()[:, 0]
         self.examples = [split.pairs[split.parts == part] for part in range(3)]
         self.links = split.messages(split.parts == TRAIN)
+        self._link_of_each_edge = split.links_of_messages(split.parts == TRAIN)
         self._trained_on = split.by_source(self.links)
 
     def _examples_of(self, pairs: Tensor, generator: torch.Generator) -> Tensor:
         return self._split.either_way(pairs, generator)
 
+    def _shares(self, generator: torch.Generator) -> Iterator[tuple[Tensor, Tensor]]:
+        """Each share's links, and a mask of the training edges that they may see."""
+        training, times = self._training, self._split.times
+        count = min(self.phases, len(training))
+        if times is not None:
+            of_edges = times.index_select(0, self._link_of_each_edge)
+            for share in training[times[training].argsort(stable=True)].tensor_split(count):
+                yield share, of_edges < times[share[0]]
+            return
+        # Shares keep the store's order, in which their nodes are found much faster.
+        shares = torch.full(self._split.parts.shape, -1, dtype=torch.int8)
+        shares[training] = (torch.randperm(len(training), generator=generator) % count).char()
+        of_edges = shares.index_select(0, self._link_of_each_edge)
+        for number in range(count):
+            yield (shares == number).nonzero()[:, 0], of_edges != number
+
     def for_epoch(self, generator: torch.Generator) -> Iterator[Phase]:
         """Each share of the links is learned from the others or, with times, from earlier ones."""
-        split, times = self._split, self._split.times
-        order = self._training[torch.randperm(len(self._training), generator=generator)]
-        if times is not None:
-            order = order[times[order].argsort(stable=True)]
-        for share in order.tensor_split(min(self.phases, len(order))):
-            is_seen = split.parts == TRAIN
-            is_seen[share] = False
-            if times is not None:
-                is_seen &= times < times[share[0]]
-                share = share[torch.randperm(len(share), generator=generator)]
-            examples = self._examples_of(split.pairs[share], generator)
+        for share, is_seen in self._shares(generator):
+            examples = self._examples_of(self._split.pairs.index_select(0, share), generator)
             if len(examples) > 0:
-                yield Phase(split.messages(is_seen), examples)
+                yield Phase(self.links.where(is_seen), examples)
 
 
 class LinkPrediction(LinkObjective):

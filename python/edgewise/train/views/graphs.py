@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor
 
-from edgewise.ops.sparse.compressing import Expand
 from edgewise.ops.sparse.pattern import Pattern
 from edgewise.ops.sparse.selecting import Submatrix
 from edgewise.store.mapping import read_only
@@ -24,11 +23,10 @@ class SmallGraphs(View):
         site = self._site
         starts, nodes, _ = Submatrix("train", self._members, graphs, None, False).run()
         ptr, sources, positions = Submatrix("train", links.by_target, nodes, nodes, False).run()
-        targets = Expand("train", Pattern(ptr, sources, len(nodes))).run()
         weights = None if links.weights is None else links.weights[positions]
-        own = Links(torch.stack([sources.long(), targets.long()]), weights, ptr)
+        own = Links.of_pattern(Pattern(ptr, sources, len(nodes)), weights)
         degrees = own.degrees() if site.needs_degrees else None
-        edges = own.edge_index.to(site.hardware.device)
+        edges = own.edge_index.long().to(site.hardware.device)
         block = Block(edges, None, site.moved(weights), site.moved(degrees))
         x = None if site.features is None else site.standardise(site.features(nodes))
         return Inputs(x, site.moved(nodes), [block] * site.layers, site.moved(starts))

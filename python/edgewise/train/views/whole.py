@@ -29,7 +29,9 @@ class Whole(View):
     def _block(self, links: Links) -> Block:
         site = self._site
         degrees = links.degrees() if site.needs_degrees else None
-        edges = links.edge_index.long().to(site.hardware.device)
+        # The store's int32 would do for our kernels, but not for every layer and device.
+        is_native = site.hardware.device.type == "cpu" and site.model != "gat"
+        edges = links.edge_index if is_native else links.edge_index.long().to(site.hardware.device)
         return Block(edges, None, site.moved(links.weights), site.moved(degrees))
 
     @cached_property
