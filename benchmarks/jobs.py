@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import time
+from ast import literal_eval
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from itertools import pairwise
@@ -23,8 +24,8 @@ from saved import read_parts, write_parts
 HERE = Path(__file__).parent
 SPLIT = "train", "validation", "test"
 DATA_OF = {"movielens": "MovieLens/raw/ml-latest-small", "facebook": "FacebookPagePage"}
-# Each task's default model, and the whole-graph steps in its epoch.
-LINK_TASKS = {"link": ("sage", 10), "recommendation": ("lightgcn", 5)}
+# A task, a model, and the whole-graph steps in an epoch.
+LINK_CASES = ("link", "lightgcn", 10), ("link", "sage", 10), ("recommendation", "lightgcn", 5)
 EPOCHS = 3
 
 
@@ -102,16 +103,22 @@ def movielens(data, scratch, options):
     return [header, *([name, *(f"{value:.3f}" for value in row)] for name, row in rows.items())]
 
 
+def tested_in(run):
+    """Another process opens the store, so that this one stays small."""
+    code = (
+        f"import edgewise; print(edgewise.Store({str(run / 'store')!r}).data().test_mask.tolist())"
+    )
+    return literal_eval(python("-c", code).lines[-1][0])
+
+
 def facebook(data, scratch, options):
     """The accuracy is that of the predictions file, on the pages that were held out."""
     pages = pd.read_csv(data / "facebook_target.csv")
-    pages["part"] = np.array(SPLIT)[parts_of(len(pages))]
-    pages.to_csv(scratch / "pages.csv", index=False)
     files = "--edges", data / "facebook_edges.csv", "--features", data / "facebook.json"
-    labels = "--nodes", scratch / "pages.csv", "--label", "page_type", "--split", "part"
+    labels = "--nodes", data / "facebook_target.csv", "--label", "page_type"
     training = edgewise("train", *files, *labels, "--output", scratch / "run")
     predicting = edgewise("predict", scratch / "run", scratch / "out.csv")
-    tested = pages[pages.part == "test"].merge(pd.read_csv(scratch / "out.csv"), on="id")
+    tested = pages[tested_in(scratch / "run")].merge(pd.read_csv(scratch / "out.csv"), on="id")
     seconds = training.seconds, predicting.seconds, training.seconds + predicting.seconds
     accuracy = (tested.prediction == tested.page_type).mean()
     return [
@@ -132,17 +139,18 @@ def generate(scratch, edges):
     save_for_pyg(scratch / "graph.npz", users, items, parts_of(len(users)))
 
 
-def _epoch_of(task, scratch, with_pyg):
-    run, store = scratch / task, scratch / "store"
-    done = edgewise("train", "--store", store, "--task", task, "--epochs", EPOCHS, "--output", run)
+def _epoch_of(task, model, steps, scratch, with_pyg):
+    run, options = scratch / f"{task}-{model}", ("--task", task, "--model", model)
+    done = edgewise(
+        "train", "--store", scratch / "store", *options, "--epochs", EPOCHS, "--output", run
+    )
     ends = [second for line, second in done.lines if line.startswith("epoch ")]
     training = median(row["seconds"] for row in metrics_of(run)["epochs"][1:])
     whole = median(after - before for before, after in pairwise(ends))
-    cells = [f"{each:.1f}" for each in (training, whole - training, done.seconds - ends[-1])]
-    cells.append(megabytes(done.peak_bytes))
+    times = (f"{each:.1f}" for each in (training, whole - training, done.seconds - ends[-1]))
+    cells = [f"`{task}`, `{model}`", *times, megabytes(done.peak_bytes)]
     if not with_pyg:
         return [*cells, "", ""]
-    model, steps = LINK_TASKS[task]
     stock = stock_pyg(scratch / "graph.npz", "--model", model, "--steps", steps)
     return [*cells, f"{float(stock.lines[-1][0]):.1f}", megabytes(stock.peak_bytes)]
 
@@ -160,7 +168,7 @@ def epochs(edges, scratch, options):
         "PyG's peak MB",
     ]
     with_pyg = edges <= options.most_pyg_edges
-    return [header, *([f"`{task}`", *_epoch_of(task, scratch, with_pyg)] for task in LINK_TASKS)]
+    return [header, *(_epoch_of(*case, scratch, with_pyg) for case in LINK_CASES)]
 
 
 def chosen_jobs(options):

@@ -31,7 +31,7 @@ def _add_wishes(parser: argparse.ArgumentParser) -> list[argparse.Action]:
         add(
             "--model",
             choices=_MODELS,
-            help="(default: sage; gin for many graphs; lightgcn for recommendation)",
+            help="(default: sage; gin for many graphs; lightgcn to recommend, or for bare links)",
         ),
         add("--metric", type=str.lower, help="what picks the best epoch (default: the first)"),
         add("--k", type=count, help="how many recommendations the metrics judge (default: 20)"),

@@ -80,8 +80,12 @@ class LinkObjective(Objective):
 
 class LinkPrediction(LinkObjective):
     metrics, phases, seeds_per_example = (*SEPARATION, *RANKS), 10, 3
-    # Either would wear away the embeddings that a score is made of.
-    defaults = Defaults(dropout=0.0, weight_decay=0.0)
+
+    def __init__(self, store: Store, seed: int) -> None:
+        super().__init__(store, seed)
+        is_bare = store._features() is None and not self._split.is_directed
+        # Dropout or decay would wear away the embeddings that a score is made of.
+        self.defaults = Defaults("lightgcn" if is_bare else "sage", dropout=0.0, weight_decay=0.0)
 
     @cached_property
     def _false_targets(self) -> FalseTargets:

@@ -12,6 +12,7 @@ from edgewise.ingest.files import row_ranges
 from edgewise.ops.ranking.functions import best_strangers
 from edgewise.ops.sparse.compressing import Expand
 from edgewise.ops.sparse.pattern import Pattern
+from edgewise.ops.sparse.selecting import Submatrix
 from edgewise.ops.spmm.functions import sddmm
 from edgewise.store.splits import TEST, TRAIN, VALIDATION
 from edgewise.store.store import Store
@@ -27,6 +28,7 @@ from edgewise.train.settings import Wishes, seed_for
 _CUTOFF = 20
 _ITEMS_PER_POOL, _EXAMPLES_PER_POOL = 256, 2048
 _USERS_PER_EPOCH = 2000  # to validate. They stay the same, so the epochs compare well.
+_USERS_AT_THE_END = 50_000  # The standard error of their mean is at most 0.0023.
 
 
 class _Trial(NamedTuple):
@@ -93,21 +95,20 @@ class Recommendation(LinkObjective):
         of_the_draw = len(examples) * math.log(self._odds_so_far[-1] / _ITEMS_PER_POOL)
         return normalisers - true + float(of_the_draw - self._affinity.biases[examples[:, 1]].sum())
 
-    def _trial(self, part: int) -> _Trial:
+    def _trial(self, part: int, most_users: int) -> _Trial:
         split = self._split
         known = self._trained_on
         if part == TEST:
             known = split.by_source(split.messages(split.until(VALIDATION)))
         wanted = split.by_source(split.messages(split.parts == part))
         users = wanted.ptr.diff()[: len(split.sources)].nonzero()[:, 0]
+        generator = torch.Generator().manual_seed(seed_for(self._seed, "users"))
+        users = users[torch.randperm(len(users), generator=generator)[:most_users].sort().values]
         return _Trial(users, known, wanted, _rows_of(wanted) * wanted.height + wanted.columns)
 
     @cached_property
     def _quick_trial(self) -> _Trial:
-        trial = self._trial(VALIDATION)
-        generator = torch.Generator().manual_seed(seed_for(self._seed, "users"))
-        chosen = torch.randperm(len(trial.users), generator=generator)[:_USERS_PER_EPOCH]
-        return trial._replace(users=trial.users[chosen.sort().values])
+        return self._trial(VALIDATION, _USERS_PER_EPOCH)
 
     def _of_model(self, infer: Infer, trial: _Trial) -> Metrics:
         users, items = trial.users, self._split.targets
@@ -124,30 +125,28 @@ class Recommendation(LinkObjective):
 
     def evaluate(self, infer: Infer, is_final: bool) -> Evaluation:
         if is_final:
-            return self._of_all_users(lambda trial: self._of_model(infer, trial))
+            return self._at_the_end(lambda trial: self._of_model(infer, trial))
         return self.by_part(
             lambda part: self._of_model(infer, self._quick_trial) if part == VALIDATION else {}
         )
 
-    def _of_all_users(self, measure: Callable[[_Trial], Metrics]) -> Evaluation:
-        return self.by_part(lambda part: measure(self._trial(part)))
+    def _at_the_end(self, measure: Callable[[_Trial], Metrics]) -> Evaluation:
+        return self.by_part(lambda part: measure(self._trial(part, _USERS_AT_THE_END)))
 
     def _of_popularity(self, trial: _Trial) -> Metrics:
         """An item's place for a user is its place for all, less the better ones not offered."""
-        popularity, known, nodes = (
-            self._affinity.popularity.clone(),
-            trial.known,
-            trial.known.height,
-        )
+        known, nodes = trial.known, trial.known.height
+        popularity = self._affinity.popularity.clone()
         popularity[: self._first_item] = -1
         ranks = popularity.argsort(descending=True, stable=True).argsort()
         known_keys = (_rows_of(known) * nodes + ranks[known.columns]).sort().values
         counts = trial.counts()
         owners = torch.repeat_interleave(counts)
-        users, overall = trial.users[owners], ranks[trial.wanted.columns[: len(owners)]]
+        _, items, _ = Submatrix("train", trial.wanted, trial.users, None, False).run()
+        users, overall = trial.users[owners], ranks[items]
         skipped = torch.searchsorted(known_keys, users * nodes + overall) - known.ptr[users]
         places = overall - skipped - (ranks[users] < overall).long()
         return retrieval(owners, places, counts, self._cutoff)
 
     def baselines(self) -> dict[str, Evaluation]:
-        return {"popularity": self._of_all_users(self._of_popularity)}
+        return {"popularity": self._at_the_end(self._of_popularity)}
