@@ -15,8 +15,10 @@ nav:
       - gains.md
       - troubleshooting.md
   - Use your own files:
+      - jobs.md
       - files.md
       - training.md
+      - store.md
       - distributed.md
   - Write layers:
       - writing-layers.md

@@ -1,4 +1,4 @@
-"""A folder of .npy arrays with a manifest, replaced atomically. docs/files.md has the format.
+"""A folder of .npy arrays with a manifest, replaced atomically. docs/store.md has the format.
 
 Each write gives its files new names, and takes effect when the manifest is renamed into place.
 """

@@ -1,4 +1,4 @@
-"""What a folder's manifest holds. docs/files.md has the format."""
+"""What a folder's manifest holds. docs/store.md has the format."""
 
 from typing import Any, Literal, TypedDict
 

@@ -1,4 +1,4 @@
-"""A run's state after an epoch. docs/training.md has the format."""
+"""A run's state after an epoch. docs/store.md has the format."""
 
 from pathlib import Path
 from typing import NamedTuple

@@ -104,6 +104,17 @@ def test_the_metrics_and_the_baseline_are_those_of_brute_force(
         assert objective.baselines()["popularity"][name] == judged(objective, popularity, part, k)
 
 
+def test_the_model_and_the_baseline_are_judged_on_one_sample_of_users(shop, tmp_path, monkeypatch):
+    monkeypatch.setattr(recommending, "_USERS_AT_THE_END", 25)
+    objective, nodes = objective_on(shop, tmp_path, [TWO_KINDS])
+    # With equal embeddings only the bias is left, which ranks by popularity.
+    found = objective.evaluate(lambda asked, _: torch.zeros(len(asked), 8), True)
+    for part in ("validation", "test"):
+        assert found[part] == pytest.approx(objective.baselines()["popularity"][part])
+    popularity = dense(objective, nodes, TRAIN).sum(0).expand(nodes, -1)
+    assert found["test"] != judged(objective, popularity, TEST, 20)
+
+
 def test_an_epoch_judges_the_same_few_users_each_time(shop, tmp_path, monkeypatch):
     monkeypatch.setattr(recommending, "_USERS_PER_EPOCH", 30)
     objective, nodes = objective_on(shop, tmp_path, [TWO_KINDS])
