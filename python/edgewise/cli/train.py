@@ -38,11 +38,11 @@ def _add_wishes(parser: argparse.ArgumentParser) -> list[argparse.Action]:
         add("--epochs", type=count, help="(default: up to 200, until validation stops improving)"),
         add("--layers", type=count, help="rounds of message passing (default: 2, or the hops)"),
         add("--hidden", type=count, help="features between layers (default: 64)"),
-        add("--dropout", type=number(float, 0, 1), help="(default: 0.5; 0 for links)"),
+        add("--dropout", type=number(float, 0, 1), help="(default: 0.5 for nodes, else 0)"),
         add(
             "--lr",
             type=rate,
-            help="Adam's learning rate (default: 0.01; 0.05 to recommend by lightgcn)",
+            help="Adam's learning rate (default: 0.01; 0.05 to recommend by lightgcn; 0.001 for graphs)",
         ),
         add("--weight-decay", type=rate, help="(default: 0.0005; 0 for links)"),
         add("--seed", type=seed, help="for the weights and any random split (default: 0)"),

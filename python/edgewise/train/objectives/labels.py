@@ -86,8 +86,8 @@ class Classification(_Labelled):
         self._positive = len(classes) - 1 - int(self._counts.flip(0).argmin())
         if len(classes) == 2:
             self.details["positive"] = classes[self._positive]
-        if of_graphs:  # Their steps are small.
-            self.defaults = Defaults(model="gin", steps=4000)
+        if of_graphs:  # A sum over a graph is large, so a higher rate would kill its ReLUs.
+            self.defaults = Defaults(model="gin", dropout=0.0, lr=0.001, steps=4000)
 
     def loss(self, outputs: Tensor, places: Tensor, examples: Tensor) -> Tensor:
         labels = self._labels[examples[:, 0]].to(outputs.device)
