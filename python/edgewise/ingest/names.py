@@ -34,16 +34,17 @@ class Names:
             self._table.encode(np.frombuffer(letters or b"", np.uint8), bounds, grows, numbers)
         return numbers
 
-    def encode_range(self, first: int, count: int, grows: bool) -> Array:
-        numbers = np.empty(count, np.int32)
-        for part in row_ranges(count, 1):
-            numbers[part] = self.encode(as_text(np.arange(part.start, part.stop) + first), grows)
+    def encode_ids(self, ids: Ids | pa.LargeStringArray, grows: bool) -> Array:
+        """As `encode`, for any number of them."""
+        numbers = np.empty(len(ids), np.int32)
+        for part in row_ranges(len(ids), 16):
+            own = ids[part]
+            if isinstance(own, range):
+                text = as_text(np.arange(own.start, own.stop))
+            else:  # A copy, whose offsets start from 0.
+                text = pa.concat_arrays([own]).cast(pa.string())
+            numbers[part] = self.encode(text, grows)
         return numbers
-
-    def encode_ids(self, ids: Ids, grows: bool) -> Array:
-        if isinstance(ids, range):
-            return self.encode_range(ids.start, len(ids), grows)
-        return self.encode(ids, grows)
 
     def text(self) -> pa.LargeStringArray:
         letters, ends = map(pa.py_buffer, self._table.contents())
@@ -62,7 +63,7 @@ def natural_order(ids: pa.LargeStringArray) -> Array:
     return pc.sort_indices(keys, [("length", "ascending"), ("text", "ascending")]).to_numpy()
 
 
-def refuse_two_spellings(path: Path, words: pa.LargeStringArray, names: Names) -> None:
+def refuse_two_spellings(path: Path | str, words: pa.LargeStringArray, names: Names) -> None:
     """Such as 4 and 4.0, or an accent as one letter and as two: a program's doing, not a user's."""
     floats = words.filter(pc.match_substring_regex(words, r"^-?\d+(\.0+|(\.\d+)?[eE]\+\d+)$"))
     accented = words.filter(pc.invert(pc.string_is_ascii(words)))

@@ -54,6 +54,12 @@ def table(header, row):
         ("rating,b,a", "{n},{t},{s}", "--source a"),
         ("dst,other,src", "{t},{n},{s}", "--target dst"),
         ("userId,movieId", "{s},{t}", "--no-bipartite"),
+        ("_c0,_c1", "{s},{t}", ""),
+        ("level_0,level_1,value", "{s},{t},{n}", ""),
+        ("src_ip,dst_ip,bytes,packets", "{s},{t},{n},{n}", ""),
+        ("Var1,Var2,Freq", "{s},{t},{n}", ""),
+        ("author,coauthor", "{s},{t}", ""),
+        ("user,mentioned_user", "{s},{t}", ""),
     ],
 )
 def test_the_ends_are_found(importing, header, row, flags):
@@ -70,10 +76,14 @@ def test_the_ends_are_found(importing, header, row, flags):
         ("a,b,feature1,feature2", "{s},{t},{n},{n}", ""),
         ("From Bank,Payer No,To Bank,Other No", "{n},{s},{n},{t}", ""),
         ("id,payer,amount", "{n},{s},{t}", ""),
-        ("index,a", "{s},{t}", ""),
+        ("index,a", "{n},{t}", ""),
         ("Unnamed: 0,a", "{n},{s}", ""),
         ("txn_id,payer,amount", "{n},{s},{t}", ""),
         ("id,parent_id,depth", "{n},{s},{t}", ""),
+        ("_c0,_c1,_c2", "{s},{t},{n}", ""),
+        ("index,neighbor,rank", "{s},{t},{n}", ""),
+        ("user,friend,game", "{s},{t},9{n}", ""),
+        ("user,mentioned_user,item", "{s},{t},9{n}", ""),
         ("payer,payee,from_account,to_account", "{s},{t},{s},{t}", ""),
     ],
 )
@@ -85,7 +95,10 @@ def test_unclear_ends_are_asked_for(importing, header, row, flags):
 
 @pytest.mark.parametrize(
     "header",
-    ["userId,movieId", ":START_ID(User),:END_ID(Movie)", "customer,product", "plant,pollinator"],
+    [
+        *("userId,movieId", ":START_ID(User),:END_ID(Movie)", "customer,product", "u,i"),
+        *("plant,pollinator", "buyer_id,product_id", "product,product_category"),
+    ],
 )
 def test_two_kinds_that_share_ids(importing, header):
     edges = table(header, "{s},{t}")

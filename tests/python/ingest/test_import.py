@@ -208,7 +208,7 @@ def test_what_options_settle(load):
         assert edges_of(found) == {("1", "1"): weight}
     found = load("--directed --source 3 --target 1 --delimiter :", edges="1:likes:2\n")
     assert edges_of(found) == {("2", "1"): None}
-    assert ("#REF!", "2") in edges_of(load(edges=PAIRS_CSV + "#REF!,2\n"))
+    assert ("unknown", "2") in edges_of(load(edges=PAIRS_CSV + "unknown,2\n"))
 
 
 @pytest.mark.parametrize("line_end", ["\n", "\r", "\r\n\r\n"])

@@ -15,7 +15,9 @@ _PLAINEST = ("source", "target", "src", "dst")
 _MOST_NAMED = 100
 _NUMBERED = ("id1", "id2", "node1", "node2")
 # As pandas, R, Spark and Polars call it.
-_INDEX = re.compile(r"|unnamed\d+|index|level0|indexlevel\d+|row|rownames?|rownr|c0")
+_INDEX = re.compile(r"|unnamed\d+|level0|indexlevel\d+|row|rownames?|rownr|c0")
+# Beside one of these, it is the first of a series.
+_SECONDS = {"row": ("col", "column"), "c0": ("c1",), "level0": ("level1",)}
 _DECIMAL = re.compile(r"[-+]?\d*[.,]\d+([eE][-+]?\d+)?")
 # A date, a time of day, an amount, a truth value, or networkx's attributes.
 _NO_ID = re.compile(
@@ -76,10 +78,11 @@ def _is_row_id(table: Table, column: int, cells: list[str]) -> bool:
     if not table.has_header:
         return False
     if _INDEX.fullmatch(simplified(name)):  # Joined tables may repeat theirs.
-        return simplified(name) != "row" or table.find("col", "column") is None
+        return table.find(*_SECONDS.get(simplified(name), ())) is None
     meaning = " ".join(meaning_of(name))
     is_first_of_r = column == 0 and name in ("X", "...1") and len(table.names) > 2
-    names_rows = is_first_of_r or (meaning in vocabulary.EVENTS and meaning != simplified(name))
+    is_event = meaning in vocabulary.EVENTS and meaning != simplified(name)
+    names_rows = is_first_of_r or is_event or simplified(name) == "index"
     return names_rows and len(set(cells)) == len(cells)
 
 
@@ -129,14 +132,19 @@ def _by_names(table: Table, free: list[int], candidates: list[int]) -> list[tupl
     plainest = [pair for pair in pairs if all(simplified(names[i]) in _PLAINEST for i in pair)]
     # `from` and `to` may be dates.
     pairs = plainest or [pair for pair in pairs if set(pair) <= set(candidates)]
-    if not pairs and len(candidates) == 3:  # With two more, those might be the ends.
-        pairs = [
-            (i, j) for i, j in permutations(candidates, 2) if _share_a_noun(names[i], names[j])
-        ]
+    if not pairs:
+        nouns = permutations(candidates[:_MOST_NAMED], 2)
+        pairs = [(i, j) for i, j in nouns if _share_a_noun(names[i], names[j])]
+        if len(candidates) > 3 and not any({*pair} == {*candidates[:2]} for pair in pairs):
+            pairs = []  # The columns before them might be the ends.
     if pairs:
         return pairs
     choosers = [i for i in candidates if _is_one_of(names[i], vocabulary.CHOOSERS)]
     chosen = [i for i in candidates if _is_one_of(names[i], vocabulary.CHOSEN)]
+    ends = [names[i] for i in choosers + chosen]
+    # In user, friend and game, an edge may as well join two users.
+    if any(vocabulary.may_be_one_of(names[i], ends) for i in {*candidates} - {*choosers, *chosen}):
+        return []
     return [(i, j) for i in choosers for j in chosen]
 
 

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple, NoReturn
+from typing import NamedTuple
 
 from edgewise.ingest.edges import vocabulary
 from edgewise.ingest.edges.batches import Edges
 from edgewise.ingest.files import InputError, Scratch, kind_of_all
+from edgewise.ingest.nodes.table import names_nodes
 from edgewise.ingest.options import Options
 from edgewise.ingest.tables.chunks import Table, simplified
 from edgewise.ingest.tables.opening import open_table
@@ -22,14 +23,6 @@ class _Placed(NamedTuple):
     flag: str  # that gives its kind
     kind: int | None
     table: Table | None
-
-
-def refuse_shared_id(path: Path, edges: Edges, shared: str) -> NoReturn:
-    source, target = edges.names
-    raise InputError(
-        f"{path}: {source} and {target} seem to be two kinds of node, but both have the id "
-        f"{shared!r}; pass --bipartite to keep them apart, or --no-bipartite if they are one kind"
-    )
 
 
 def _is_id_of(column: str, end: str) -> bool:
@@ -65,11 +58,8 @@ def _place(
     options: Options,
     scratch: Scratch,
 ) -> _Placed:
-    named = options.id, options.label, options.split, options.time, *(options.columns or ())
-    known = {"id", "name", *(simplified(name) for name in named if name and not name.isdecimal())}
-
     def recognizes(cells: Sequence[str]) -> bool:
-        return any(simplified(c) in known or any(_is_id_of(c, e) for e in ends) for c in cells)
+        return names_nodes(options, cells) or any(_is_id_of(c, e) for c in cells for e in ends)
 
     table = None
     if flag == "--node-kind" or kind_of_all([path]) == "table":
@@ -134,6 +124,11 @@ def _options_of_kind(options: Options, files: list[_Placed], end: str) -> Option
     )
 
 
+def _named(options: Options) -> list[str]:
+    named = options.id, options.label, options.split, *(options.columns or ()), *options.categorical
+    return [column for column in named if column]
+
+
 def asks_for_kinds(options: Options) -> bool:
     return bool(options.bipartite or options.node_kind or options.feature_kind)
 
@@ -160,9 +155,8 @@ def options_by_kind(
         _options_of_kind(options, [file for file in files if file.kind == kind], end)
         for kind, end in enumerate(edges.names)
     ]
-    named = options.id, options.label, options.split, *(options.columns or ()), *options.categorical
-    for column in filter(None, named):
-        if not any(_has(file.table, column) for file in files):
+    for column in _named(options):
+        if not any(column in _named(kind) for kind in kinds):
             raise InputError(f"no table in --nodes has a column {column!r}")
     if all(kind.label for kind in kinds):
         raise InputError(f"both kinds of node have a column {options.label!r}; rename one")

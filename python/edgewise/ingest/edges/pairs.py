@@ -10,7 +10,7 @@ import pyarrow as pa
 from edgewise.ingest.edges.kinds import id_column_of
 from edgewise.ingest.edges.reading import read_edges
 from edgewise.ingest.edges.structure import Lookup, encode_ends
-from edgewise.ingest.files import InputError, Scratch, row_ranges
+from edgewise.ingest.files import InputError, Scratch
 from edgewise.ingest.names import Names
 from edgewise.ingest.options import Options
 from edgewise.ingest.tables.chunks import Table, simplified
@@ -23,8 +23,7 @@ _LIST_NAMES = ("id", "node", "nodeid", "user", "userid", "source")
 
 def _lookup(ids: pa.LargeStringArray, place: str) -> Lookup:
     names = Names()
-    for part in row_ranges(len(ids), 16):
-        names.encode(pa.concat_arrays([ids[part]]).cast(pa.string()), True)
+    names.encode_ids(ids, True)
     return Lookup(names, place)
 
 

@@ -77,8 +77,8 @@ def from_table(table: Table, options: Options, kinds: Sequence[str] = ()) -> Edg
     notes += [] if time is None else [f"timed by {table.names[time]}"]
     if unused := [name for column, name in enumerate(table.names) if column not in used]:
         notes.append(f"not using {', '.join(unused)}")
-    sources, targets = set(cells_of(table, source)), set(cells_of(table, target))
-    share_words = not all(map(is_number, sources | targets)) and not sources.isdisjoint(targets)
+    shared = set(cells_of(table, source)).intersection(cells_of(table, target))
+    share_words = not all(map(is_number, shared))
     return Edges(
         batches(),
         "; ".join(notes),

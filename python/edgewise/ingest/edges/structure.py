@@ -12,7 +12,7 @@ from edgewise import _native
 from edgewise.ingest.edges.batches import Batch
 from edgewise.ingest.files import InputError, row_ranges
 from edgewise.ingest.limits import memory
-from edgewise.ingest.names import Names
+from edgewise.ingest.names import Names, refuse_two_spellings
 from edgewise.ingest.options import Options
 from edgewise.store.folder import Array, Writer
 
@@ -72,8 +72,11 @@ def encode_ends(batch: Batch, lookups: Sequence[Lookup]) -> list[Array]:
         if len(text) > 0 and ends[-1].min() < 0:
             row = int(ends[-1].argmin())
             name = text[row].as_py().strip()
-            cause = f"the node {name!r} is not in {listed_in}" if name else "an end is empty"
-            raise InputError(f"{batch.where(row)}: {cause}")
+            if not name:
+                raise InputError(f"{batch.where(row)}: an end is empty")
+            names.encode(text[row : row + 1], True)  # to see whether it has a twin
+            refuse_two_spellings(batch.where(row), names.text(), names)
+            raise InputError(f"{batch.where(row)}: the node {name!r} is not in {listed_in}")
     return ends
 
 

@@ -1,6 +1,7 @@
 """What the names of an edge table's columns say about them."""
 
 import re
+from collections.abc import Iterable
 
 
 def _set(words: str) -> frozenset[str]:
@@ -14,7 +15,7 @@ PAIRED = tuple(
     tuple(pair.split("/"))
     for pair in """start/end origin/dest origin/destination orig/dest u/v 1/2 a/b subject/object
     payer/payee sender/receiver sender/recipient follower/followee follower/followed
-    follower/following caller/callee citing/cited""".split()  # noqa: SIM905
+    follower/following caller/callee citing/cited winner/loser""".split()  # noqa: SIM905
 )
 # The first kind of node in a recommendation, and the second.
 CHOOSERS = _set("user uid customer client member visitor reviewer shopper listener reader viewer")
@@ -30,24 +31,28 @@ EVENTS = _set(
 )
 MEASURES = _set(
     """weight weights value amount price cost total sum count quantity qty rating score stars
-    distance length duration probability similarity sign time timestamp ts date datetime year month
-    day hour at type label relation relationship predicate split"""
+    val freq frequency distance length duration probability similarity sign time timestamp ts date
+    datetime year month day hour at type label relation relationship predicate split"""
 )
 TOTALS = _set("total totals grandtotal sum")
 _FILLERS = _set("id ids idx index key name no num number code")
 RELATIVES = _set(
     """parent child friend neighbor neighbour peer contact partner manager boss supervisor mentor
     predecessor successor previous prev next ancestor descendant reference ref related similar
-    referrer"""
+    referrer coauthor opponent dependency citation"""
 )
+# Roles that only people have.
+_PEOPLE = _set("buyer seller lender borrower payer payee sender receiver recipient follower")
 _ROLES = (
     SOURCES
     | RELATIVES
     | TARGETS
+    | _PEOPLE
     | {word for pair in PAIRED for word in pair}
     | _set(
         """node vertex first second one two other another left right row col column in out who whom
-        winner loser home away buyer seller lender borrower trustor trustee"""
+        home away trustor trustee departure arrival pickup dropoff importer exporter bait prey
+        lhs rhs quelle ziel von nach origen destino origine cible"""
     )
 )
 
@@ -83,12 +88,22 @@ def kind_of_node(name: str) -> str:
     return id_space_of(name) or " ".join(word for word in nouns if len(word) > 2)
 
 
+def may_be_one_of(name: str, ends: Iterable[str]) -> bool:
+    """Whether it names a node of their kinds, as `friend` and `mentioned_user` do beside `user`."""
+    if kind := kind_of_node(name):
+        return kind.split()[-1] in map(kind_of_node, ends)
+    return any(word in _ROLES and len(word) > 1 for word in words_of(name))
+
+
 def suggest_two_kinds(source: str, target: str, share_words: bool) -> bool:
     """Two kinds seldom share a word for an id, so then only well-known nouns count."""
     one, other = kind_of_node(source), kind_of_node(target)
     if id_space_of(source) and id_space_of(target):
         return one != other
-    if not one or not other or one in other.split() or other in one.split():
+    if not one or not other:
+        words = {*meaning_of(source), *meaning_of(target)}
+        return words == {"u", "i"} or (one + other in CHOSEN and not words.isdisjoint(_PEOPLE))
+    if one == other.split()[-1] or other == one.split()[-1]:
         return False
     is_inflected = len({re.sub(r"(er|or|ee|ed|ing|s)$", "", noun) for noun in (one, other)}) == 1
     return not is_inflected and (not share_words or (one in CHOSEN) != (other in CHOSEN))

@@ -47,7 +47,7 @@ def nodes_of_rows(path: Path, count: int, names: Names, order: str | None) -> Ar
         raise InputError(f"{path} has {count:,} rows, but there are {len(names):,} nodes")
     in_order = np.arange(count)
     first = int(names.encode(pa.array(["0"]), False)[0] < 0)  # Ids may count from 1.
-    by_id = names.encode_range(first, count, False)
+    by_id = names.encode_ids(range(first, first + count), False)
     is_complete = bool((by_id >= 0).all())
     if order == "id" and not is_complete:
         raise InputError(
@@ -62,18 +62,24 @@ def nodes_of_rows(path: Path, count: int, names: Names, order: str | None) -> Ar
 
 def _read_lists(path: Path) -> list[tuple[str, list[int | str]]]:
     """Each node's id and its active features. A dict would hide an id that is there twice."""
+    floats: set[str] = set()
+
+    def number(text: str) -> int | float:
+        floats.add(text)
+        value = float(text)
+        return int(value) if value.is_integer() and abs(value) < 2**53 else value
+
     files.refuse_long_runs(path, b",")
     with files.reading(path), files.open_bytes(path) as file:
-        found = json.loads(file.read(), object_pairs_hook=tuple)
+        found = json.loads(file.read(), object_pairs_hook=tuple, parse_float=number)
     pairs = list(found) if isinstance(found, tuple) else [(str(i), v) for i, v in enumerate(found)]
     for name, active in pairs:
         if not isinstance(active, list) or not {int, str}.issuperset(map(type, active)):
             raise InputError(
                 f"{path}: node {name!r} must have a list of features' numbers or names"
             )
-    if len({len(active) for _, active in pairs}) == 1 and any(
-        len(set(a)) < len(a) for _, a in pairs
-    ):
+    is_rectangle = len({len(active) for _, active in pairs}) == 1
+    if is_rectangle and (floats or any(len(set(active)) < len(active) for _, active in pairs)):
         raise InputError(
             f"{path} seems to hold values, not active features; save those as .npy or CSV"
         )

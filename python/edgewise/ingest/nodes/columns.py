@@ -46,7 +46,7 @@ def split_of(chunk: Chunk, column: int) -> Array:
 
 def is_a_split(categories: list[str]) -> bool:
     parts = {_PARTS.get(word) for word in folded(categories)}
-    return None not in parts and TRAIN in parts and len(parts) > 1
+    return None not in parts and TRAIN in parts and len(parts - {UNUSED}) > 1
 
 
 class Column:

@@ -16,7 +16,7 @@ from edgewise.store.folder import Array, Writer
 _MOST_NUMBERED_CLASSES = 200
 _MOST_CLASSES = MOST_SPELLINGS
 _NO_NUMBER = ("na", "n/a", "#n/a", "nan", "null")
-_WHOLE = re.compile(r"([-+]?\d{1,300})(\.0*)?")
+_WHOLE = re.compile(r"([-+]?\d{1,300})([.,]0*)?")
 
 
 class Labels(NamedTuple):
@@ -38,6 +38,8 @@ def _numbered_classes(cells: Spelled, values: Array) -> tuple[list[str], Array] 
     keys: list[int | None] = []
     for word, number in zip(cells.words, numbers, strict=False):
         digits = _WHOLE.fullmatch(word)
+        if digits and digits[2] and float(digits[1]) != number:  # The mark is for thousands.
+            digits = None
         keys.append(key := None if np.isnan(number) else int(digits[1] if digits else number))
         if key is not None:
             names.setdefault(key, digits[1] if digits else word)

@@ -8,12 +8,28 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from edgewise.ingest.edges.batches import Edges
-from edgewise.ingest.edges.kinds import refuse_shared_id
 from edgewise.ingest.edges.structure import Spool
-from edgewise.ingest.files import InputError, row_ranges
+from edgewise.ingest.files import InputError
 from edgewise.ingest.names import natural_order, refuse_two_spellings
 from edgewise.ingest.nodes.known import KnownNodes
 from edgewise.store.folder import Array, Writer
+
+# What programs write for a number that they do not have.
+_NO_VALUE = r"(?i)^(na|n/a|-?nan|<na>|null|none|\\N|[-?]|#n/a|#name\?|#[a-z/0]+!)$"
+_PLAIN_NUMBER = r"^-?(0|[1-9]\d*)(\.\d+)?(e\+\d+)?$"
+
+
+def _refuse_missing_ends(path: Path, words: pa.LargeStringArray, known: KnownNodes) -> None:
+    """Among codes and names, NA may be an id. So it is if a file of nodes lists it."""
+    marks = words.filter(pc.match_substring_regex(words, _NO_VALUE)).cast(pa.string())
+    unlisted = marks.filter(known.names.encode(marks, False) >= known.count)
+    if len(unlisted):
+        numbers = pc.sum(pc.match_substring_regex(known.names.text(), _PLAIN_NUMBER)).as_py()
+        if 0 < numbers == len(known.names) - len(marks):
+            raise InputError(
+                f"{path}: among numbered ids, the end {unlisted[0].as_py()!r} seems to be missing; "
+                "remove its rows, or list it in --nodes if it is a node"
+            )
 
 
 class Numbered:
@@ -25,6 +41,7 @@ class Numbered:
         self._ids = known.names.text()
         words = self._ids.filter(pc.invert(pc.ascii_is_decimal(self._ids)))
         refuse_two_spellings(path, words, known.names)
+        _refuse_missing_ends(path, words, known)
         self.remarks = ""
         if 0 < known.count < self.count:
             self.remarks += f", of which {self.count - known.count:,} are only in the edges"
@@ -58,14 +75,18 @@ def refuse_totals(kinds: Sequence[KnownNodes], spool: Spool) -> None:
 
 
 def refuse_overlap(path: Path, edges: Edges, kinds: Sequence[KnownNodes], spool: Spool) -> None:
-    """Where only their names say that the ends are two kinds, no id may be at both."""
+    """Where only their names say that the ends are two kinds, no id may be of both."""
     ids = kinds[0].names.text()
-    is_target = spool.is_end(1, len(kinds[-1].names))
-    is_source = spool.is_end(0, len(ids))
-    for part in row_ranges(len(ids), 16):
-        twins = kinds[-1].names.encode(pa.concat_arrays([ids[part]]).cast(pa.string()), False)
-        if (is_shared := is_source[part] & (twins >= 0) & is_target[twins]).any():
-            refuse_shared_id(path, edges, ids[part][int(is_shared.argmax())].as_py())
+    if len(kinds) == 1:
+        is_shared = spool.is_end(0, len(ids)) & spool.is_end(1, len(ids))
+    else:
+        is_shared = kinds[1].names.encode_ids(ids, False) >= 0
+    if is_shared.any():
+        raise InputError(
+            f"{path}: {' and '.join(edges.names)} seem to be two kinds of node, but both have the "
+            f"id {ids[int(is_shared.argmax())].as_py()!r}; pass --bipartite to keep them apart, "
+            "or --no-bipartite if they are one kind"
+        )
 
 
 def write_ids(writer: Writer, ids: pa.LargeStringArray) -> None:

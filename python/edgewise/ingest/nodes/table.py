@@ -3,6 +3,7 @@
 import re
 import secrets
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
@@ -26,7 +27,7 @@ _MOST_CATEGORIES = 256
 # What pandas, R and Spark call a row's number when it had no name.
 _UNNAMED = re.compile(r"(?i)|unnamed: ?\d+(\.\d+)?|\.\.\.\d+|__index_level_\d+__")
 _ROW_NUMBERS = ("index", "level0", "idx", "row", "rowid", "rownum", "rownumber", "rownames")
-_SPLITS = re.compile("split|(train|val|valid|validation|test)mask|is(train|val|valid|test)")
+_SPLITS = re.compile("split|(train|val|valid|validation|test)mask|is(train|val|test)")
 
 
 class Totals(NamedTuple):
@@ -34,6 +35,13 @@ class Totals(NamedTuple):
 
     node: int
     where: str
+
+
+def names_nodes(options: Options, cells: Sequence[str]) -> bool:
+    """Whether a row is the header of a table of nodes."""
+    asked = options.id, options.label, options.split, options.time, *(options.columns or ())
+    wanted = (simplified(name) for name in asked if name and not name.isdecimal())
+    return not {*_IDS, "name", *wanted}.isdisjoint(map(simplified, cells))
 
 
 def _id_column(table: Table, wanted: str | None) -> int:
@@ -64,13 +72,7 @@ class NodeTable:
         names: Names,
         describes_nodes: bool,
     ) -> None:
-        asked = options.id, options.label, options.split, options.time, *(options.columns or ())
-        wanted = (simplified(name) for name in asked if name and not name.isdecimal())
-        known = {*_IDS, "name", *wanted}
-
-        def recognizes(cells: Sequence[str]) -> bool:
-            return not known.isdisjoint(map(simplified, cells))
-
+        recognizes = partial(names_nodes, options)
         self._table = table = open_table(paths, options, scratch, recognizes, "--node-header")
         self.path = path = table.path
         self._names, self._id, self._scratch = names, _id_column(table, options.id), scratch
@@ -228,17 +230,11 @@ class NodeTable:
         cells = spelled and Spelled(spelled.words, codes)
         return labels_of_column(self.path, label.name, cells, values, self._is_label_forced)
 
-    def times(self, nodes: int) -> Array | None:
-        """A node that has no row has been there from the start."""
+    def times(self) -> Array | None:
+        """Of its rows, which are the first nodes."""
         if self._time is None or self.rows == 0:
             return None
-        found = [(rows, chunk.times(self._time)) for chunk, rows in self._chunks([self._time])]
-        rows, times = map(
-            np.concatenate, zip(*(pair for pair in found if len(pair[0])), strict=True)
-        )
-        out = np.full(nodes, times.min())
-        out[rows] = times
-        return out
+        return np.concatenate([chunk.times(self._time) for chunk, _ in self._chunks([self._time])])
 
     def split(self, nodes: int) -> Array | None:
         if self._split is None:

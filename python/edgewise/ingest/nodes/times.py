@@ -29,19 +29,17 @@ def write_node_times(
     bundled: Array | None,
     of_edges: Array | None,
 ) -> None:
-    """A kind that has none has been there from the start. `of_edges` are some of the edges'."""
-    found = [
-        kind.known.tables[0].times(kind.count) if kind.known.tables else bundled for kind in kinds
-    ]
+    """A node that has none has been there from the start. `of_edges` are some of the edges'."""
+    found = [kind.known.tables[0].times() if kind.known.tables else bundled for kind in kinds]
     given = [times for times in found if times is not None]
     samples = given if of_edges is None else [*given, of_edges]
     if not samples:
         raise InputError(f"neither the edges nor the nodes have a column {column!r}")
     _refuse_two_units(column, samples)
     if given:
-        start = np.result_type(*given).type(min(times.min() for times in given))
-        parts = (
-            np.full(kind.count, start) if times is None else times
-            for kind, times in zip(kinds, found, strict=True)
-        )
-        writer.stream("node_times", start.dtype, parts, (-1,))
+        start = min(times.min() for times in given)
+        joined = np.full(kinds[-1].span.stop, start, np.result_type(*given))
+        for kind, times in zip(kinds, found, strict=True):
+            if times is not None:
+                joined[kind.span][: len(times)] = times
+        writer.add("node_times", joined)

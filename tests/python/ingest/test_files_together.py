@@ -1,0 +1,66 @@
+"""Where the edges, the tables of nodes and the features meet."""
+
+import pytest
+
+EDGES = "source,target\n1,2\n2,3\n3,4\n"
+
+
+@pytest.mark.parametrize("mark", ["NaN", "NA", "n/a", "#DIV/0!", "#N/A", "\\N", "null"])
+def test_a_missing_end_among_numbers_is_no_node(importing, mark):
+    edges, nodes = f"{EDGES}4,{mark}\n", "id,a\n1,1\n2,2\n3,5\n4,1\n"
+    for flags in "", "--bipartite", "--nodes nodes --add-nodes":
+        assert f"{mark!r} seems to be missing" in importing.refusal(flags, edges=edges, nodes=nodes)
+    listed = importing("--nodes nodes", edges=edges, nodes=f"{nodes}{mark},3\n")
+    assert mark in listed.ids.to_pylist()
+    assert mark in importing(edges=f"{edges}007,1\n").ids.to_pylist()
+
+
+@pytest.mark.parametrize("spellings", [("e\u0301", "\u00e9"), ("4", "4.0")])
+def test_two_spellings_in_two_files(importing, spellings):
+    for listed, end in spellings, spellings[::-1]:
+        files = {"edges": f"source,target\nx,{end}\n", "nodes": f"id,a\nx,1\n{listed},2\n"}
+        assert "spell them alike" in importing.refusal("--nodes nodes", **files)
+
+
+def test_a_table_that_lists_both_ends_is_not_taken_for_one_kind(importing):
+    files = {"edges": "paper,source_work\n1,3\n2,4\n", "nodes": "paper,a\n1,1\n2,2\n3,5\n4,1\n"}
+    assert "--no-bipartite" in importing.refusal("--nodes nodes --source 1 --target 2", **files)
+
+
+def test_a_word_at_one_end_does_not_hide_shared_numbers(importing):
+    assert "--bipartite" in importing.refusal(edges="student,course\n1,2\n2,CS1\n3,1\n")
+
+
+def test_a_label_that_no_kind_takes_is_refused(importing):
+    files = {"edges": "user,item\n1,1\n", "nodes": "item,a\n1,1\n", "more": "item,y\n1,p\n"}
+    flags = "--bipartite --nodes nodes --features more --label y"
+    assert "no table in --nodes has a column 'y'" in importing.refusal(flags, **files)
+
+
+def test_an_added_node_has_the_earliest_time_of_either_kind(importing):
+    files = {"users": "user,day\n1,7\n", "items": "item,day\n2,5\n1,3\n"}
+    flags = "--bipartite --nodes users --nodes items --time day --add-nodes"
+    store = importing(flags, edges="user,item\n1,1\n2,2\n", **files)
+    assert store._arrays["node_times"].tolist() == [7, 3, 5, 3]
+
+
+def test_classes_with_a_decimal_comma(importing):
+    nodes = "id;y\n1;1,0\n2;1.000\n3;2,0\n4;1\n"
+    store = importing("--nodes nodes --label y --decimal ,", edges=EDGES, nodes=nodes)
+    assert [store.classes[i] for i in store._arrays["labels"]] == ["1", "1.000", "2", "1"]
+
+
+def test_features_that_only_resemble_a_split(importing):
+    nodes = "id,is_valid,commute\n1,1,train\n2,0,none\n3,1,none\n4,1,train\n"
+    names = importing("--nodes nodes", edges=EDGES, nodes=nodes)._manifest["features"]
+    assert names == ["is_valid", "commute=none", "commute=train"]
+
+
+def test_lists_of_whole_floats(importing):
+    edges = "source,target\n1,2\n"
+    store = importing("--features lists", edges=edges, lists='{"1": [2.0, 0], "2": [2]}')
+    assert store._arrays["features"].tolist() == [[1, 0, 1], [0, 0, 1]]
+    values = '{"1": [2.0, 1.0], "2": [3.0, 5.0]}'
+    assert "seems to hold values" in importing.refusal(
+        "--features lists", lists=values, edges=edges
+    )
