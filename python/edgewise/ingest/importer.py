@@ -147,7 +147,10 @@ def import_graph(options: Options, out: Path) -> Report:
         if edges.lone_ids:
             _add_lone_nodes(bundle, known)
         refuse_totals(known, spool)
-        if edges.suggests_kinds and not (options.bipartite is False or asks_for_kinds(options)):
+        is_guess = (
+            edges.suggests_kinds and options.bipartite is None and not asks_for_kinds(options)
+        )
+        if is_guess or (len(known) == 2 and edges.is_directed is not None):
             refuse_overlap(bundle.path, edges, known, spool)
         kinds = _number(bundle, known, spool)
         if options.time:

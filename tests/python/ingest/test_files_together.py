@@ -1,6 +1,10 @@
 """Where the edges, the tables of nodes and the features meet."""
 
+from functools import partial
+
+import networkx as nx
 import pytest
+from edge_files import as_bytes, by_edge
 
 EDGES = "source,target\n1,2\n2,3\n3,4\n"
 
@@ -64,3 +68,48 @@ def test_lists_of_whole_floats(importing):
     assert "seems to hold values" in importing.refusal(
         "--features lists", lists=values, edges=edges
     )
+
+
+@pytest.mark.parametrize(
+    ("flags", "header"),
+    [("", "score,name"), ("--id name", "score,name"), ("--id name", "score,id")],
+)
+def test_a_table_of_features_finds_its_ids(importing, flags, header):
+    files = {"nodes": "name,a\n1,1\n2,2\n3,5\n4,1\n", "more": f"{header}\n4,1\n3,2\n1,3\n2,4\n"}
+    store = importing(f"--nodes nodes --features more {flags}", edges=EDGES, **files)
+    assert store._arrays["features"].ravel().tolist() == [4, 3, 1, 2]
+
+
+def test_categories_in_a_table_of_features(importing):
+    files = {"edges": "user,item\n1,2\n", "nodes": "item,a\n2,1\n", "more": "item,b\n2,7\n"}
+    flags = "--bipartite --nodes nodes --features more --categorical"
+    assert importing(f"{flags} a,b", **files)._manifest["features"] == ["a=1", "b=7"]
+    files["edges"] = "source,target\n2,2\n"
+    assert "no column 'c'" in importing.refusal(f"--no-{flags[2:]} c", **files)
+
+
+def test_a_table_of_features_may_be_of_the_other_kind(importing):
+    files = {"edges": "user,item\n1,1\n", "nodes": "user,a\n1,1\n", "more": "id,b\n1,7\n"}
+    assert "--feature-kind" in importing.refusal(
+        "--bipartite --nodes nodes --features more", **files
+    )
+
+
+@pytest.mark.parametrize("flags", ["", "--header yes"])
+@pytest.mark.parametrize("items", ["3,7,9", "Alien,Brazil,Cars"])
+@pytest.mark.parametrize("users", [("11", "12"), ("ann", "bo")])
+def test_a_pivot_table(importing, flags, items, users):
+    edges = f"userId,{items}\n{users[0]},4,,2\n{users[1]},,5,\n"
+    store = importing(f"--bipartite --adjacency --directed {flags}", edges=edges)
+    a, b, c = items.split(",")
+    assert by_edge(store, "weights") == {(users[0], a): 4, (users[0], c): 2, (users[1], b): 5}
+
+
+def test_a_pivot_table_whose_rows_are_named_last(importing):
+    edges = "Alien,Brazil,userId\n4,,11\n,5,12\n"
+    assert "put that column first" in importing.refusal("--bipartite --adjacency", edges=edges)
+
+
+def test_graphml_has_one_set_of_ids(importing):
+    edges = as_bytes(partial(nx.write_graphml, nx.Graph([("u1", "i1"), ("i1", "u2")])))
+    assert "'i1' is at both ends" in importing.refusal("--bipartite", edges=edges)

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from edgewise.ingest import limits
 from edgewise.ingest.edges.batches import Edges, batches_of
 from edgewise.ingest.edges.ends import names_ends
+from edgewise.ingest.edges.vocabulary import CHOSEN, NODES, meaning_of, words_of
 from edgewise.ingest.files import InputError, Matrix
 from edgewise.ingest.names import Ids
 from edgewise.ingest.options import Options
@@ -82,18 +83,32 @@ def _counts_up(cells: list[str]) -> bool:
     return any(cells == [str(start + i) for i in range(len(cells))] for start in (0, 1))
 
 
+def _ascends(cells: list[str]) -> bool:
+    numbers = [int(cell) for cell in cells if cell.isdecimal() and len(cell) < 20]
+    return len(cells) == len(numbers) > 2 and numbers == sorted(set(numbers))
+
+
+def _heads_rows(name: str) -> bool:
+    """As the corner of a pivot table does."""
+    return words_of(name)[-1:] == ["id"] or " ".join(meaning_of(name)) in NODES | CHOSEN
+
+
 def _layout(table: Table) -> _Layout:
     rows, width = table.first_rows(), len(table.names)
     if table.has_header:
         top, skipped = table.given_names, 0
     else:
         is_tall = len(rows) == width + 1 or width >= _WIDE
-        is_wordy = not any(map(is_number, rows[0])) and "" not in rows[0][1:]
-        skipped = int(not rows[0][0] or is_wordy or (_counts_up(rows[0]) and is_tall))
+        corner, *others = rows[0]
+        is_wordy = not any(map(is_number, rows[0])) and "" not in others
+        is_pivot = not is_number(corner) and table.options.header != "no" and _ascends(others)
+        skipped = int(not corner or is_wordy or is_pivot or (_counts_up(rows[0]) and is_tall))
         top = rows[0] if skipped else []
     side = [row[0] for row in rows[skipped:]]
     has_row_names = (
         top[:1] in ([""], ["Unnamed: 0"])
+        or (bool(top) and not is_number(top[0]) and all(map(is_number, top[1:])))
+        or (bool(top) and _heads_rows(top[0]) and not any(map(_heads_rows, top[1:])))
         or any(cell and not is_number(cell) for cell in side)
         or (_counts_up(side) and len(side) > 2 and (len(side) == width - 1 or width >= _WIDE))
         or (len(set(side)) == len(side) and set(side) <= set(top[1:]))
@@ -171,6 +186,8 @@ def from_text_matrix(table: Table, options: Options) -> Edges:
     layout, path = _layout(table), table.path
     if len(table.names) == layout.has_row_names:
         raise InputError(f"{path} has no columns of numbers; pass --delimiter")
+    if not layout.has_row_names and [*filter(_heads_rows, table.names)] == table.names[-1:]:
+        raise InputError(f"{path}: {table.names[-1]} seems to name the rows; put that column first")
     matrix, side = _read_cells(table, layout)
     rows = _distinct(path, side, "row") if side else None
     columns = _distinct(path, layout.column_names, "column") if layout.column_names else None

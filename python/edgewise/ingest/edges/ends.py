@@ -8,7 +8,7 @@ from edgewise.ingest.edges import vocabulary
 from edgewise.ingest.edges.vocabulary import meaning_of, words_of
 from edgewise.ingest.files import InputError
 from edgewise.ingest.options import Options
-from edgewise.ingest.tables.chunks import Table, simplified
+from edgewise.ingest.tables.chunks import Table, listed, simplified
 from edgewise.ingest.tables.numbers import MISSING, is_number
 
 _PLAINEST = ("source", "target", "src", "dst")
@@ -190,10 +190,7 @@ def choose_ends(
     return (pairs[0][1], pairs[0][0]) if is_swapped else pairs[0]
 
 
-def _shown(table: Table, most: int = 12) -> str:
+def _shown(table: Table) -> str:
     first = next(iter(table.first_rows()), [""] * len(table.names))
-    shown = [
-        f"{name[:40] or number} ({cell[:20]!r})"
-        for number, (name, cell) in enumerate(zip(table.given_names, first, strict=True), 1)
-    ]
-    return ", ".join(shown[:most]) + f" and {len(shown) - most:,} more" * (len(shown) > most)
+    names = (name[:35] or number for number, name in enumerate(table.given_names, 1))
+    return listed([f"{name} ({cell[:20]!r})" for name, cell in zip(names, first, strict=True)], 12)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from edgewise.ingest.edges import vocabulary
 from edgewise.ingest.edges.batches import Edges
 from edgewise.ingest.files import InputError, Scratch, kind_of_all
-from edgewise.ingest.nodes.table import names_nodes
+from edgewise.ingest.nodes.table import called, names_nodes
 from edgewise.ingest.options import Options
 from edgewise.ingest.tables.chunks import Table, simplified
 from edgewise.ingest.tables.opening import open_table
@@ -80,8 +80,7 @@ def _place(
 def _has(table: Table | None, column: str | None) -> bool:
     if table is None or not column:
         return False
-    is_number = column.isdecimal() and 1 <= int(column) <= len(table.names)
-    return is_number or simplified(column) in map(simplified, table.given_names)
+    return bool(called(table, column)) or column in map(str, range(1, len(table.names) + 1))
 
 
 def _placed_files(options: Options, ends: Sequence[str], scratch: Scratch) -> list[_Placed]:
@@ -95,7 +94,7 @@ def _placed_files(options: Options, ends: Sequence[str], scratch: Scratch) -> li
     described = {file.kind for file in files}
     for path in options.features:
         file = _place(path, "--feature-kind", options.feature_kind, ends, options, scratch)
-        if file.kind is None and len(described) == 1:
+        if file.kind is None and len(described) == 1 and (options.node_kind or not file.table):
             file = file._replace(kind=files[0].kind)
         files.append(file)
     return files
@@ -120,7 +119,7 @@ def _options_of_kind(options: Options, files: list[_Placed], end: str) -> Option
         label=own(options.label),
         split=own(options.split),
         columns=tuple(filter(own, options.columns)) if table and options.columns else None,
-        categorical=tuple(filter(own, options.categorical)),
+        categorical=tuple(c for c in options.categorical if any(_has(f.table, c) for f in files)),
     )
 
 

@@ -13,6 +13,7 @@ from edgewise.ingest.features.cells import Cells, Reader, as_matrix, holds_lists
 from edgewise.ingest.features.matching import Field, fields_of, origins_by_names, partners
 from edgewise.ingest.files import InputError, Matrix
 from edgewise.ingest.nodes.columns import folded
+from edgewise.ingest.tables.chunks import listed
 from edgewise.ops.sparse.pattern import Pattern
 from edgewise.store.folder import Array
 from edgewise.store.manifest import Encoding, Origin
@@ -20,11 +21,6 @@ from edgewise.store.rows import Rows, SparseRows
 from edgewise.store.store import Store
 
 _MOST_SHOWN = 3
-
-
-def _some(names: Sequence[str]) -> str:
-    others = len(names) - _MOST_SHOWN
-    return ", ".join(names[:_MOST_SHOWN]) + f" and {others:,} more" * (others > 0)
 
 
 def _has_lists(origins: Sequence[Origin]) -> bool:
@@ -94,15 +90,15 @@ class Recoding:
     def _plan(self, known: list[Field], offered: list[Field]) -> None:
         offered = list(self._aligned(known, offered))
         found = partners(known, offered)
-        listed = {field.origin["end"] for field in offered if field.is_listed}
-        listed |= {f.origin["end"] for f, p in zip(known, found, strict=True) if p and f.is_listed}
+        with_lists = {field.origin["end"] for field in offered if field.is_listed}
+        with_lists |= {f.origin["end"] for f in compress(known, found) if f.is_listed}
         lacking = []
         for field, partner in zip(known, found, strict=True):
             if field.place is None:
                 continue
             if partner is None:
                 is_inactive = field.origin["kind"] in ("array", "lists")
-                lacking += [field] * (not is_inactive or field.origin["end"] not in listed)
+                lacking += [field] * (not is_inactive or field.origin["end"] not in with_lists)
             elif field.origin["kind"] == "category":
                 self._plan_categories(field, field.place, partner)
             elif (
@@ -116,9 +112,10 @@ class Recoding:
                 self._moves[partner.origin.get("missing")].append((partner.place, field.place))
         if lacking:
             noun = "column" if lacking[0].origin["kind"] in ("number", "category") else "feature"
+            names = listed([field.name for field in lacking], _MOST_SHOWN)
             raise InputError(
-                f"{self._path} lacks the {noun}{'s' * (len(lacking) > 1)} "
-                f"{_some([field.name for field in lacking])}, which the model was trained with"
+                f"{self._path} lacks the {noun}{'s' * (len(lacking) > 1)} {names}, "
+                "which the model was trained with"
             )
         taken = {partner.place for partner in found if partner}
         self._note_unseen_lists([f for f in offered if f.is_listed and f.place not in taken])
@@ -145,7 +142,7 @@ class Recoding:
         if nodes:
             self.notes.append(
                 f"{nodes:,} {'node has' if nodes == 1 else 'nodes have'} {what} unseen in "
-                f"training, which is ignored: {_some(names)}"
+                f"training, which is ignored: {listed(names, _MOST_SHOWN)}"
             )
 
     def _parts(self, x: Matrix, nodes: Array) -> Iterator[tuple[Array, Matrix]]:
@@ -197,8 +194,5 @@ class Recoding:
         row, column, data = map(np.concatenate, zip(*entries, strict=True))
         matrix = csr_matrix((data, (row, column)), shape)
         matrix.eliminate_zeros()
-        ptr, columns = (
-            torch.from_numpy(matrix.indptr).long(),
-            torch.from_numpy(matrix.indices).int(),
-        )
-        return SparseRows(Pattern(ptr, columns, self._width), torch.from_numpy(matrix.data))
+        ptr, columns, stored = map(torch.from_numpy, (matrix.indptr, matrix.indices, matrix.data))
+        return SparseRows(Pattern(ptr.long(), columns.int(), self._width), stored)

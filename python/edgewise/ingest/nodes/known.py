@@ -25,7 +25,8 @@ class KnownNodes:
         path = next(iter(options.features), None)
         kind = path and kind_of_all(options.features)
         for table in filter(None, (options.nodes, options.features if kind == "table" else ())):
-            self.tables.append(NodeTable(table, options, scratch, self.names, not self.tables))
+            first = next(iter(self.tables), None)
+            self.tables.append(NodeTable(table, options, scratch, self.names, first))
             self.listed_in = self.listed_in or table[0]
         for flag in ("id", "label", "split", "columns", "categorical"):
             if getattr(options, flag) and not self.tables:

@@ -75,18 +75,24 @@ def refuse_totals(kinds: Sequence[KnownNodes], spool: Spool) -> None:
 
 
 def refuse_overlap(path: Path, edges: Edges, kinds: Sequence[KnownNodes], spool: Spool) -> None:
-    """Where only their names say that the ends are two kinds, no id may be of both."""
+    """No id may be of both kinds if only their names tell them apart, or the file has one set."""
     ids = kinds[0].names.text()
     if len(kinds) == 1:
         is_shared = spool.is_end(0, len(ids)) & spool.is_end(1, len(ids))
     else:
         is_shared = kinds[1].names.encode_ids(ids, False) >= 0
-    if is_shared.any():
+    if not is_shared.any():
+        return
+    shared = ids[int(is_shared.argmax())].as_py()
+    if edges.is_directed is not None:
         raise InputError(
-            f"{path}: {' and '.join(edges.names)} seem to be two kinds of node, but both have the "
-            f"id {ids[int(is_shared.argmax())].as_py()!r}; pass --bipartite to keep them apart, "
-            "or --no-bipartite if they are one kind"
+            f"{path}: the node {shared!r} is at both ends; drop --bipartite, or give a table "
+            "with a column for each kind"
         )
+    raise InputError(
+        f"{path}: {' and '.join(edges.names)} seem to be two kinds of node, but both have the id "
+        f"{shared!r}; pass --bipartite to keep them apart, or --no-bipartite if they are one kind"
+    )
 
 
 def write_ids(writer: Writer, ids: pa.LargeStringArray) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 
 from edgewise.ingest.edges.vocabulary import TOTALS
 from edgewise.ingest.features.blocks import Block, Spelled
-from edgewise.ingest.files import InputError, Scratch
+from edgewise.ingest.files import InputError, Scratch, kind_of_all
 from edgewise.ingest.names import Names
 from edgewise.ingest.nodes.columns import MOST_SPELLINGS, Column, is_a_split, split_of
 from edgewise.ingest.nodes.labels import Labels, labels_of_column
@@ -44,8 +44,13 @@ def names_nodes(options: Options, cells: Sequence[str]) -> bool:
     return not {*_IDS, "name", *wanted}.isdisjoint(map(simplified, cells))
 
 
-def _id_column(table: Table, wanted: str | None) -> int:
-    found = table.column(wanted) if wanted else table.find(*_IDS)
+def _id_column(table: Table, wanted: str | None, other: str | None) -> int:
+    """`other` is what the table beside it calls its ids."""
+    found = None
+    if not wanted or (other and not wanted.isdecimal() and not called(table, wanted)):
+        found = table.find(*_IDS, simplified(other or "") or "id")
+    if wanted and found is None:
+        return table.column(wanted)
     if found is None and table.has_header and _UNNAMED.fullmatch(table.given_names[0]):
         raise InputError(
             f"{table.path}: the first column has no name; say with --id which has the ids"
@@ -53,16 +58,28 @@ def _id_column(table: Table, wanted: str | None) -> int:
     return found or 0
 
 
-def _called(table: Table, wanted: str | None) -> list[int]:
-    if not wanted:
-        return []
-    key = simplified(wanted)
-    names = enumerate(table.given_names)
+def called(table: Table, wanted: str | None) -> list[int]:
+    key, names = simplified(wanted or ""), enumerate(table.given_names)
     return [i for i, name in names if name == wanted or (key and simplified(name) == key)]
 
 
+def _are_categories(spelled: Spelled | None) -> bool:
+    return spelled is not None and 0 < len(spelled.words) <= _MOST_CATEGORIES
+
+
+def _categorical(table: Table, options: Options, first: Table | None) -> list[int]:
+    """Of two tables, the second must have the columns that the first lacks."""
+    has_second = options.nodes and options.features and kind_of_all(options.features) == "table"
+
+    def is_elsewhere(name: str) -> bool:
+        is_in_first = name.isdecimal() or bool(called(first or table, name))
+        return is_in_first if first else bool(has_second) and not is_in_first
+
+    return [table.column(n) for n in options.categorical if called(table, n) or not is_elsewhere(n)]
+
+
 class NodeTable:
-    """`describes_nodes` is false for a table of features that comes beside another."""
+    """A table of features may come beside a `first` one, which has the label, split and time."""
 
     def __init__(
         self,
@@ -70,23 +87,26 @@ class NodeTable:
         options: Options,
         scratch: Scratch,
         names: Names,
-        describes_nodes: bool,
+        first: "NodeTable | None",
     ) -> None:
         recognizes = partial(names_nodes, options)
         self._table = table = open_table(paths, options, scratch, recognizes, "--node-header")
         self.path = path = table.path
-        self._names, self._id, self._scratch = names, _id_column(table, options.id), scratch
+        self._names, self._scratch, describes_nodes = names, scratch, first is None
+        self._id: int = _id_column(
+            table, options.id, first._table.names[first._id] if first else None
+        )
         self.label: Column | None = None
         self.totals: Totals | None = None
-        self._split, self._time, forced = None, None, []
+        self._split, self._time = None, None
+        forced = _categorical(table, options, first._table if first else None)
 
         def column(number: int, most_numbers: int) -> Column:
             is_categorical = number in forced or table.is_text(number)
             return Column(number, table.names[number], is_categorical, most_numbers)
 
-        times = _called(table, options.time)
+        times = called(table, options.time)
         if describes_nodes:
-            forced = [table.column(name) for name in options.categorical]
             self._split = table.column(options.split) if options.split else table.find("split")
             self._time = table.column(options.time) if options.time and times else None
             if options.label:
@@ -109,7 +129,7 @@ class NodeTable:
             raise InputError(f"{path}: the label cannot be the id or a feature too")
         if self._is_explicit and self._time in chosen:
             raise InputError(f"{path}: the time cannot be a feature too; take it out of --columns")
-        others = {self._id, self._split, label, *times, *_called(table, options.split)}
+        others = {self._id, self._split, label, *times, *called(table, options.split)}
         self._columns = [column(i, _MOST_CATEGORIES) for i in chosen if i not in others]
         self._used: list[int] = []
         self._learn(grows=describes_nodes)
@@ -164,13 +184,9 @@ class NodeTable:
         return np.concatenate(nodes), np.asarray(rows)
 
     def _is_useful(self, column: Column, words: Spelled | None, cells: Array) -> bool:
-        if words and not 0 < len(words.words) <= _MOST_CATEGORIES:
-            return False
-        if self._is_explicit:
-            return True
         if words:
-            return not is_a_split(words.words)
-        if simplified(column.name) not in _ROW_NUMBERS:
+            return self._is_explicit or (_are_categories(words) and not is_a_split(words.words))
+        if self._is_explicit or simplified(column.name) not in _ROW_NUMBERS:
             return True
         return bool((cells % 1 != 0).any()) or len(np.unique(cells)) < len(cells)
 
@@ -178,10 +194,7 @@ class NodeTable:
         columns, words, free_text = [], [], []
         for column in self._columns:
             spelled = None if column.is_quantity() else column.spelled(ignores_case=True)
-            is_usable = column.is_quantity() or (
-                spelled and 0 < len(spelled.words) <= _MOST_CATEGORIES
-            )
-            if self._is_explicit and not is_usable:
+            if self._is_explicit and not (column.is_quantity() or _are_categories(spelled)):
                 cause = f"is empty, or has over {_MOST_CATEGORIES} categories"
                 raise InputError(f"{self.path}: {column.name} {cause}")
             if column.is_quantity() or spelled:
