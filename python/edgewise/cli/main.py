@@ -7,7 +7,7 @@ from importlib import import_module
 from edgewise import __version__
 from edgewise.cli import link, run
 from edgewise.cli.arguments import BAD_USAGE
-from edgewise.cli.memory import keep_freed_memory
+from edgewise.cli.memory import is_out_of_memory, keep_freed_memory
 from edgewise.errors import CommandError, UsageError
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # as a shell reports those signals
@@ -45,8 +45,11 @@ def _execute(arguments: argparse.Namespace) -> int:
     except (CommandError, OSError, FloatingPointError) as error:
         print(f"edgewise {arguments.command}: {error}", file=sys.stderr)
         return BAD_USAGE if isinstance(error, UsageError) else 1
-    except MemoryError as error:
-        print(f"edgewise {arguments.command}: out of memory. {error}".rstrip(), file=sys.stderr)
+    except (MemoryError, RuntimeError) as error:
+        if not is_out_of_memory(error):
+            raise
+        cause = str(error).partition("\n")[0].rpartition("can't allocate memory: ")[2]
+        print(f"edgewise {arguments.command}: out of memory. {cause}".rstrip(), file=sys.stderr)
         return 1
 
 

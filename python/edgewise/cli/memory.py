@@ -23,3 +23,9 @@ def keep_freed_memory() -> None:
     """torch binds its allocation functions as it loads, so afterwards it is too late."""
     if "torch" not in sys.modules and (library := pool_library()):
         ctypes.CDLL(library, os.RTLD_GLOBAL)
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    """torch raises a RuntimeError, which on a CPU has no class of its own."""
+    words = "can't allocate memory", "out of memory"
+    return isinstance(error, MemoryError) or any(each in str(error) for each in words)

@@ -42,7 +42,7 @@ def store_for(
     def prepare() -> None:
         if saved is not None and saved["imported"] is not None:
             refuse_other_import(run, saved["imported"], options)
-        if saved is not None and (run / OWN_STORE).exists():
+        if saved is not None and saved["store"] == OWN_STORE and (run / OWN_STORE).exists():
             _refuse_other_files(run, options)
         else:
             import_into(run / OWN_STORE, options)

@@ -42,7 +42,7 @@ def _add_wishes(parser: argparse.ArgumentParser) -> list[argparse.Action]:
         add(
             "--lr",
             type=rate,
-            help="Adam's learning rate (default: 0.01; 0.05 to recommend by lightgcn; 0.001 for graphs)",
+            help="Adam's rate (default: 0.01; 0.05 to recommend by lightgcn; 0.001 for graphs)",
         ),
         add("--weight-decay", type=rate, help="(default: 0.0005; 0 for links)"),
         add("--seed", type=seed, help="for the weights and any random split (default: 0)"),

@@ -36,6 +36,12 @@ def split_by_time(times: Array) -> Array:
     return np.searchsorted(np.partition(times, places)[places], times).astype(np.int8)
 
 
+def trains_late(times: Array, split: Array) -> bool:
+    """Whether anything for training is later than something held out."""
+    training, held_out = times[split == TRAIN], times[split > TRAIN]
+    return len(training) > 0 and len(held_out) > 0 and bool(training.max() > held_out.min())
+
+
 def split_of_nodes(arrays: Mapping[str, Array], seed: int) -> Array:
     """From a store's arrays. A node without a label takes no part."""
     values = arrays.get("values")

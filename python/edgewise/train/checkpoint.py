@@ -28,11 +28,11 @@ def as_tensors(arrays: dict[str, Array]) -> dict[str, Tensor]:
 
 
 def _upgrade(manifest: Manifest) -> None:
-    """Version 1 knew less of its graph, and its first metric picked the best epoch."""
+    """Version 1 knew less of its graph, chose by its first metric, and split each link alone."""
     run = manifest["run"]
     task, best = run.pop("task"), run["history"][run["best_epoch"] - 1]
     metric = {"classification": "accuracy", "regression": "rmse", "link": "auc"}[task]
-    run["settings"] |= {"task": task, "metric": metric}
+    run["settings"] |= {"task": task, "metric": metric, "joins_reverses": False}
     run["scores"] = {part: best[part] for part in ("validation", "test") if part in best}
     run |= {"aspects": {"nodes": run.pop("ids")}, "encoding": None, "imported": None}
 

@@ -53,15 +53,25 @@ def changes_since(details: Details, store: Store) -> list[str]:
     return changes or ["contents"] * (fingerprint(store) != details["graph"])
 
 
-def _have_equal_features(first: Store, second: Store) -> bool:
-    """One may hold them dense, and the other sparse."""
-    one, other = first._features(), second._features()
-    if one is None or other is None or type(one) is type(other) or one.shape != other.shape:
+def _have_equal_features(old: Store, new: Store) -> bool:
+    """A column of a version 1 store may now be sparse, shifted, or encoded as other features."""
+    one, other = old._features(), new._features()
+    if one is None or other is None or old._manifest["version"] > 1:
         return False
-    parts = (torch.arange(part.start, part.stop) for part in row_ranges(*one.shape))
-    return first._manifest.get("features") == second._manifest.get("features") and all(
-        dense(take(one, rows)).float().equal(dense(take(other, rows)).float()) for rows in parts
+    before, now = (
+        {name: i for i, name in enumerate(s._manifest["features"] or ())} for s in (old, new)
     )
+    if {name.partition("=")[0] for name in before} != {name.partition("=")[0] for name in now}:
+        return False
+    shared, shifts = before.keys() & now.keys(), new._manifest["encoding"]["shifts"]
+    old_places, new_places = ([places[name] for name in shared] for places in (before, now))
+    shift = torch.tensor([shifts.get(str(place), 0.0) for place in new_places], dtype=torch.float64)
+    for part in row_ranges(*one.shape):
+        was, found = (dense(take(x, torch.arange(part.start, part.stop))) for x in (one, other))
+        unshifted, rounding = found[:, new_places] + shift, torch.finfo(was.dtype).eps
+        if not unshifted.allclose(was[:, old_places].double(), rounding, 0):
+            return False
+    return True
 
 
 def changes_between(first: Store, second: Store) -> list[str]:

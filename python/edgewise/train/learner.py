@@ -84,6 +84,8 @@ class Learner:
                 examples = examples[torch.randperm(len(examples), generator=shared)]
             total += self._train(replica, Phase(links, examples), own).item()
             count += len(examples)
+        if count == 0 and epoch == 1:
+            raise CommandError("every possible link is in training, so none is false to learn from")
         mine = total / max(1, count), site.remote_bytes - before
         loss, remote_bytes = map(sum, zip(*ranks.gather(mine), strict=True))
         seconds = time.perf_counter() - start
@@ -105,7 +107,9 @@ class Learner:
             return True
         if name not in row["validation"]:
             count = len(self._objective.examples[VALIDATION])
-            raise CommandError(f"--metric {name} needs two labels among the {count} to validate")
+            raise CommandError(
+                f"--metric {name} needs labels that differ, but the {count} to validate are alike"
+            )
         if self.best_epoch == 0:
             return True
         old, new = self.history[self.best_epoch - 1]["validation"][name], row["validation"][name]

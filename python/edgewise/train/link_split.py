@@ -9,15 +9,29 @@ from edgewise.errors import CommandError
 from edgewise.ops.sparse.compressing import Transpose
 from edgewise.ops.sparse.pattern import Pattern
 from edgewise.store.mapping import read_only
-from edgewise.store.splits import TRAIN, random_split, split_by_time
+from edgewise.store.splits import TRAIN, random_split, split_by_time, trains_late
 from edgewise.store.store import Store
 from edgewise.train.links import Links, Times
 
 
-class LinkSplit:
-    """Loops are no links, and carry no messages. In a bipartite graph, the first kind starts."""
+def _keys(pairs: Tensor) -> Tensor:
+    """They ascend for pairs in a store's order."""
+    return pairs[..., 1] << 32 | pairs[..., 0]
 
-    def __init__(self, store: Store, seed: int) -> None:
+
+def are_among(pairs: Tensor, links: Tensor) -> Tensor:
+    """A mask of the pairs that are links. Those are in a store's order."""
+    keys, known = _keys(pairs), _keys(links)
+    return torch.searchsorted(known, keys, right=True) > torch.searchsorted(known, keys)
+
+
+class LinkSplit:
+    """Loops are no links, and carry no messages. In a bipartite graph, the first kind starts.
+
+    A directed link would give its reverse away, so a random split keeps the two together.
+    """
+
+    def __init__(self, store: Store, seed: int, joins_reverses: bool = True) -> None:
         if "graph_ptr" in store._arrays:
             raise CommandError(f"{store.path} holds many graphs, which can only be classified")
         self._whole, kinds = Links.of(store), store._manifest.get("kinds")
@@ -31,26 +45,35 @@ class LinkSplit:
         times = Times.of(store)
         self.times = None if times is None else times.edges[self._listed]
         self._node_times = None if times is None else times.nodes
+        self._mutual = torch.empty(2, 0, dtype=torch.int64)
         if "edge_split" in store._arrays:
             self.parts = read_only(store._arrays["edge_split"])[self._listed]
             self.origin = "its own split"
-            self._refuse_late_training(store)
+            if self.times is not None and trains_late(self.times.numpy(), self.parts.numpy()):
+                raise CommandError(
+                    f"{store.path} trains on links that are later than some held-out ones; "
+                    "leave out --edge-split to split by time, or else --time"
+                )
         elif self.times is not None:
             self.parts = torch.from_numpy(split_by_time(self.times.numpy()))
             self.origin = "split by time"
         else:
-            self.parts = torch.from_numpy(random_split(len(self._listed), seed))
+            if self.is_directed and joins_reverses:
+                self._mutual = self._mutual_links()
+            self.parts = self.with_reverses(torch.from_numpy(random_split(len(self.pairs), seed)))
             self.origin = "split at random"
 
-    def _refuse_late_training(self, store: Store) -> None:
-        if self.times is None:
-            return
-        training, held_out = self.times[self.parts == TRAIN], self.times[self.parts > TRAIN]
-        if len(training) > 0 and len(held_out) > 0 and training.max() > held_out.min():
-            raise CommandError(
-                f"{store.path} trains on links that are later than some held-out ones; "
-                "leave out --edge-split to split by time, or else --time"
-            )
+    def _mutual_links(self) -> Tensor:
+        """Those that ascend and have a reverse, and below them those reverses."""
+        ascending = (self.pairs[:, 0] < self.pairs[:, 1]).nonzero()[:, 0]
+        keys, wanted = _keys(self.pairs), _keys(self.pairs[ascending].flip(1))
+        places = torch.searchsorted(keys, wanted).clamp_(max=len(keys) - 1)
+        return torch.stack([ascending, places])[:, keys[places] == wanted]
+
+    def with_reverses(self, groups: Tensor) -> Tensor:
+        """Moves each link that must stay with its reverse into that one's group, in place."""
+        groups[self._mutual[1]] = groups[self._mutual[0]]
+        return groups
 
     @cached_property
     def _link_of_each_edge(self) -> Tensor:
@@ -107,6 +130,4 @@ class LinkSplit:
 
     def among(self, pairs: Tensor) -> Tensor:
         """A mask of the links that these pairs of nodes name, in either direction."""
-        nodes, (sources, targets) = self._whole.num_nodes, pairs.T
-        asked = torch.cat([sources * nodes + targets, targets * nodes + sources])
-        return torch.isin(self.pairs[:, 0] * nodes + self.pairs[:, 1], asked)
+        return torch.isin(_keys(self.pairs), _keys(torch.cat([pairs, pairs.flip(1)])))

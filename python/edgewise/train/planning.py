@@ -62,6 +62,9 @@ class Planner:
             raise CommandError(
                 f"{self._store.path} has weights, which need --model sage, gcn, gat or lightgcn"
             )
+        if objective.details.get("directed") and whole.hidden == 1:
+            raise UsageError("directed links need --hidden 2 or more, half for each end")
+        self._may_be_exact = set(wishes.get("inference_fanout", (-1,))) == {-1}
         self._sizes = Sizes.of(self._store, whole.hidden, whole.layers)
 
     def _obstacle(self) -> str | None:
@@ -107,7 +110,7 @@ class Planner:
     def _why_sampled(self) -> str | None:
         wishes = self._wishes
         asked = [name for name in ("fanout", "batch_size", "inference_fanout") if name in wishes]
-        if asked and (asked != ["inference_fanout"] or set(wishes["inference_fanout"]) != {-1}):
+        if asked and (asked != ["inference_fanout"] or not self._may_be_exact):
             return f"--{asked[0].replace('_', '-')} asks for it"
         if wishes.get("samples_inference"):
             return "--inference asks for it"
@@ -124,7 +127,7 @@ class Planner:
     def plan(self) -> Plan:
         wishes = self._wishes
         if "graph_ptr" in self._store._arrays:
-            if "fanout" in wishes or "inference_fanout" in wishes:
+            if "fanout" in wishes or not self._may_be_exact:
                 raise UsageError(f"sampling needs one graph, but {self._store.path} has many")
             size = wishes.get("batch_size", _GRAPHS_PER_BATCH)
             return Plan(self._whole._replace(batch_size=size), "each is small")

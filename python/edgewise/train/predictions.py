@@ -10,7 +10,7 @@ from edgewise.ops.spmm.functions import sddmm
 from edgewise.store.splits import TRAIN
 from edgewise.train.affinity import Affinity, ends_of
 from edgewise.train.identity import changes_since
-from edgewise.train.link_split import LinkSplit
+from edgewise.train.link_split import LinkSplit, are_among
 from edgewise.train.links import Links
 from edgewise.train.objectives.labels import links_for_labels
 from edgewise.train.predictor import Predictor
@@ -66,6 +66,8 @@ def _by_id(predictor: Predictor, embeds: bool) -> Iterator[tuple[Columns, Tensor
 
 
 def embeddings(predictor: Predictor) -> Iterator[pa.Table]:
+    if not predictor.details["shape"].outputs:
+        predictor.notes.append("these have seen the held-out edges too; to test, use --pairs")
     for columns, rows in _by_id(predictor, embeds=True):
         yield pa.table(columns | {f"e{i}": each for i, each in enumerate(rows.numpy().T)})
 
@@ -87,12 +89,15 @@ def of_labels(predictor: Predictor) -> Iterator[pa.Table]:
 
 def _links_unaware_of(predictor: Predictor, pairs: Tensor) -> Links:
     """A message along a link would give its score away. So would one from after its time."""
-    split = LinkSplit(predictor.store, predictor.details["settings"].seed)
+    settings = predictor.details["settings"]
+    split = LinkSplit(predictor.store, settings.seed, settings.joins_reverses)
     is_withheld = split.among(pairs)
     # On another graph, it is unknown which links the model has learned.
     if not changes_since(predictor.details, predictor.store):
         is_withheld &= split.parts != TRAIN
-    if count := int(is_withheld.sum()):
+    if is_withheld.any():
+        withheld = split.pairs[is_withheld]
+        count = int((are_among(pairs, withheld) | are_among(pairs.flip(1), withheld)).sum())
         note = f"{count:,} of the pairs are held-out edges, and no message passes along them"
         if split.times is not None:
             is_withheld = split.times >= split.times[is_withheld].min()

@@ -63,5 +63,9 @@ def refuse_other_settings(run: Path, settings: Settings, wishes: Wishes) -> None
 def wishes_of(settings: Settings, given: Wishes) -> Wishes:
     """All that an objective depends on."""
     return given | Wishes(
-        task=settings.task, model=settings.model, seed=settings.seed, metric=settings.metric
+        task=settings.task,
+        model=settings.model,
+        seed=settings.seed,
+        metric=settings.metric,
+        joins_reverses=settings.joins_reverses,
     )

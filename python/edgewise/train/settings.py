@@ -19,6 +19,7 @@ class Settings(NamedTuple):
     seed: int
     fanout: tuple[int, ...] | None  # None for whole graphs
     inference_fanout: tuple[int, ...] | None  # None for the whole graph at once
+    joins_reverses: bool = True  # in a random split of directed links
 
 
 class Wishes(TypedDict, total=False):
@@ -40,6 +41,7 @@ class Wishes(TypedDict, total=False):
     inference_fanout: tuple[int, ...]  # one count, or one for each hop; -1 for exact inference
     samples_inference: bool
     whole_graph: bool
+    joins_reverses: bool  # no option, but a resumed run keeps its own
 
 
 class Duration(NamedTuple):

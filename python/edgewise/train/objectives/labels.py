@@ -10,7 +10,7 @@ from torch.nn import functional
 from edgewise.errors import CommandError
 from edgewise.store.folder import Array
 from edgewise.store.mapping import read_only
-from edgewise.store.splits import TEST, TRAIN, VALIDATION, random_split
+from edgewise.store.splits import TEST, TRAIN, VALIDATION, random_split, trains_late
 from edgewise.store.store import Store
 from edgewise.train.details import Evaluation
 from edgewise.train.links import Links, Times
@@ -32,8 +32,13 @@ def _split_of(store: Store, seed: int) -> tuple[Array, str]:
     arrays, at_random = store._arrays, "split at random"
     if "graph_labels" in arrays:
         return random_split(len(arrays["graph_labels"]), seed), at_random
-    timed = "split by time" if "node_times" in arrays else at_random
-    return store._split(seed), "its own split" if "split" in arrays else timed
+    split, timed = store._split(seed), "split by time" if "node_times" in arrays else at_random
+    if "node_times" in arrays and trains_late(arrays["node_times"], split):
+        raise CommandError(
+            f"{store.path} trains on nodes that are later than some held-out ones; "
+            "leave out --split to split by time, or else --time"
+        )
+    return split, "its own split" if "split" in arrays else timed
 
 
 class _Labelled(Objective):
@@ -80,6 +85,11 @@ class Classification(_Labelled):
         of_graphs = "graph_labels" in store._arrays
         super().__init__(store, seed, "graph_labels" if of_graphs else "labels", "classes")
         classes = store.classes or []
+        if len(classes) == 1:
+            raise CommandError(
+                f"every label in {store.path} is {classes[0]!r}, so any model would be right; "
+                "label some of another class, or import another --label"
+            )
         self.outputs, self.details["classes"] = len(classes), classes
         self.metrics = "accuracy", "macro_f1", *SEPARATION * (len(classes) == 2)
         self._counts = self._labels_of(TRAIN).bincount(minlength=len(classes))

@@ -14,7 +14,7 @@ from edgewise.store.splits import TEST, TRAIN, VALIDATION
 from edgewise.store.store import Store
 from edgewise.train.affinity import ends_of
 from edgewise.train.details import Evaluation
-from edgewise.train.link_split import LinkSplit
+from edgewise.train.link_split import LinkSplit, are_among
 from edgewise.train.metrics import RANKS, SEPARATION, Metrics, ranks, separation
 from edgewise.train.objectives.base import Defaults, Infer, Objective, Phase
 from edgewise.train.objectives.false_targets import FalseTargets
@@ -42,8 +42,8 @@ class LinkObjective(Objective):
 
     outputs = 0
 
-    def __init__(self, store: Store, seed: int) -> None:
-        self._split = split = LinkSplit(store, seed)
+    def __init__(self, store: Store, seed: int, joins_reverses: bool) -> None:
+        self._split = split = LinkSplit(store, seed, joins_reverses)
         self._seed, self.origin, self.details = seed, split.origin, {"directed": split.is_directed}
         self._training = (split.parts == TRAIN).nonzero()[:, 0]
         self.examples = [split.pairs[split.parts == part] for part in range(3)]
@@ -66,7 +66,7 @@ class LinkObjective(Objective):
         # Shares keep the store's order, in which their nodes are found much faster.
         shares = torch.full(self._split.parts.shape, -1, dtype=torch.int8)
         shares[training] = (torch.randperm(len(training), generator=generator) % count).char()
-        of_edges = shares.index_select(0, self._link_of_each_edge)
+        of_edges = self._split.with_reverses(shares).index_select(0, self._link_of_each_edge)
         for number in range(count):
             yield (shares == number).nonzero()[:, 0], of_edges != number
 
@@ -81,11 +81,11 @@ class LinkObjective(Objective):
 class LinkPrediction(LinkObjective):
     metrics, phases, seeds_per_example = (*SEPARATION, *RANKS), 10, 3
 
-    def __init__(self, store: Store, seed: int) -> None:
-        super().__init__(store, seed)
-        is_bare = store._features() is None and not self._split.is_directed
+    def __init__(self, store: Store, seed: int, joins_reverses: bool = True) -> None:
+        super().__init__(store, seed, joins_reverses)
+        model = "lightgcn" if store._features() is None else "sage"
         # Dropout or decay would wear away the embeddings that a score is made of.
-        self.defaults = Defaults("lightgcn" if is_bare else "sage", dropout=0.0, weight_decay=0.0)
+        self.defaults = Defaults(model, dropout=0.0, weight_decay=0.0)
 
     @cached_property
     def _false_targets(self) -> FalseTargets:
@@ -148,7 +148,14 @@ class LinkPrediction(LinkObjective):
             sources, targets = trial[:, 0].contiguous(), trial[:, 1:].contiguous()
             return common_neighbours(self._trained_on, by_target, sources, targets)
 
+        def is_returned(trial: Tensor) -> Tensor:
+            reverses = _pairs_in(trial).flip(0).T
+            return are_among(reverses, self.examples[TRAIN]).view_as(trial[:, 1:]).int()
+
         found = {"popularity": self._judged(lambda trial: degrees[trial[:, 1:]])}
         if not self._split.is_bipartite:  # Two kinds have no neighbour in common.
             found["common neighbours"] = self._judged(in_common)
+        held_out = torch.cat(self.examples[VALIDATION:])
+        if self._split.is_directed and are_among(held_out.flip(1), self.examples[TRAIN]).any():
+            found["the reverse link"] = self._judged(is_returned)
         return found

@@ -61,7 +61,7 @@ class Recommendation(LinkObjective):
     phases, seeds_per_example, is_estimated = 5, 2, True
 
     def __init__(self, store: Store, wishes: Wishes) -> None:
-        super().__init__(store, wishes["seed"])
+        super().__init__(store, wishes["seed"], wishes.get("joins_reverses", True))
         self._cutoff = wishes.get("k") or cutoff_in(wishes.get("metric", "")) or _CUTOFF
         self.metrics, model = retrieval_names(self._cutoff), wishes.get("model", "lightgcn")
         lr = 0.05 if model == "lightgcn" else 0.01

@@ -8,8 +8,6 @@ from edgewise.train.objectives.links import LinkPrediction
 from edgewise.train.objectives.recommending import Recommendation
 from edgewise.train.settings import Wishes
 
-_OBJECTIVES = {"classification": Classification, "regression": Regression, "link": LinkPrediction}
-
 
 def default_task(store: Store) -> str:
     if store.classes or store._has_labels():
@@ -23,6 +21,8 @@ def objective_for(store: Store, wishes: Wishes) -> Objective:
         return Recommendation(store, wishes)
     if "k" in wishes:
         raise UsageError(f"--k is for --task recommendation, not {task}")
-    if wishes.get("model") == "lightgcn" and task != "link":
+    if task == "link":
+        return LinkPrediction(store, wishes["seed"], wishes.get("joins_reverses", True))
+    if wishes.get("model") == "lightgcn":
         raise UsageError(f"--model lightgcn is for --task recommendation or link, not {task}")
-    return _OBJECTIVES[task](store, wishes["seed"])
+    return (Classification if task == "classification" else Regression)(store, wishes["seed"])
