@@ -28,7 +28,7 @@ def test_links_without_features(folder, tmp_path, options, capsys):
     assert (found["task"], found["test"]["auc"] > 0.65) == ("link", True)  # At best, 0.82.
     assert set(found["baselines"]) == {"popularity", "common neighbours"}
     scores = scores_of(tmp_path, [(f"n{i}", f"n{i + s}") for s in (3, 1) for i in range(10, 110)])
-    assert scores[:100].mean() > scores[100:].mean() + 0.15
+    assert roc_auc_score([1] * 100 + [0] * 100, scores) > 0.95
     (tmp_path / "pairs.csv").write_text("from,to\nn10,stranger\n")
     words = "predict", tmp_path, tmp_path / "out.parquet", "--pairs", tmp_path / "pairs.csv"
     assert command(*words) == 1
