@@ -346,7 +346,7 @@ BAD_EDGES = [
     (MANY + '3,"4\n5,6\n', "", "line 403: a quote is left open"),
     ('u,v\n1,2\n1,2\n"a,b\nc,d\n"e,f\n', "", "line 4: a quote is left open"),
     (MANY.encode() + b"\xe9,1\n", "", "line 403: it is not utf-8"),
-    ("u,v\n".encode("utf-16-le"), "", "line 1: it has a NUL"),
+    ("u,v\n".encode("utf-16-le"), "", "line 1: it is not utf-8 text"),
     ("a,b\nc,d\n", "", "line 1: 'a,b' may be a header or data"),
     ("a\nb,c\nc,a\n", "", "line 1: it has 1 columns"),
     ("a,b,oops\nb,c,1\nc,a,2\n", "--weight 3", "line 1: column 3 is 'oops', which is no weight"),

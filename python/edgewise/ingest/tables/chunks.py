@@ -254,6 +254,7 @@ class Table:
         self.names = [name or f"column {i + 1}" for i, name in enumerate(self.given_names)]
         self.units: dict[int, str] = {}  # so that all chunks read a column alike
         self.remarks: list[str] = []
+        self._skipped = Counter[str]()
         self._date_orders: dict[int, str | None] = {}
 
     @property
@@ -263,7 +264,7 @@ class Table:
 
     def skipped(self) -> Counter[str]:
         """How many lines of each sort were no rows."""
-        return Counter()
+        return self._skipped
 
     def is_text(self, column: int) -> bool:
         """Whether the file's own types say that it is text or categories, and so no number."""

@@ -17,12 +17,12 @@ from edgewise.ingest.files import LONGEST_CELL, LONGEST_LINE, InputError
 from edgewise.ingest.options import Options
 from edgewise.ingest.tables import lines, numbers
 from edgewise.ingest.tables.chunks import HEAD_ROWS, Chunk, Spelling, Table, read_ahead
-from edgewise.ingest.tables.dialect import MARK, PROSE, Header, Row, sniff
+from edgewise.ingest.tables.dialect import EXCELS_HINT, MARK, Dialect, Header, Row
 
-_LETTERS_PER_COLUMN = 1 << 19
 _HEAD_AREA = 1 << 24  # letters × lines, up to 20: so fewer lines if they are long
+_LETTERS_PER_COLUMN = 1 << 19
 _NO_BARE_WORD = r'^(?:"[^"]*"|NA|NaN|Inf|TRUE|FALSE|\d[eETZ]|[^\pL"])*$'  # as R writes
-_NEEDLESS_QUOTES = r'(?m)(?:^|\t)"[^"\t\n,]+"(?:\t|$)'
+_NEEDLESS_QUOTES = r'(?:^|\t)"[^"\t\n,]+"[\t\n]'
 
 
 def _has(block: str, pattern: str) -> bool:
@@ -38,108 +38,99 @@ class Delimited(Table):
             if (count := head.count("\n")) > HEAD_ROWS or len(head) * min(count, 20) > _HEAD_AREA:
                 break
         head = head.removesuffix(head.split("\n", HEAD_ROWS)[-1])
-        self._dialect = dialect = sniff(path, head, options, header)
-        super().__init__(path, dialect.names, dialect.width, options)
-        self._syntax, (*above, body) = dialect.syntax, head.split("\n", dialect.start)
-        rows = (row for row in self._syntax.rows(self._syntax.tidied(body)) if not self._sort(row))
-        self._sample = [[*map(str.strip, r.cells)] for r in rows if len(r.cells) == dialect.width]
-        mark = options.decimal or numbers.decimal_mark(c for row in self._sample for c in row)
+        told = options.delimiter or re.findall(EXCELS_HINT, head)
+        marks = told or [mark for mark in "\t;|" if mark in head] + [",", " "]
+        dialects = (Dialect(head, mark, options, header) for mark in marks)
+        self._dialect = dialect = max(dialects, key=lambda each: each.score)
+        top, names = dialect.top(path)
+        super().__init__(path, names, dialect.width, options)
+        self._start = top.line + (top.text.count("\n") if names else 0)
+        self._header = top.text if names and dialect.is_header(top) is not False else None
+        self._above = [dialect.sort(row) or "title" for row in dialect.rows if row.line < top.line]
+        body = [row for row in dialect.rows if row.line >= self._start and not self._sort(row)]
+        self._sample = [row.cells for row in body if dialect.fits(row)]
+        self._study("".join(row.text for row in body))
+
+    def _study(self, body: str) -> None:
+        """How the first rows are spelled, and what that leaves in doubt."""
+        dialect, options = self._dialect, self.options
+        mark = options.decimal or numbers.decimal_mark(self._sample)
         self.remarks += ["decimal commas"] * (mark == ",")
-        quotes_all = self._syntax.has_quotes and '"' in head and _has(body, _NO_BARE_WORD)
-        doubtful = "" if mark else ".," if self._syntax.delimiter == ";" else ","
+        doubtful = "" if mark else ".," if dialect.delimiter == ";" else ","
+        quotes_all = dialect.is_quoted(body) and _has(body, _NO_BARE_WORD)
         self._spelling = Spelling(mark or ".", doubtful, "NA" * quotes_all)
-        self._doubts_quotes = self._syntax == ("\t", True) and not (quotes_all or options.quotes)
-        sorts = (self._sort(Row(-1, [], line)) for line in above[: dialect.preamble])
-        self._skipped = {-1: Counter(sort or "title" for sort in sorts)}  # by each block's line
+        self._doubts_quotes = dialect.delimiter == "\t" and not (options.quotes or quotes_all)
+        has_tags = not any(dialect.is_numeric[:1]) and _has(body, rf"(?m)^{MARK}\pL")  # #python
+        self._doubts_comments = not (options.comments or has_tags)
 
     def first_rows(self) -> list[list[str]]:
         return self._sample
-
-    def skipped(self) -> Counter[str]:
-        return sum(self._skipped.values(), Counter())
 
     def _where(self, starts: Sequence[int], row: int) -> str:
         return f"{self.path}, line {starts[row] + 1}"
 
     def _sort(self, row: Row) -> str | None:
-        """Of a line that is no row."""
-        if not "".join(row.cells or row.text.split(self._syntax.delimiter)).strip():
-            return "blank row"
-        if row.text == self._dialect.header_line:
-            return "repeated header"
-        fits = len(row.cells) == len(self.names) and self.options.comments != "yes"
-        is_marked = not fits and self.options.comments != "no" and re.match(MARK, row.text)
-        is_whole = row.cells or row.line < 0 or PROSE.match(row.text)  # Else a cell may go on.
-        return "comment" if is_marked and is_whole and "\n" not in row.text else None
+        return "repeated header" if row.text == self._header else self._dialect.sort(row)
 
-    def _fault(self, row: Row) -> str | None:
+    def _checked(self, row: Row) -> str:
+        comment = MARK if self._dialect.delimiter == " " else MARK + r"[\s\d]"
         if not row.cells:
-            return "a quote is left open, or text follows one; pass --quotes no if they are text"
-        if len(row.cells) != len(self.names):
-            return f"it has {len(row.cells)} columns, not {len(self.names)}"
-        if self._dialect.doubtful and re.match(self._dialect.doubtful, row.text):
-            return f"{row.text[:60]!r} may be a comment or a row; pass --comments yes or no"
-        is_doubtful = self._doubts_quotes and re.search(_NEEDLESS_QUOTES, row.text)
-        return "its quotes may be text; pass --quotes yes or --quotes no" if is_doubtful else None
+            cause = "a quote is left open, or text follows one; pass --quotes no if they are text"
+        elif not self._dialect.fits(row):
+            cause = f"it has {len(row.cells)} columns, not {len(self.names)}"
+        elif self._doubts_comments and re.match(comment, row.text):
+            cause = f"{row.text[:-1][:60]!r} may be a comment or a row; pass --comments yes or no"
+        elif self._doubts_quotes and re.search(_NEEDLESS_QUOTES, row.text):
+            cause = "its quotes may be text; pass --quotes yes or --quotes no"
+        else:
+            return row.text
+        raise InputError(f"{self._where([row.line], 0)}: {cause}")
 
-    def _parse(self, block: str, columns: Sequence[int]) -> dict[int, pa.Array]:
+    def _parse(self, block: str, columns: Sequence[int]) -> pa.Table:
         names, letters = list(map(str, range(len(self.names)))), block.encode()
-        quote, null = self._syntax.has_quotes and '"' in block and '"', self._spelling.null
+        quote, null = self._dialect.is_quoted(block) and '"', self._spelling.null
         read = arrow.ReadOptions(use_threads=False, block_size=len(letters) + 1, column_names=names)
-        parse = arrow.ParseOptions(delimiter=self._syntax.delimiter, quote_char=quote)
-        parse.newlines_in_values, parse.ignore_empty_lines = bool(quote), False
+        parse = arrow.ParseOptions(delimiter=self._dialect.delimiter, quote_char=quote)
         convert = arrow.ConvertOptions(check_utf8=False, null_values=[null])
         convert.strings_can_be_null, convert.quoted_strings_can_be_null = bool(null), False
         convert.include_columns = list({names[column] for column in columns})
         convert.column_types = dict.fromkeys(convert.include_columns, pa.string())
-        table = arrow.read_csv(pa.py_buffer(letters), read, parse, convert)
-        return {column: table.column(str(column)).chunk(0) for column in columns}
+        return arrow.read_csv(pa.py_buffer(letters), read, parse, convert)
 
-    def _parse_if_plain(self, block: str, columns: Sequence[int]) -> dict[int, pa.Array]:
-        """Nothing unless each line is a row. A quick test comes before each slow pattern."""
-        mark, header = rf"\x{ord(self._syntax.delimiter):02x}", self._dialect.header_line
+    def _parse_if_plain(self, block: str, columns: Sequence[int]) -> pa.Table | None:
+        """If each line is a row or empty. A quick test comes before each slow pattern."""
+        mark = rf"\x{ord(self._dialect.delimiter):02x}"
         cells = rf'^(?:(?:"(?:[^"\n]|"")*"|[^"\n{mark}][^\n{mark}]*|)[{mark}\n])*$'
-        has_quotes = self._syntax.has_quotes and '"' in block
-        comment = MARK if self.options.comments == "yes" else self._dialect.doubtful
-        with suppress(pa.ArrowInvalid):
-            if not (
-                (comment and any(c in block for c in "#%/") and _has(block, f"(?m)^{comment}"))
-                or (header and header[0] in block and header in block)
-                or (has_quotes and not _has(block, cells))
-                or (has_quotes and self._doubts_quotes and _has(block, _NEEDLESS_QUOTES))
-            ):
-                first = (values := self._parse(block, columns))[columns[0]]
-                is_blank = pc.or_(pc.equal(pc.binary_length(first), 0), pc.ascii_is_space(first))
-                return {} if pc.any(is_blank).as_py() else values
-        return {}
+        has_marks = any(letter in block for letter in "#%/") and _has(block, f"(?m)^{MARK}")
+        odd_quotes = self._dialect.is_quoted(block) and (
+            self._doubts_quotes or not _has(block, cells)
+        )
+        if has_marks or odd_quotes or (self._header and self._header in block):
+            return None
+        with suppress(pa.ArrowInvalid):  # A row is ragged.
+            table = self._parse(block, columns)
+            return table if (pc.min(table[0]).as_py() or "").strip() else None  # One may be blank.
 
     def _chunks(self, columns: Sequence[int]) -> Iterator[Chunk]:
-        line, left = self._dialect.start, ""  # A quoted cell may go on in the next block.
-        blocks = filter(None, self._blocks(_LETTERS_PER_COLUMN * len(self.names), line))
-        for added in chain(blocks, [""]):
-            block, left = self._syntax.tidied(left + added), ""
-            values = self._parse_if_plain(block, columns)
-            end = len(values[columns[0]]) if values else block.count("\n")
-            starts: Sequence[int] = range(line, line + end)
-            if not values and "\n\n" in block:  # Some files have an empty line after each row.
-                values = self._parse_if_plain(re.sub("\n\n+", "\n", block).lstrip("\n"), columns)
+        line, left, skipped = self._start, "", Counter(self._above)
+        for added in chain(self._blocks(_LETTERS_PER_COLUMN * len(self.names), line), [""]):
+            block, left = self._dialect.tidied(left + added), ""
+            starts: Sequence[int] = range(line, line + block.count("\n"))
+            if (table := self._parse_if_plain(block, columns)) is None:
+                rows = list(self._dialect.split(block, line))
+                if added and not rows[-1].cells and len(rows[-1].text) < LONGEST_CELL:
+                    left = rows.pop().text  # A quoted cell goes on in the next block.
+                skipped.update(filter(None, map(self._sort, rows)))
+                kept = {row.line: self._checked(row) for row in rows if not self._sort(row)}
+                table, starts = kept and self._parse("".join(kept.values()), columns), list(kept)
+            elif empty := len(starts) - len(table):
+                skipped["blank row"] += empty
                 starts = list(compress(starts, block.split("\n")))
-            skipped = Counter({"blank row": end - len(starts)} if values else {})
-            kept = {}
-            for row in () if values else self._syntax.rows(block):
-                if sort := self._sort(row):
-                    skipped[sort] += 1
-                elif not (fault := self._fault(row)):
-                    kept[line + row.line] = f"{row.text}\n"
-                elif added and end - row.line == row.text.count("\n", 0, LONGEST_CELL) + 1:
-                    left, end = f"{row.text}\n", row.line
-                else:
-                    raise InputError(f"{self._where([line + row.line], 0)}: {fault}")
-            if kept:
-                values, starts = self._parse("".join(kept.values()), columns), list(kept)
-            self._skipped[line], line = skipped, line + end
-            if values:
+            line += block.count("\n") - left.count("\n")
+            if table:
+                values = {column: table[str(column)].chunk(0) for column in columns}
                 yield Chunk(self, values, partial(self._where, starts), self._spelling)
+        self._skipped = skipped
 
     def chunks(self, columns: Sequence[int]) -> Iterator[Chunk]:
         return read_ahead(self._chunks(columns))

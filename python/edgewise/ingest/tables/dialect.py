@@ -1,21 +1,22 @@
-"""Working out, from its first lines, how a text table is laid out."""
+"""How a text table splits into cells, and which of its lines are no rows."""
 
 import csv
+import io
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain
+from contextlib import suppress
+from itertools import compress, dropwhile
 from pathlib import Path
 from statistics import mode
 from typing import NamedTuple
 
-from edgewise.ingest.files import MOST_COLUMNS, InputError, refuse_too_wide
+from edgewise.ingest.files import InputError, refuse_too_wide
 from edgewise.ingest.options import Options
 from edgewise.ingest.tables.numbers import MISSING, is_number
 
-BLANKS = " "  # As a delimiter, any run of spaces and tabs.
 MARK = r"[ \t]*(?:#+|%+|//+)"
-PROSE = re.compile(MARK + r"\s")
-_QUOTE_IN_TEXT = re.compile(r'(?m)(?:^|\t)"[^"\t\n]*" *[^"\s]')
+EXCELS_HINT = r"\Asep=(.)\n"
+_QUOTE_IN_TEXT = r'(?m)(?:^|\t)"[^"\t\n]*" *[^"\s]'  # TSV has no quoting of its own.
 
 
 class Header(NamedTuple):
@@ -31,133 +32,121 @@ class Row(NamedTuple):
     text: str
 
 
-class Syntax(NamedTuple):
-    delimiter: str
-    has_quotes: bool
+def _are_numbers(cells: Iterable[str]) -> set[bool]:
+    return {is_number(cell) for cell in cells if cell.lower() not in MISSING}
+
+
+class Dialect:
+    """A table's first lines, as one delimiter splits them. A space stands for any run of blanks."""
+
+    def __init__(self, head: str, delimiter: str, options: Options, header: Header) -> None:
+        self.delimiter, self._comments, self._header = delimiter, options.comments, header
+        in_text = delimiter == "\t" and not options.quotes and re.search(_QUOTE_IN_TEXT, head)
+        self._quote = None if in_text or options.quotes == "no" else '"'
+        self.rows = list(self.split(self.tidied(head)))
+        filled = [row for row in self.rows if any(row.cells)]
+        plain = [row for row in filled if not re.match(MARK, row.text)] or filled
+        self.width = mode([len(row.cells) for row in reversed(plain)] or [1])  # Titles come first.
+        self._fitting = list(filter(self.fits, plain))
+        later = (row.cells for row in self._fitting[len(self._fitting) // 2 :][:50])
+        self.is_numeric = [_are_numbers(column) == {True} for column in zip(*later, strict=True)]
+        share = len(self._fitting) / len(plain) if self.width > 1 else 0
+        # A tie goes to the one that gives only numbers, as blanks do in "1 2 0,5".
+        self.score = share, share > 0 and all(map(is_number, self._fitting[-1].cells))
+
+    def is_quoted(self, text: str) -> bool:
+        return self._quote is not None and self._quote in text
 
     def tidied(self, text: str) -> str:
         """Without the blanks that pad columns or surround quotes."""
-        mark, quoted = re.escape(self.delimiter), self.has_quotes and '"' in text
-        if self.delimiter != BLANKS:
+        if self.delimiter != " ":
+            mark, is_padded = re.escape(self.delimiter), self.is_quoted(text) and ' "' in text
             padded = rf'(?m)(?:^|(?<={mark})) *((?:"[^"]*")+) *(?={mark}|$)'
-            is_padded = quoted and (' "' in text or '" ' in text)
             return re.sub(padded, r"\1", text) if is_padded else text
-        if "\t" in text or "  " in text:
-            gaps = r'(?<!\S)("[^"]*")|' * quoted + r"[ \t]{2,}|\t"
-            text = re.sub(gaps, (lambda found: found[1] or " ") if quoted else " ", text)
+        if self.is_quoted(text):
+            text = re.sub(r'(?<!\S)("[^"]*")|[ \t]{2,}|\t', lambda found: found[1] or " ", text)
+        elif "\t" in text or "  " in text:
+            text = re.sub(r"[ \t]+", " ", text)
         return text.replace(" \n", "\n").replace("\n ", "\n").lstrip(" ")
 
-    def rows(self, text: str) -> Iterator[Row]:
-        lines = text.split("\n")[:-1]
-        for number, line in (rest := enumerate(lines)):
-            if not (self.has_quotes and '"' in line):
-                yield Row(number, line.split(self.delimiter, MOST_COLUMNS), line)
-                continue
-            later = () if PROSE.match(line) else (each for _, each in rest)
-            given = map("{}\n".format, chain([line], later))
-            reader = csv.reader(given, delimiter=self.delimiter, strict=True)
-            try:
-                cells = next(reader)
-            except csv.Error:
-                cells = []
-            yield Row(number, cells, "\n".join(lines[number : number + reader.line_num]))
+    def split(self, text: str, start: int = 0) -> Iterator[Row]:
+        lines = io.StringIO(text).readlines()
+        reader = csv.reader(lines, delimiter=self.delimiter, quotechar=self._quote, strict=True)
+        while (line := reader.line_num) < len(lines):
+            cells = []
+            with suppress(csv.Error):
+                cells = [cell.strip() for cell in next(reader)] or [""]
+            yield Row(start + line, cells, "".join(lines[line : reader.line_num]))
 
+    def fits(self, row: Row) -> bool:
+        return len(row.cells) == self.width
 
-class Dialect(NamedTuple):
-    syntax: Syntax
-    width: int
-    names: list[str] | None
-    header_line: str | None  # unless a row of data could look the same
-    preamble: int  # the lines above the header, or else above the rows
-    start: int  # the line of the first row
-    doubtful: str | None  # a pattern for lines that fit the table, but may be comments
+    def sort(self, row: Row) -> str | None:
+        """Of a line that is no row, wherever it stands."""
+        if row.cells and not any(row.cells):
+            return "blank row"
+        if row.line == 0 and re.match(EXCELS_HINT, row.text):
+            return "title"
+        may_be_row = self._comments == "no" if self._comments else self.fits(row)
+        return "comment" if not may_be_row and re.fullmatch(MARK + ".*\n", row.text) else None
 
+    def _below(self, row: Row) -> list[Row]:
+        return [each for each in self._fitting if each.line > row.line and each.text != row.text]
 
-def _split(path: Path, head: str, syntax: Syntax) -> tuple[list[float], Syntax, list[Row], int]:
-    """How well this syntax fits, the rows that are not blank, and their usual width."""
-    rows = [r for r in syntax.rows(syntax.tidied(head)) if "".join(r.cells or r.text).strip()]
-    plain = [r.cells for r in rows if not re.match(MARK, r.text)] or [r.cells for r in rows]
-    widths = [len(cells) for cells in reversed(plain) if cells] or [1]  # Titles come first.
-    if (width := mode(widths)) == 1:
-        return [0, syntax.delimiter == ","], syntax, rows, 1
-    refuse_too_wide(path, 0 if syntax.delimiter == BLANKS else width)  # Prose has blanks too.
-    is_numeric = all(is_number(cell.strip()) for cell in plain[-1][:99])  # as in "1 2 0,5"
-    return [widths.count(width) / len(plain), is_numeric], syntax, rows, width
+    def is_header(self, row: Row) -> bool | None:
+        """By known names, or by words that never recur above numbers. None if nothing tells."""
+        if self._header.recognizes(row.cells):
+            return True
+        words = {cell for cell in row.cells if _are_numbers([cell]) == {False}}
+        if any(words.intersection(each.cells) for each in self._below(row)):
+            return False
+        above_numbers = _are_numbers(compress(row.cells, self.is_numeric))
+        return True not in above_numbers if above_numbers else None
 
+    def _short_header(self, row: Row) -> list[str] | None:
+        """Either only the rows end in a delimiter, or they begin with R's unheaded names."""
+        if len(row.cells) != self.width - 1 or not (below := self._below(row)):
+            return None
+        if not any(each.cells[-1] for each in below):
+            return [*row.cells, ""] if self.is_header(row) else None
+        is_counted = all(each.cells[0] == str(n) for n, each in enumerate(below, 1))
+        is_bare = is_counted and self.width > 2 and self.is_header(row)
+        return ["", *row.cells] if is_bare or row.text[0] == below[0].text[0] == '"' else None
 
-def _are_numbers(cells: Iterable[str]) -> list[bool]:
-    return [is_number(cell) for cell in map(str.strip, cells) if cell.lower() not in MISSING]
+    def _is_title(self, row: Row) -> bool:
+        is_short = not self.fits(row) or (self.width > 1 and not any(row.cells[1:]))
+        is_known = self._header.recognizes(row.cells)
+        if not row.cells or (is_known and self.fits(row)):
+            return False
+        full = [each for each in self._below(row) if any(each.cells[1:])]
+        if full and self._header.wanted != "no" and self.is_header(full[0]):
+            return is_short or bool(self.is_header(row))
+        is_table = is_known or self.is_header(row) is False or self._short_header(row)
+        return is_short and not is_table
 
+    def top(self, path: Path) -> tuple[Row, list[str] | None]:
+        """The header and its names, or else the first row."""
+        refuse_too_wide(path, self.width)
+        rows = [row for row in self.rows if not self.sort(row)]
+        bare = [row for row in rows if not re.match(MARK + r"\s", row.text)] or rows
+        if not (first := next(dropwhile(self._is_title, bare), None)):
+            raise InputError(f"{path} has no rows")
+        if not self.fits(first):
+            return first, self._short_header(first)
+        above = self.rows[max(0, self.rows.index(first) - 1)]  # SNAP's header is in a comment.
+        names = above.text.lstrip("#%/").strip().split(self.delimiter)
+        is_named = len(names) == self.width and self._header.recognizes(names)
+        if is_named and not self.is_header(first):
+            return above, names
+        if self._has_header(path, first):
+            return first, first.cells
+        # Without a header or numbers to go by, no line that fits can be told from a row.
+        return first if any(self.is_numeric[:1]) else next(filter(self.fits, rows)), None
 
-def _first_row(
-    path: Path, rows: list[Row], width: int, numeric: list[int], header: Header
-) -> tuple[Row, bool | None]:
-    """The first after the titles, and whether it is a header, if that can be told."""
-
-    def is_wordy(cells: list[str]) -> bool:
-        return set(_are_numbers(cells[i] for i in numeric if i < len(cells))) == {False}
-
-    def is_short(cells: list[str]) -> bool:
-        return len(cells) != width or (width > 1 and not "".join(cells[1:]).strip())
-
-    for place, row in enumerate(rows):
-        cells, later, may_head = row.cells, rows[place + 1 :], header.wanted != "no"
-        full = [other for other in later[:30] if not is_short(other.cells)]
-        is_title = any(header.recognizes(r.cells) or is_wordy(r.cells) for r in full[:1])
-        if len(cells) == width - 1 and full and not any(r.cells[-1].strip() for r in full):
-            row = row._replace(cells=(cells := [*cells, ""]))  # Only the rows end in a delimiter.
-        if len(cells) == width - 1 and full and may_head and not is_title:
-            is_counted = [r.cells[0] for r in full] == [str(i + 1) for i in range(len(full))]
-            if (is_counted and width > 2) or row.text[0] == full[0].text[0] == '"':
-                return row._replace(cells=["", *cells]), True  # R does not head its rows' names.
-        is_known = may_head and header.recognizes(cells) and (len(cells) == width or not is_title)
-        words = {cell.strip() for cell in cells if not is_known and _are_numbers([cell]) == [False]}
-        others = (other.cells for other in later if words and other.cells != cells)
-        recurs = any(not words.isdisjoint(map(str.strip, other)) for other in others)
-        if not is_known and cells and is_short(cells) and not is_number(cells[0].strip()):
-            is_stray = header.wanted == "yes" or len(cells) != width or "sep=" in cells[0]
-            if is_title or ((is_stray or 0 in numeric) and not recurs):
-                continue
-        elif not is_known and is_wordy(cells) and is_title and may_head:
-            continue
-        if cells and len(cells) != width:
-            raise InputError(
-                f"{path}, line {row.line + 1}: it has {len(cells)} columns, not {width}"
-            )
-        if recurs or not cells:
-            return row, False
-        return row, is_known or (is_wordy(cells) if numeric else None)
-    raise InputError(f"{path} has no rows")
-
-
-def sniff(path: Path, head: str, options: Options, header: Header) -> Dialect:
-    in_tsv = options.quotes == "yes" or not _QUOTE_IN_TEXT.search(head)
-    marks = options.delimiter or [mark for mark in "\t;|" if mark in head] + [",", BLANKS]
-    choices = (Syntax(m, options.quotes != "no" and (m != "\t" or in_tsv)) for m in marks)
-    _, syntax, filled, width = max((_split(path, head, c) for c in choices), key=lambda s: s[0])
-    refuse_too_wide(path, width)
-    marked = {row.line: row for row in filled if re.match(MARK, row.text)}
-    fitting = [n for n, r in marked.items() if len(r.cells) == width and options.comments != "yes"]
-    tagged = [n for n in fitting if options.comments or not PROSE.match(marked[n].text)]
-    rows = [row for row in filled if row.line not in marked or row.line in tagged]
-    later = (row for row in rows[len(rows) // 2 :] if len(row.cells) == width)
-    body = (["", *row.cells[1:]] if row.line in marked else row.cells for row in later)
-    columns = map(_are_numbers, zip(*body, strict=True))
-    numeric = [i for i, column in enumerate(columns) if sum(column) > 0.9 * len(column)]
-    first, is_header = _first_row(path, rows, width, numeric, header)
-    header_line = first.text if is_header and header.wanted != "no" else None
-    # SNAP and NumPy put the header in a comment.
-    above = [row.text.lstrip("#%/ \t") + "\n" for row in filled if row.line < first.line]
-    last = next(syntax.rows("".join(above[-1:])), Row(0, [], "")).cells
-    names = last if not is_header and len(last) == width and header.recognizes(last) else None
-    is_header = not names and {"yes": True, "no": False}.get(header.wanted, is_header)
-    if is_header is None and (is_header := header.if_unclear) is None:
-        cause = f"may be a header or data; pass {header.flag} yes or {header.flag} no"
-        raise InputError(f"{path}, line {first.line + 1}: {first.text[:80]!r} {cause}")
-    names = [cell.strip() for cell in (first.cells if is_header else names or ())] or None
-    is_spaced, has_numbers = syntax.delimiter == BLANKS, 0 in numeric
-    preamble = min([first.line, *([] if names or has_numbers or is_spaced else fitting)])
-    start = preamble + is_header * (first.text.count("\n") + 1)
-    is_settled = options.comments or (not has_numbers and max(tagged, default=-1) >= start)
-    doubtful = None if is_settled else MARK + ("" if has_numbers and is_spaced else r"[\s\d]")
-    return Dialect(syntax, width, names, header_line, preamble, start, doubtful)
+    def _has_header(self, path: Path, first: Row) -> bool:
+        told = {"yes": True, "no": False}.get(self._header.wanted)
+        for answer in told, self.is_header(first), self._header.if_unclear:
+            if answer is not None:
+                return answer
+        cause = f"may be a header or data; pass {self._header.flag} yes or {self._header.flag} no"
+        raise InputError(f"{path}, line {first.line + 1}: {first.text[:-1][:80]!r} {cause}")

@@ -1,7 +1,6 @@
 """Numbers as people write them."""
 
 import re
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +13,7 @@ MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?")
 
 _NUMBER = re.compile(r"[-+\u2212]?(?=[.,]?\d)[\d.,'\u00a0\u202f]+([eE][-+]?\d+)?")
 # Either thousands, or three decimals.
-_EITHER = r"^[-+]?[1-9]\d{0,2}[%s]\d{3}$"
+_EITHER = r"[1-9]\d{0,2}[%s]\d{3}"
 _CURRENCY = "[A-Z]{0,2}[$]|[€£¥₹₩₽₺₪]|USD|EUR|GBP|JPY|CHF|CAD|AUD|CNY|INR|SEK|NOK|DKK|PLN|BRL"
 _GAP = "[ \u00a0\u202f]*"
 # Accountants put a loss in brackets.
@@ -23,6 +22,9 @@ _QUANTITY = (
     f"(?P<number>[-+\u2212]?[0-9.,](?:[0-9.,' \u00a0\u202f]*[0-9])?){_GAP}"
     f"(?P<after>{_CURRENCY}|%|)(?P<close>[)]?)$"
 )
+# Any sign and unit around a number. Without groups to extract, a match is several times as fast.
+_BEFORE = f"^[-+\u2212(]*(?:{_CURRENCY})?{_GAP}[-+\u2212]?"
+_AFTER = f"{_GAP}(?:{_CURRENCY}|%)?[)]?$"
 
 
 class Parsed(NamedTuple):
@@ -34,21 +36,24 @@ def is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell)) and cell[-1].isdigit()
 
 
-def decimal_mark(cells: Iterable[str]) -> str | None:
+def _proves(cells: pa.StringArray, mark: str) -> bool:
+    whole = "[0-9'\u00a0\u202f" + ".,".replace(mark, "") + "]*"
+    decimals = rf"{_BEFORE}{whole}[{mark}]\d+(?:[eE][-+]?\d+)?{_AFTER}"
+    found = cells.filter(pc.match_substring_regex(cells, decimals))
+    return pc.match_substring_regex(found, _BEFORE + _EITHER % mark + _AFTER).false_count > 0
+
+
+def decimal_mark(rows: list[list[str]]) -> str | None:
     """The mark that these cells prove, if they prove just one."""
-    proven = set()
-    marked = {cell for cell in cells if "." in cell or "," in cell}
-    amounts = (found["number"] if (found := re.match(_QUANTITY, cell)) else cell for cell in marked)
-    for cell in filter(is_number, amounts):
-        marks = re.findall("[.,]", cell)
-        if marks and marks.count(marks[-1]) == 1 and not re.match(_EITHER % ".,", cell):
-            proven.add(marks[-1])
-    return proven.pop() if len(proven) == 1 else None
+    cells = pa.array(rows, pa.list_(pa.string())).flatten()
+    proven = [mark for mark in ".," if _proves(cells, mark)]
+    return proven[0] if len(proven) == 1 else None
 
 
 def undecided(text: pa.StringArray, marks: str) -> Array:
     """Which cells, such as 1,234, depend on what these marks mean."""
-    return as_array(pc.match_substring_regex(pc.utf8_trim_whitespace(text), _EITHER % marks))
+    pattern = f"^[-+]?{_EITHER % marks}$"
+    return as_array(pc.match_substring_regex(pc.utf8_trim_whitespace(text), pattern))
 
 
 def as_array(values: pa.Array) -> Array:

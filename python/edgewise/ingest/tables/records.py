@@ -49,7 +49,6 @@ class _Records(Table):
 
     def __init__(self, path: Path, options: Options) -> None:
         self.path, self.options = path, options
-        self._skipped = Counter[str]()
         names: dict[str, None] = {}
         for records, _ in self._batches():
             names |= dict.fromkeys(chain.from_iterable(records))
@@ -82,9 +81,6 @@ class _Records(Table):
 
     def is_text(self, column: int) -> bool:
         return self.given_names[column] in self._text_columns
-
-    def skipped(self) -> Counter[str]:
-        return self._skipped
 
     @cached_property
     def _sample(self) -> list[list[str]]:
