@@ -65,6 +65,7 @@ def ranks(options):
     for _ in range(options.rounds):
         for name, (store, count, cores) in cases.items():
             settings = "--threads", 1, "--epochs", 4, "--hidden", options.hidden
+            settings += "--fanout", "15,10"  # Or one rank would take the whole graph.
             epochs = train(folder, store, *settings, ranks=count, cores=cores)["epochs"]
             seconds[name] += [epoch["seconds"] for epoch in epochs[1:]]
     for name, times in seconds.items():

@@ -22,7 +22,7 @@ _PLAIN_NUMBER = r"^-?(0|[1-9]\d*)(\.\d+)?(e\+\d+)?$"
 def _refuse_missing_ends(path: Path, words: pa.LargeStringArray, known: KnownNodes) -> None:
     """Among codes and names, NA may be an id. So it is if a file of nodes lists it."""
     marks = words.filter(pc.match_substring_regex(words, _NO_VALUE)).cast(pa.string())
-    unlisted = marks.filter(known.names.encode(marks, False) >= known.count)
+    unlisted = marks.filter(pa.array(known.names.encode(marks, False) >= known.count))
     if len(unlisted):
         numbers = pc.sum(pc.match_substring_regex(known.names.text(), _PLAIN_NUMBER)).as_py()
         if 0 < numbers == len(known.names) - len(marks):
