@@ -18,6 +18,8 @@ from edgewise.ingest.files import (
 )
 from edgewise.store.folder import Array
 
+_OF_SCIPY = {"format", "shape", "data"}
+
 
 def _check_claim(file: IO[bytes], size: int, origin: Path) -> None:
     """An .npy header may claim any shape."""
@@ -57,6 +59,7 @@ class Archive:
             self._zip = zipfile.ZipFile(seekable(path, scratch))
         members = [name for name in self._zip.namelist() if name.endswith(".npy")]
         self._members = {name.removesuffix(".npy").lower(): name for name in members}
+        self._found: set[str] = set()
         if not members:
             raise InputError(f"{path} holds no arrays")
 
@@ -67,12 +70,21 @@ class Archive:
         member = next((self._members[name] for name in names if name in self._members), None)
         if member is None:
             return None
+        self._found.add(member)
         with reading(self.path):
             return _mapped(copied(self._zip.open(member), self._scratch("member")), self.path)
 
+    def others(self, *names: str) -> list[str]:
+        """Its arrays but for these and those that were found, unless they are all one matrix."""
+        if len(self._members) == 1 or self._members.keys() >= _OF_SCIPY:
+            return []
+        return [
+            n for n, file in self._members.items() if n not in names and file not in self._found
+        ]
+
     def main(self, *names: str) -> Matrix:
         """A SciPy matrix, the array of one of these names, or the only one."""
-        if {"format", "shape", "data"} <= self._members.keys():
+        if self._members.keys() >= _OF_SCIPY:
             import scipy.sparse
 
             with reading(self.path):

@@ -138,6 +138,7 @@ CLAIMS = [
     ("edges", sparse([3, 3], claiming(10**12)), "room for only 2 values"),
     ("features", PATTERN.format(3, 10**12, 1), "fewer than 2^31"),
     ("features", PATTERN.format(3, 10**9, 1), "features, but the limit is"),
+    ("features", PATTERN.format(6 * 10**7, 10**9, 1), "features, but the limit is"),
     ("features", PATTERN.format(10**9, 3, 1), "GB of memory"),
     ("features", claiming(10**12, 0), "fewer than 2^31"),
 ]
@@ -156,3 +157,25 @@ def test_a_header_that_claims_too_much(importing, monkeypatch, name, content, li
 def test_running_out_of_memory_is_one_line(importing, monkeypatch):
     monkeypatch.setattr(importer, "Spool", lambda *_: np.empty(1 << 60, np.uint8))
     assert "out of memory" in importing.refusal(edges="1 2\n")
+
+
+def test_an_array_of_triples_is_no_matrix_unasked(importing):
+    triples = np.array([[1, 10, 5], [1, 11, 3], [2, 10, 4], [3, 12, 1], [4, 10, 2]])
+    for array in triples, triples.T:
+        edges = as_bytes(np.save, array)
+        assert "just the two ends" in importing.refusal("--bipartite", edges=edges)
+        assert importing("--bipartite --adjacency --directed", edges=edges).num_edges == 15
+
+
+@pytest.mark.parametrize(("header", "columns"), [("", "012"), ("a,b,c\n", "abc")])
+def test_a_missing_value_names_no_row(importing, header, columns):
+    edges = f"{header}NA,2,3\n4,NA,NA\nNA,NA,5\n"
+    a, b, c = columns
+    store = importing("--adjacency --bipartite --directed", edges=edges)
+    assert by_edge(store, "weights") == {("0", b): 2, ("0", c): 3, ("1", a): 4, ("2", c): 5}
+
+
+@pytest.mark.parametrize("name", ["Total", "All"])
+def test_a_matrix_s_margins_are_no_nodes(importing, name):
+    edges = f",a,b,{name}\na,0,1,1\nb,1,0,1\n{name},1,1,2\n"
+    assert "seems to hold totals" in importing.refusal(edges=edges)

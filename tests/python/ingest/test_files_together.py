@@ -3,6 +3,8 @@
 from functools import partial
 
 import networkx as nx
+import numpy as np
+import pandas as pd
 import pytest
 from edge_files import as_bytes, by_edge
 
@@ -113,3 +115,68 @@ def test_a_pivot_table_whose_rows_are_named_last(importing):
 def test_graphml_has_one_set_of_ids(importing):
     edges = as_bytes(partial(nx.write_graphml, nx.Graph([("u1", "i1"), ("i1", "u2")])))
     assert "'i1' is at both ends" in importing.refusal("--bipartite", edges=edges)
+
+
+def test_graphml_keeps_the_order_of_its_ends(importing):
+    nodes = "".join(f'<node id="{name}"/>' for name in ("u1", "i2", "i1", "u2"))
+    edges = '<edge source="u1" target="i1"/><edge source="u2" target="i2"/>'
+    text = f'<graphml><graph edgedefault="undirected">{nodes}{edges}</graph></graphml>'
+    assert importing("--bipartite", edges=text).ids.to_pylist() == ["u1", "u2", "i1", "i2"]
+
+
+@pytest.mark.parametrize("header", ["index,user_id", "rank,user", "X,name"])
+def test_a_first_column_does_not_pass_for_the_ids_beside_it(importing, header):
+    files = {"edges": EDGES, "nodes": f"{header}\n1,4\n2,3\n3,1\n4,2\n"}
+    assert "may have the ids; pass --id" in importing.refusal("--nodes nodes", **files)
+    assert importing("--nodes nodes --id 2", **files).ids.to_pylist() == list("4312")
+
+
+@pytest.mark.parametrize("index", [pd.RangeIndex(4, 0, -1), pd.Index([4, 3, 1, 2])])
+def test_a_named_index_of_pandas_is_a_column(importing, index):
+    frame = pd.DataFrame({"a": [1, 2, 3, 4]}, index.rename("who"))
+    store = importing("--nodes nodes", edges=EDGES, nodes=as_bytes(frame.to_parquet))
+    assert store.ids.to_pylist() == list(map(str, index))
+    assert store._arrays["features"].ravel().tolist() == [1, 2, 3, 4]
+    store = importing("--directed --source who", edges=as_bytes(frame.to_parquet))
+    assert by_edge(store).keys() == {(str(i), str(a)) for i, a in frame.a.items()}
+
+
+@pytest.mark.parametrize(("corner", "flags"), [("user", ""), ("", "--id 1")])
+def test_the_numbered_header_of_pandas_is_no_row(importing, corner, flags):
+    nodes = f"{corner},0,1\n1,5,6\n2,6,7\n3,7,8\n4,8,5\n"
+    store = importing(f"--features nodes {flags}", edges=EDGES, nodes=nodes)
+    assert store._arrays["features"].tolist() == [[5, 6], [6, 7], [7, 8], [8, 5]]
+    edges = importing("--directed", edges=",0,1\n0,5,6\n1,6,7\n2,7,8\n")
+    assert by_edge(edges).keys() == {("5", "6"), ("6", "7"), ("7", "8")}
+
+
+def test_ids_that_are_lost(importing):
+    nodes = as_bytes(pd.DataFrame({"id": np.float32([2**24 + 1, 1])}).to_parquet)
+    assert "too large" in importing.refusal("--nodes nodes --add-nodes", edges=EDGES, nodes=nodes)
+    assert "lost its last digits" in importing.refusal(edges=f"{EDGES}1.23457E+11,1\n")
+    assert "line 3: to is 'NA'" in importing.refusal(edges='"from","to"\n"a","NA"\n"a",NA\n')
+
+
+def test_a_row_of_totals_is_no_edge(importing):
+    assert "line 5: it seems to be a row of totals" in importing.refusal(edges=f"{EDGES}Total,9\n")
+
+
+def test_numbers_with_the_other_decimal_mark_are_no_categories(importing):
+    files = {"edges": "source;target\n1;2\n", "nodes": "id;a;b\n1;0.5;1,5\n2;2.5;3,25\n"}
+    assert "b is '1,5', but the decimal mark is '.'" in importing.refusal("--nodes nodes", **files)
+    store = importing("--nodes nodes --categorical b", **files)
+    assert store._manifest["features"] == ["a", "b=1,5", "b=3,25"]
+
+
+def test_years_beside_dates_written_as_numbers(importing):
+    files = {"edges": "u,v,t\n0,1,20240101\n", "nodes": "id,t\n0,2020\n1,2021\n"}
+    assert "in other units" in importing.refusal("--nodes nodes --time t", **files)
+
+
+def test_no_array_of_an_archive_is_passed_over_silently(importing):
+    save = partial(as_bytes, np.savez, edge_index=[[0, 1, 2], [1, 2, 0]], y=[0, 1, 0])
+    train, valid, test = np.eye(3, dtype=bool)
+    edges = save(train_mask=train, valid_mask=valid, test_mask=test, edge_attr=[1, 2, 3])
+    assert importing(edges=edges)._arrays["split"].tolist() == [0, 1, 2]
+    assert "an array; not using edge_attr\n" in importing.report
+    assert "has no train_mask" in importing.refusal(edges=save(test_mask=test))

@@ -125,3 +125,13 @@ def test_a_tiny_table_keeps_a_coincidence_but_no_copy_that_is_named(imported):
 def test_a_copy_that_was_asked_for_is_refused(imported):
     with pytest.raises(InputError, match="code is the label in another form; take it out"):
         imported("--label y --columns code", nodes={"id": range(N), "y": KINDS, "code": CODES})
+
+
+@pytest.mark.parametrize("cells", [("ant", "NA", "bee"), ("false", "null", "true")])
+def test_a_bare_word_that_may_mean_no_label(imported, cells):
+    with pytest.raises(InputError, match=f"--missing {cells[1]} if it does, or --categorical y"):
+        imported("--label y", nodes=labelled(*cells))
+    store = imported(f"--label y --missing {cells[1]}", nodes=labelled(*cells))
+    assert store.data().y.tolist() == [0, -1, 1]
+    assert cells[1] in imported("--label y --categorical y", nodes=labelled(*cells)).classes
+    assert cells[1] in imported("--label y", nodes=pa.table({"id": range(3), "y": cells})).classes

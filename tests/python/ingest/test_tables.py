@@ -441,7 +441,8 @@ def test_what_is_said_to_be_missing(cells):
 def test_na_is_missing_only_among_quoted_text():
     table = table_of('"id","x"\nNA,"NA"\n\n2,NA\n')
     assert read(table, "is_missing").tolist() == [False, True]
-    assert rows_of(table) == [["NA", "NA"], ["2", "NA"]]
+    with pytest.raises(InputError, match="line 2: id is 'NA', so the id is missing"):
+        rows_of(table)
     assert not read(table_of('"id","x"\n1,NA\n2,EU\n'), "is_missing").any()
 
 

@@ -9,14 +9,21 @@ import numpy as np
 from edgewise.ingest.datasets.bundle import Bundle, split_of_parts
 from edgewise.ingest.datasets.ogb import from_ogb
 from edgewise.ingest.edges.batches import Edges, from_ends
+from edgewise.ingest.edges.reading import EDGE_NAMES, WEIGHT_NAMES
 from edgewise.ingest.features.arrays import ARRAY_NAMES
 from edgewise.ingest.files import InputError, Scratch
 from edgewise.ingest.limits import check_nodes
 from edgewise.ingest.numpy_files import Archive
 from edgewise.ingest.options import Options
+from edgewise.store.splits import TRAIN
 
 if TYPE_CHECKING:
     from torch_geometric.data import Data
+
+_MASKS = [
+    [f"{part}_{noun}" for part in parts for noun in ("mask", "masks")]
+    for parts in (["train"], ["val", "valid"], ["test"])
+]
 
 
 def from_archive(path: Path, listed: Edges, scratch: Scratch) -> Bundle:
@@ -24,9 +31,13 @@ def from_archive(path: Path, listed: Edges, scratch: Scratch) -> Bundle:
     labels, split = archive.find("y", "labels", "node_labels"), None
     if labels is not None and labels.ndim > 0:
         check_nodes(path, len(labels))
-        masks = (archive.find(f"{part}_mask", f"{part}_masks") for part in ("train", "val", "test"))
+        masks = [archive.find(*names) for names in _MASKS]
+        if masks[TRAIN] is None and any(mask is not None for mask in masks):
+            raise InputError(f"{path} holds nodes out, but has no train_mask; add it")
         split = split_of_parts(path, len(labels), [None if m is None else m != 0 for m in masks])
     features = archive.find(*ARRAY_NAMES)
+    if unused := archive.others(*EDGE_NAMES, *WEIGHT_NAMES):
+        listed = listed._replace(description=f"{listed.description}; not using {', '.join(unused)}")
     return Bundle(path, listed, features, labels, split)
 
 

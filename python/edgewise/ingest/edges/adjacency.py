@@ -11,11 +11,11 @@ import pyarrow.compute as pc
 from edgewise.ingest import limits
 from edgewise.ingest.edges.batches import Edges, batches_of
 from edgewise.ingest.edges.ends import names_ends
-from edgewise.ingest.edges.vocabulary import CHOSEN, NODES, meaning_of, words_of
+from edgewise.ingest.edges.vocabulary import TOTALS, names_an_id
 from edgewise.ingest.files import InputError, Matrix
 from edgewise.ingest.names import Ids
 from edgewise.ingest.options import Options
-from edgewise.ingest.tables.chunks import Table
+from edgewise.ingest.tables.chunks import Table, simplified
 from edgewise.ingest.tables.numbers import MISSING, is_number
 
 if TYPE_CHECKING:
@@ -88,9 +88,8 @@ def _ascends(cells: list[str]) -> bool:
     return len(cells) == len(numbers) > 2 and numbers == sorted(set(numbers))
 
 
-def _heads_rows(name: str) -> bool:
-    """As the corner of a pivot table does."""
-    return words_of(name)[-1:] == ["id"] or " ".join(meaning_of(name)) in NODES | CHOSEN
+def _is_word(cell: str) -> bool:
+    return not is_number(cell) and cell.lower() not in MISSING
 
 
 def _layout(table: Table) -> _Layout:
@@ -100,16 +99,16 @@ def _layout(table: Table) -> _Layout:
     else:
         is_tall = len(rows) == width + 1 or width >= _WIDE
         corner, *others = rows[0]
-        is_wordy = not any(map(is_number, rows[0])) and "" not in others
-        is_pivot = not is_number(corner) and table.options.header != "no" and _ascends(others)
+        is_wordy = all(map(_is_word, others)) and not is_number(corner)
+        is_pivot = _is_word(corner) and table.options.header != "no" and _ascends(others)
         skipped = int(not corner or is_wordy or is_pivot or (_counts_up(rows[0]) and is_tall))
         top = rows[0] if skipped else []
     side = [row[0] for row in rows[skipped:]]
     has_row_names = (
         top[:1] in ([""], ["Unnamed: 0"])
         or (bool(top) and not is_number(top[0]) and all(map(is_number, top[1:])))
-        or (bool(top) and _heads_rows(top[0]) and not any(map(_heads_rows, top[1:])))
-        or any(cell and not is_number(cell) for cell in side)
+        or (bool(top) and names_an_id(top[0]) and not any(map(names_an_id, top[1:])))
+        or any(map(_is_word, side))
         or (_counts_up(side) and len(side) > 2 and (len(side) == width - 1 or width >= _WIDE))
         or (len(set(side)) == len(side) and set(side) <= set(top[1:]))
     )
@@ -186,11 +185,14 @@ def from_text_matrix(table: Table, options: Options) -> Edges:
     layout, path = _layout(table), table.path
     if len(table.names) == layout.has_row_names:
         raise InputError(f"{path} has no columns of numbers; pass --delimiter")
-    if not layout.has_row_names and [*filter(_heads_rows, table.names)] == table.names[-1:]:
+    if not layout.has_row_names and [*filter(names_an_id, table.names)] == table.names[-1:]:
         raise InputError(f"{path}: {table.names[-1]} seems to name the rows; put that column first")
     matrix, side = _read_cells(table, layout)
     rows = _distinct(path, side, "row") if side else None
     columns = _distinct(path, layout.column_names, "column") if layout.column_names else None
+    lasts = [simplified(names[-1]) for names in (side, layout.column_names) if names]
+    if TOTALS.intersection(lasts) or lasts == ["all", "all"]:  # as pandas calls its margins
+        raise InputError(f"{path}: its last row or column seems to hold totals; remove it")
     if not options.bipartite and matrix.shape[0] == matrix.shape[1]:
         if rows is not None and columns is not None:
             places = pc.index_in(columns, rows)

@@ -19,6 +19,8 @@ from edgewise.ingest.tables.chunks import Chunk, Table, simplified
 from edgewise.ingest.tables.numbers import is_number
 from edgewise.ingest.tables.opening import open_table
 
+EDGE_NAMES, WEIGHT_NAMES = ("edge_index", "edges", "adj"), ("edge_weight", "weights")
+
 
 def open_edge_table(
     paths: Sequence[Path], options: Options, scratch: Scratch, kinds: Sequence[str] = ()
@@ -43,8 +45,8 @@ def _time_column(table: Table, options: Options) -> int | None:
 
 
 def _without_totals(table: Table, used: list[int]) -> Iterator[Chunk]:
-    """A spreadsheet's last row may say Total in a first column that is otherwise ignored."""
-    may_total, totals = 0 not in used and any(map(is_number, cells_of(table, 0)[:1])), None
+    """A spreadsheet's last row may say Total in a first column of numbers."""
+    may_total, totals = any(map(is_number, cells_of(table, 0)[:1])), None
     for chunk in table.chunks([*used, 0] if may_total else used):
         if may_total and (rows := len(first := chunk.columns[0])):
             totals = chunk.where(rows - 1) if simplified(str(first[-1])) in TOTALS else None
@@ -93,8 +95,14 @@ def from_table(table: Table, options: Options, kinds: Sequence[str] = ()) -> Edg
 
 def _from_array(path: Path, array: Matrix, options: Options) -> Edges:
     """A list of pairs, or an adjacency matrix."""
-    is_list = isinstance(array, np.ndarray) and array.ndim == 2 and 2 in array.shape
-    if not is_list or options.adjacency:
+    if options.adjacency or not isinstance(array, np.ndarray) or array.ndim != 2:
+        return from_matrix(path, array, options)
+    if min(array.shape) in (3, 4) and len(array) != array.shape[1]:
+        raise InputError(
+            f"{path} is {list(array.shape)}; save just the two ends, or a table, if it lists "
+            "edges with their values, or pass --adjacency --bipartite if it is a matrix"
+        )
+    if 2 not in array.shape:
         return from_matrix(path, array, options)
     if array.shape == (2, 2):
         raise InputError(f"{path} is 2 × 2, so its edges may be rows or columns; use a CSV")
@@ -118,8 +126,8 @@ def read_edges(
     if kind == "npy":
         return _from_array(path, load_array(path, scratch), options)
     archive = Archive(path, scratch)
-    array = archive.main("edge_index", "edges", "adj")
-    edges, weights = _from_array(path, array, options), archive.find("edge_weight", "weights")
+    array = archive.main(*EDGE_NAMES)
+    edges, weights = _from_array(path, array, options), archive.find(*WEIGHT_NAMES)
     if weights is None or edges.ids is not None:
         return edges
     sources, targets = array if len(array) == 2 else array.T

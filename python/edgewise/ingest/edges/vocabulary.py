@@ -76,6 +76,11 @@ def meaning_of(name: str) -> list[str]:
     return [word for word in words_of(name) if word not in _FILLERS]
 
 
+def names_an_id(name: str) -> bool:
+    """As `user` and `store_id` do."""
+    return words_of(name)[-1:] == ["id"] or " ".join(meaning_of(name)) in NODES | CHOSEN
+
+
 def id_space_of(name: str) -> str | None:
     """Neo4j writes it in brackets, as in :START_ID(User)."""
     found = re.search(r":(?:START_|END_)?ID\((.+)\)", name, re.IGNORECASE)

@@ -26,12 +26,17 @@ def load_rows(path: Path, scratch: Scratch) -> Matrix:
     return load_matrix(path, scratch) if kind == "matrix" else load_array(path, scratch)
 
 
-def from_array(path: Path, rows: Matrix, nodes: Array) -> Block:
-    """Row i is that of `nodes[i]`."""
+def as_rows(path: Path, rows: Matrix) -> Matrix:
+    """Its shape is tested before any node is numbered for it."""
     rows = rows.reshape(-1, 1) if rows.ndim == 1 else rows
     if rows.ndim != 2 or rows.dtype.kind not in "biuf" or rows.shape[1] == 0:
         raise InputError(f"{path} is {rows.dtype} {list(rows.shape)}, not a matrix of real numbers")
     check_width(path, rows.shape[1])
+    return rows
+
+
+def from_array(path: Path, rows: Matrix, nodes: Array) -> Block:
+    """Row i is that of `nodes[i]`."""
     if isinstance(rows, np.ndarray):
         rows = np.asarray(rows)  # Indexing a memmap is slower.
     else:

@@ -8,8 +8,8 @@ import pyarrow.compute as pc
 
 from edgewise.ingest.features.blocks import Spelled
 from edgewise.ingest.files import InputError
-from edgewise.ingest.tables.chunks import Chunk
-from edgewise.ingest.tables.numbers import MISSING, as_array
+from edgewise.ingest.tables.chunks import HEAD_ROWS, Chunk
+from edgewise.ingest.tables.numbers import MISSING, as_array, parse, split_units
 from edgewise.store.folder import Array
 from edgewise.store.splits import TEST, TRAIN, UNUSED, VALIDATION
 
@@ -57,6 +57,7 @@ class Column:
         self.number, self.name, self.is_categorical = number, name, is_categorical
         self._most_numbers, self._numbers, self._words = most_numbers, 0, 0
         self._is_whole, self._has_leading_zeros = True, False
+        self._has_other_mark = True  # in all its words, which are numbers but for that
         self._first_word: InputError | None = None
         self._cells: pa.StringArray | None = pa.array([], pa.string())  # None if too many
 
@@ -72,9 +73,18 @@ class Column:
     def _see_numbers(self, chunk: Chunk) -> None:
         values, is_word = chunk.parsed(self.number)
         self._words += int(is_word.sum())
+        if self._has_other_mark and is_word.any():
+            amounts, _ = split_units(chunk.text(self.number).filter(is_word)[:HEAD_ROWS])
+            by_point, by_comma = (parse(amounts, mark).is_word for mark in ".,")
+            own = by_point if chunk.spelling.decimal == "." else by_comma
+            self._has_other_mark = bool((own & (by_point != by_comma)).all())
         if self._first_word is None and is_word.any():
+            cause = "among numbers; fix it, or pass --missing or --categorical"
+            if self._has_other_mark:
+                mark = chunk.spelling.decimal
+                cause = f"but the decimal mark is {mark!r}; pass --decimal or --categorical"
             try:
-                chunk.refuse(is_word, self.number, "among numbers; fix it, or pass --categorical")
+                chunk.refuse(is_word, self.number, cause)
             except InputError as error:
                 self._first_word = error
         given = values[np.isfinite(values)]
@@ -90,7 +100,7 @@ class Column:
     def is_numeric(self) -> bool:
         if self._are_codes():
             return False
-        if self._first_word is not None and self._words <= self._numbers:
+        if self._first_word is not None and (self._words <= self._numbers or self._has_other_mark):
             raise self._first_word
         return self._numbers > 0 and self._words == 0
 

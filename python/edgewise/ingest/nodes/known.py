@@ -5,7 +5,7 @@ from pathlib import Path
 from edgewise.ingest import limits
 from edgewise.ingest.datasets.bundle import Bundle
 from edgewise.ingest.edges.structure import Lookup
-from edgewise.ingest.features.arrays import from_array, from_json, load_rows, nodes_of_rows
+from edgewise.ingest.features.arrays import as_rows, from_array, from_json, load_rows, nodes_of_rows
 from edgewise.ingest.files import InputError, Scratch, kind_of_all
 from edgewise.ingest.names import Names
 from edgewise.ingest.nodes.table import NodeTable
@@ -41,6 +41,7 @@ class KnownNodes:
             raise InputError(f"{path or bundle.path} holds a single value, not a row for each node")
         for array in arrays:
             limits.check_nodes(path or bundle.path, array.shape[0])
+        rows = None if rows is None else as_rows(path or bundle.path, rows)
         if self.tables and ids is not None:
             # A table that counts from 0 beside a matrix that counts from 1 must not pass.
             found = self.names.encode_ids(ids, options.add_nodes)

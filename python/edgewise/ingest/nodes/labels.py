@@ -69,6 +69,16 @@ def _refuse_two_cases(path: Path, name: str, classes: list[str]) -> None:
             )
 
 
+def refuse_gap_as_class(path: Path, labels: Labels) -> None:
+    """For a file that has no way to tell a missing value from the word NA."""
+    for word in labels.classes or ():
+        if word.lower() in _NO_NUMBER:
+            raise InputError(
+                f"{path}: {labels.name} has {word}, which may mean no label; pass --missing {word} "
+                f"if it does, or --categorical {labels.name} if it is a class"
+            )
+
+
 def labels_of_column(
     path: Path, name: str, cells: Spelled | None, values: Array | None, is_forced: bool
 ) -> Labels:

@@ -16,6 +16,8 @@ from edgewise.store.folder import Array, Writer
 
 # What programs write for a number that they do not have.
 _NO_VALUE = r"(?i)^(na|n/a|-?nan|<na>|null|none|\\N|[-?]|#n/a|#name\?|#[a-z/0]+!)$"
+# Excel saves a long number as it shows it, with six digits.
+_ROUNDED = r"^\d[.,]\d{1,5}E\+[1-9]\d$"
 _PLAIN_NUMBER = r"^-?(0|[1-9]\d*)(\.\d+)?(e\+\d+)?$"
 
 
@@ -32,6 +34,13 @@ def _refuse_missing_ends(path: Path, words: pa.LargeStringArray, known: KnownNod
             )
 
 
+def _refuse_rounded(path: Path, words: pa.LargeStringArray) -> None:
+    if len(rounded := words.filter(pc.match_substring_regex(words, _ROUNDED))):
+        raise InputError(
+            f"{path}: the id {rounded[0].as_py()!r} has lost its last digits; save the ids as text"
+        )
+
+
 class Numbered:
     """The nodes of one kind, from `first` on. Unless a file gave their order, they are sorted."""
 
@@ -42,6 +51,7 @@ class Numbered:
         words = self._ids.filter(pc.invert(pc.ascii_is_decimal(self._ids)))
         refuse_two_spellings(path, words, known.names)
         _refuse_missing_ends(path, words, known)
+        _refuse_rounded(path, words)
         self.remarks = ""
         if 0 < known.count < self.count:
             self.remarks += f", of which {self.count - known.count:,} are only in the edges"

@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edgewise.ingest.edges.vocabulary import TOTALS
+from edgewise.ingest.edges.vocabulary import TOTALS, names_an_id
 from edgewise.ingest.features.blocks import Block, Spelled
 from edgewise.ingest.files import InputError, Scratch, kind_of_all
 from edgewise.ingest.names import Names
 from edgewise.ingest.nodes.columns import MOST_SPELLINGS, Column, is_a_split, split_of
-from edgewise.ingest.nodes.labels import Labels, labels_of_column
+from edgewise.ingest.nodes.labels import Labels, labels_of_column, refuse_gap_as_class
 from edgewise.ingest.options import Options
 from edgewise.ingest.tables.chunks import Chunk, Table, simplified
 from edgewise.ingest.tables.opening import open_table
@@ -41,21 +41,42 @@ def names_nodes(options: Options, cells: Sequence[str]) -> bool:
     """Whether a row is the header of a table of nodes."""
     asked = options.id, options.label, options.split, options.time, *(options.columns or ())
     wanted = (simplified(name) for name in asked if name and not name.isdecimal())
+    numbered = list(map(str, range(len(cells) - 1)))  # as pandas heads an array's columns
+    if numbered and names_an_id(cells[0]) and list(cells[1:]) == numbered:
+        return True
     return not {*_IDS, "name", *wanted}.isdisjoint(map(simplified, cells))
+
+
+def _refuse_rival(table: Table) -> None:
+    """A first column of numbers, such as an index or a rank, may pass for the ids beside it."""
+    rows, first = table.first_rows(), table.given_names[0]
+    if names_an_id(first) or not all(row[0].isdecimal() for row in rows):
+        return
+    for column, name in enumerate(table.given_names[1:], 1):
+        if names_an_id(name) or simplified(name) == "name":
+            cells = [row[column] for row in rows]
+            is_key = len(set(cells)) == len(cells) and all(map(str.isdecimal, cells))
+            if is_key and cells != [row[0] for row in rows]:
+                raise InputError(f"{table.path}: {first} or {name} may have the ids; pass --id")
 
 
 def _id_column(table: Table, wanted: str | None, other: str | None) -> int:
     """`other` is what the table beside it calls its ids."""
+    if wanted == "1" and not table.given_names[0]:  # even if another column is called 1
+        return 0
     found = None
     if not wanted or (other and not wanted.isdecimal() and not called(table, wanted)):
         found = table.find(*_IDS, simplified(other or "") or "id")
     if wanted and found is None:
         return table.column(wanted)
-    if found is None and table.has_header and _UNNAMED.fullmatch(table.given_names[0]):
+    if found is not None or table.index or not table.has_header:
+        return table.index if found is None else found
+    if _UNNAMED.fullmatch(table.given_names[0]):
         raise InputError(
             f"{table.path}: the first column has no name; say with --id which has the ids"
         )
-    return found or 0
+    _refuse_rival(table)
+    return 0
 
 
 def called(table: Table, wanted: str | None) -> list[int]:
@@ -136,7 +157,7 @@ class NodeTable:
 
     def _chunks(self, columns: Sequence[int], grows: bool = False) -> Iterator[tuple[Chunk, Array]]:
         for chunk in self._table.chunks([self._id, *columns]):
-            yield chunk, self._names.encode(chunk.text(self._id), grows)
+            yield chunk, self._names.encode(chunk.ids(self._id), grows)
 
     def _learn(self, grows: bool) -> None:
         columns = [*self._columns, *filter(None, [self.label])]
@@ -235,13 +256,18 @@ class NodeTable:
         assert label is not None
         spelled = label.spelled(ignores_case=False)
         codes, values = np.full(nodes, -1), np.full(nodes, np.nan) if label.is_numeric() else None
+        marks_gaps = label.is_categorical
         for chunk, rows in self._chunks([label.number]):
+            marks_gaps = marks_gaps or bool(chunk.spelling.null)
             if spelled:
                 codes[rows] = label.codes(chunk, spelled)
             if values is not None:
                 values[rows] = chunk.parsed(label.number).values
         cells = spelled and Spelled(spelled.words, codes)
-        return labels_of_column(self.path, label.name, cells, values, self._is_label_forced)
+        labels = labels_of_column(self.path, label.name, cells, values, self._is_label_forced)
+        if not marks_gaps:
+            refuse_gap_as_class(self.path, labels)
+        return labels
 
     def times(self) -> Array | None:
         """Of its rows, which are the first nodes."""

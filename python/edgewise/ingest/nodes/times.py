@@ -8,7 +8,7 @@ from edgewise.ingest.files import InputError
 from edgewise.ingest.nodes.numbering import Numbered
 from edgewise.store.folder import Array, Writer
 
-_CLOCK_SIZED = 1e8  # as seconds since 1970 are, and any finer unit
+_CLOCK_SIZED = 1e7  # as 20240131 is, and seconds since 1970 or any finer unit
 _UNITS_APART = 500
 
 

@@ -22,6 +22,7 @@ from edgewise.store.folder import Array
 HEAD_ROWS = 1000
 
 _DATE = "date"
+_LEAVE_OUT = "name the columns to use with --columns, or save it as .npy"
 _ROUNDED = r"^-?\d[.,]\d{16}e\+\d+$"
 
 
@@ -105,7 +106,9 @@ class Chunk:
                 is_float = pa.types.is_floating(text.type)
                 text = _float_text(text) if is_float else text.cast(pa.string())
             except pa.ArrowException:
-                raise InputError(f"{self._table.path}: {name} holds {text.type}") from None
+                raise InputError(
+                    f"{self._table.path}: {name} holds {text.type}; {_LEAVE_OUT}"
+                ) from None
         if (pc.max(pc.binary_length(text)).as_py() or 0) > LONGEST_CELL:
             is_long = as_array(pc.utf8_length(text).fill_null(0)) > LONGEST_CELL
             if is_long.any():
@@ -113,8 +116,10 @@ class Chunk:
         return text.fill_null(self.spelling.null) if text.null_count else text
 
     def ids(self, column: int) -> pa.StringArray:
-        """As `text`, but it refuses a float so large that its last digits may have been lost."""
+        """As `text`, but it refuses R's bare NA, and a float that may have lost its last digits."""
         text, cause = self.text(column), "a float too large to be exact; save the ids as text"
+        if self.spelling.null and self.columns[column].null_count:
+            self.refuse(as_array(self.columns[column].is_null()), column, "so the id is missing")
         if pa.types.is_floating(self.columns[column].type):
             floats = as_array(self.columns[column])
             self.refuse(abs(floats) >= 2.0 ** (np.finfo(floats.dtype).nmant + 1), column, cause)
@@ -244,6 +249,7 @@ class Table:
     # A file of a whole graph says these too.
     is_directed: bool | None = None
     lone_nodes: Sequence[str] = ()
+    index = 0  # the column that names its rows, for all that the file says
 
     def __init__(
         self, path: Path, names: Sequence[str] | None, width: int, options: Options

@@ -95,7 +95,8 @@ class Dialect:
 
     def is_header(self, row: Row) -> bool | None:
         """By known names, or by words that never recur above numbers. None if nothing tells."""
-        if self._header.recognizes(row.cells):
+        is_of_pandas = self.width > 1 and row.cells == ["", *map(str, range(self.width - 1))]
+        if is_of_pandas or self._header.recognizes(row.cells):
             return True
         words = {cell for cell in row.cells if _are_numbers([cell]) == {False}}
         if any(words.intersection(each.cells) for each in self._below(row)):

@@ -92,7 +92,7 @@ class Joined(Table):
             first.form,
             first.is_directed,
         )
-        self._members = []
+        self.index, self._members = first.index, []
         for table, part in zip(tables, parts, strict=True):
             own = _labels(table, part.keys)
             if own.keys() != labels.keys():

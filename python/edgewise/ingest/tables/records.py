@@ -1,6 +1,7 @@
 """Tables whose rows name their own cells: JSON Lines, networkx's edge lists and GraphML."""
 
 import ast
+import io
 import json
 import re
 import warnings
@@ -193,18 +194,20 @@ class GraphML(_Records):
             with reading(path), open_bytes(path) as file, warnings.catch_warnings():
                 warnings.simplefilter("ignore")
                 text = file.read()
-                graph = networkx.parse_graphml(text, force_multigraph=True)
-                tags = Counter(
-                    e.tag.rpartition("}")[2] for e in ElementTree.fromstring(text).iter()
-                )
+                graph = networkx.read_graphml(io.BytesIO(text), force_multigraph=True)
+                elements = list(ElementTree.fromstring(text).iter())
         except (networkx.NetworkXError, ElementTree.ParseError, TypeError, AttributeError) as error:
             raise InputError(f"{path} cannot be read as GraphML: {error}") from None
+        tags = Counter(element.tag.rpartition("}")[2] for element in elements)
         if tags["edge"] != graph.number_of_edges() or tags["node"] > len(graph):
             raise InputError(f"{path} holds several graphs, or repeats a node's or an edge's id")
         self._unit = "edge" if is_of_edges else "node"
         defaults = graph.graph.get(f"{self._unit}_default", {})
         if is_of_edges:
-            edges = graph.edges(data=True)
+            # networkx turns undirected edges round, which would mix two kinds of node.
+            written = {(element.get("source"), element.get("target")) for element in elements}
+            found = graph.edges(data=True)
+            edges = ((a, b, own) if (a, b) in written else (b, a, own) for a, b, own in found)
             self._all = [_with_ids(defaults | own, source=a, target=b) for a, b, own in edges]
             self.is_directed, self.lone_nodes = graph.is_directed(), list(networkx.isolates(graph))
         else:

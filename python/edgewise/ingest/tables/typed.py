@@ -5,6 +5,7 @@ from functools import cached_property, partial
 from itertools import chain, islice
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -36,15 +37,24 @@ class _Typed(Table):
     def __init__(self, path: Path, schema: pa.Schema, options: Options) -> None:
         self._fields, self._types = schema.names, schema.types
         names = ["" if name.startswith("__index_level_") else name for name in self._fields]
+        pandas = schema.pandas_metadata or {}
+        indices = pandas.get("index_columns", ())
+        # Of an index that counts, pandas saves only the bounds.
+        self._counted = {len(names): i for i in indices if isinstance(i, dict) and i["name"]}
+        names += [str(index["name"]) for index in self._counted.values()]
         super().__init__(path, names, len(names), options)
+        if self._counted or (len(indices) == 1 and indices[0] in names):
+            self.index = len(names) - 1 if self._counted else names.index(indices[0])
         # Parquet holds categories that are numbers as plain numbers, and pandas notes which.
-        described = (schema.pandas_metadata or {}).get("columns", ())
+        described = pandas.get("columns", ())
         self._categorical = {c["name"] for c in described if c.get("pandas_type") == "categorical"}
 
     def _batches(self, columns: list[int], rows: int) -> Iterator[pa.RecordBatch]:
         raise NotImplementedError
 
     def is_text(self, column: int) -> bool:
+        if column in self._counted:
+            return False
         kind = self._types[column]
         is_categorical = pa.types.is_dictionary(kind) or self._fields[column] in self._categorical
         return is_categorical or str(kind).endswith(("string", "string_view"))
@@ -62,11 +72,14 @@ class _Typed(Table):
         return f"{self.path}, row {first + row + 1}"
 
     def _chunks(self, columns: Sequence[int], rows: int) -> Iterator[Chunk]:
-        first, wanted = 0, list(dict.fromkeys(columns))
+        first, wanted = 0, [c for c in dict.fromkeys(columns) if c not in self._counted] or [0]
         with reading(self.path):
             for batch in self._batches(wanted, rows):
                 batch.validate(full=True)  # Arrow trusts a file's offsets and its UTF-8.
                 values = dict(zip(wanted, batch.columns, strict=True))
+                for column, index in self._counted.items():
+                    places = np.arange(first, first + batch.num_rows)
+                    values[column] = pa.array(index["start"] + index["step"] * places)
                 yield Chunk(self, values, partial(self._where, first), Spelling())
                 first += batch.num_rows
 
