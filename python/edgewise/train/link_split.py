@@ -62,6 +62,10 @@ class LinkSplit:
                 self._mutual = self._mutual_links()
             self.parts = self.with_reverses(torch.from_numpy(random_split(len(self.pairs), seed)))
             self.origin = "split at random"
+        if self.is_directed and self.times is not None:
+            mutual = self._mutual_links()
+            is_tied = (self.times[mutual].diff(dim=0) == 0) & (self.parts[mutual].diff(dim=0) == 0)
+            self._mutual = mutual[:, is_tied[0]]
 
     def _mutual_links(self) -> Tensor:
         """Those that ascend and have a reverse, and below them those reverses."""

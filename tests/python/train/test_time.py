@@ -132,3 +132,23 @@ def test_no_link_is_learned_against_a_node_of_the_future(tmp_path, task):
         options = "--nodes", tmp_path / "nodes.csv", "--task", task, "--model", "sage"
         found.append(trained(tmp_path / str(future), *given, *options, epochs=2)["epochs"])
     assert [row["loss"] for row in found[0]] == [row["loss"] for row in found[1]]
+
+
+@pytest.mark.parametrize("later", [0, 100])
+def test_the_links_of_a_first_snapshot_are_learned_from_each_other(tmp_path, later):
+    """It lists 300 links both ways. Of the reverses of the later ones, it has none."""
+    drawn = np.random.default_rng(0).permutation(np.transpose(np.triu_indices(60, 1)))
+    ends = np.concatenate([drawn[:300], drawn[:300, ::-1], drawn[300 : 300 + later + 200]])
+    table = pd.DataFrame(ends, columns=["source", "target"])
+    table["day"] = np.repeat([1, 2, 3], [600, later, 200])
+    table["part"] = np.where(table.day < 3, "train", "test")
+    table.to_csv(tmp_path / "e.csv", index=False)
+    options = "--edges", tmp_path / "e.csv", "--time", "day", "--edge-split", "part", "--directed"
+    assert command("import", *options, tmp_path / "g") == 0
+    snapshot, learned = set(map(tuple, ends[:600].tolist())), []
+    for links, examples in LinkPrediction(ew.Store(tmp_path / "g"), 0).for_epoch(torch.Generator()):
+        own = list(map(tuple, examples[:, :2].tolist()))
+        seen = set(map(tuple, links.edge_index.T.tolist()))
+        assert seen == snapshot - {*own, *(pair[::-1] for pair in own)}
+        learned += own
+    assert sorted(learned) == sorted(map(tuple, ends[: 600 + later].tolist()))

@@ -54,21 +54,33 @@ class LinkObjective(Objective):
     def _examples_of(self, pairs: Tensor, generator: torch.Generator) -> Tensor:
         return self._split.either_way(pairs, generator)
 
+    def _random_shares(
+        self, links: Tensor, count: int, generator: torch.Generator
+    ) -> Iterator[tuple[Tensor, Tensor]]:
+        # Shares keep the store's order, in which their nodes are found much faster.
+        shares = torch.full(self._split.parts.shape, -1, dtype=torch.int8)
+        shares[links] = (torch.randperm(len(links), generator=generator) % count).char()
+        of_edges = self._split.with_reverses(shares).index_select(0, self._link_of_each_edge)
+        is_shared = of_edges >= 0
+        for number in range(count):
+            yield (shares == number).nonzero()[:, 0], is_shared & (of_edges != number)
+
     def _shares(self, generator: torch.Generator) -> Iterator[tuple[Tensor, Tensor]]:
         """Each share's links, and a mask of the training edges that they may see."""
         training, times = self._training, self._split.times
         count = min(self.phases, len(training))
-        if times is not None:
-            of_edges = times.index_select(0, self._link_of_each_edge)
-            for share in training[times[training].argsort(stable=True)].tensor_split(count):
-                yield share, of_edges < times[share[0]]
+        if times is None:
+            yield from self._random_shares(training, count, generator)
             return
-        # Shares keep the store's order, in which their nodes are found much faster.
-        shares = torch.full(self._split.parts.shape, -1, dtype=torch.int8)
-        shares[training] = (torch.randperm(len(training), generator=generator) % count).char()
-        of_edges = self._split.with_reverses(shares).index_select(0, self._link_of_each_edge)
-        for number in range(count):
-            yield (shares == number).nonzero()[:, 0], of_edges != number
+        in_order = training[times[training].argsort(stable=True)]
+        # The earliest have no past. If they are many, the model would seldom learn from a message.
+        earliest = int((times[training] == times[in_order[0]]).sum())
+        if (filled := count * earliest // len(training)) > 1:
+            yield from self._random_shares(in_order[:earliest], filled, generator)
+            in_order, count = in_order[earliest:], count - filled
+        of_edges = times.index_select(0, self._link_of_each_edge)
+        for share in in_order.tensor_split(min(count, len(in_order))) if count else ():
+            yield share, of_edges < times[share[0]]
 
     def for_epoch(self, generator: torch.Generator) -> Iterator[Phase]:
         """Each share of the links is learned from the others or, with times, from earlier ones."""
