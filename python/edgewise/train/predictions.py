@@ -43,7 +43,8 @@ def ends_for_scores(predictor: Predictor, links: Links, nodes: Tensor) -> tuple[
 
 
 def as_shown(predictor: Predictor, products: Tensor) -> Tensor:
-    return products.sigmoid() if predictor.details["settings"].task == "link" else products
+    """In float32, all the likeliest links would tie at 1."""
+    return products.double().sigmoid() if predictor.details["settings"].task == "link" else products
 
 
 def _by_id(predictor: Predictor, embeds: bool) -> Iterator[tuple[Columns, Tensor]]:
@@ -79,7 +80,9 @@ def of_labels(predictor: Predictor) -> Iterator[pa.Table]:
             values = rows[:, 0].double() * objective["deviation"] + objective["mean"]
             yield pa.table(columns | {"prediction": values.float().numpy()})
             continue
-        classes, chances = objective["classes"], rows.softmax(1).numpy()
+        classes = objective["classes"]
+        # Nodes are ranked by the chance of one class in two, so the surest must not tie at 1.
+        chances = (rows.double() if len(classes) == 2 else rows).softmax(1).numpy()
         guesses = pa.array(classes).take(chances.argmax(1))
         columns |= {"prediction": guesses, "probability": chances.max(1)}
         if len(classes) <= _MOST_PROBABILITY_COLUMNS:

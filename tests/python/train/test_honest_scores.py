@@ -1,14 +1,18 @@
 """Inputs on which a score would mean nothing."""
 
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
 import torch
 from runs import command, files, read, trained
+from scipy.special import logit
 
 import edgewise as ew
 from edgewise.store.splits import TEST, TRAIN
 from edgewise.train import job
+from edgewise.train.checkpoint import Checkpoint
 from edgewise.train.objectives.links import LinkPrediction
 
 
@@ -79,3 +83,38 @@ def test_wrong_files_do_not_keep_the_right_ones_from_resuming(folder, tmp_path):
     trained(tmp_path, "--store", folder / "store", epochs=1)
     assert command("train", *files(folder), "--directed", "--output", tmp_path, "--resume") == 1
     assert len(trained(tmp_path, *files(folder), "--resume", epochs=2)["epochs"]) == 2
+
+
+def sharpened(run, name, factor):
+    saved = Checkpoint.load(run)
+    for key in saved.best:
+        if key.startswith(name):
+            saved.best[key] *= factor
+    saved.save(run)
+
+
+def test_the_surest_links_keep_their_order(folder, tmp_path):
+    trained(tmp_path, "--edges", folder / "edges.csv", epochs=2)
+
+    def best():
+        assert command("predict", tmp_path, tmp_path / "top.csv", "--top", 5) == 0
+        return logit(read(tmp_path / "top.csv").score.to_numpy())
+
+    before = best()
+    sharpened(tmp_path, "table", (factor := 25 / before.max()) ** 0.5)
+    assert best() == pytest.approx(factor * before, abs=1e-3)
+
+
+def test_the_surest_nodes_keep_their_order(folder, tmp_path):
+    nodes = read(folder / "nodes.csv")
+    nodes.assign(kind=nodes.kind.replace("+cat", "bee")).to_csv(tmp_path / "nodes.csv", index=False)
+    shutil.copy(folder / "edges.csv", tmp_path)
+    trained(run := tmp_path / "run", *files(tmp_path), epochs=2)
+
+    def margins():
+        assert command("predict", run, tmp_path / "out.csv") == 0
+        return logit(read(tmp_path / "out.csv").p_ant.to_numpy())
+
+    before = margins()
+    sharpened(run, "head", factor := 25 / abs(before).max())
+    assert margins() == pytest.approx(factor * before, abs=1e-3)
