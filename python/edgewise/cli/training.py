@@ -66,7 +66,8 @@ def train(arguments: argparse.Namespace, options: Options, wishes: Wishes) -> No
         job.details["imported"] = resuming.recorded(options) if options != Options() else None
         if saved is not None:
             job.resume(saved)
-        duration = duration_of(plan.settings, objective, ranks.size, wishes.get("epochs"))
+        job.details["epochs"] = epochs = wishes.get("epochs", saved and saved.details["epochs"])
+        duration = duration_of(plan.settings, objective, ranks.size, epochs)
         metric = plan.settings.metric
         job.run(run, duration, lambda row: ranks.say(run_report.epoch_line(row, metric, duration)))
         ranks.say(run_report.summary(job, duration, arguments.device, run))

@@ -37,10 +37,12 @@ class Details(TypedDict):
     objective: ObjectiveDetails
     features: list[str] | None
     encoding: Encoding | None
+    kinds: list[str] | None  # the names of a bipartite graph's two
     graph: int  # a fingerprint of the whole store
     aspects: dict[str, int]  # and one of each thing that it holds
     imported: dict[str, object] | None  # the options that its own store was read with
     store: str  # absolute, or within the run's folder
+    epochs: int | None  # as many as were asked for
     history: list[Epoch]
     best_epoch: int
     scores: Evaluation  # of the best epoch

@@ -11,6 +11,7 @@ from edgewise.distributed.features import Features
 from edgewise.distributed.placement import Placement
 from edgewise.errors import CommandError
 from edgewise.ingest.features.recoding import Recoding
+from edgewise.ingest.tables.chunks import simplified
 from edgewise.store.rows import Rows
 from edgewise.store.store import Store
 from edgewise.train.checkpoint import Checkpoint, as_tensors
@@ -35,15 +36,29 @@ def refuse_replaced_store(run: Path, details: Details, store: Store) -> None:
         )
 
 
+def _refuse_swapped_kinds(details: Details, store: Store) -> None:
+    """Each kind would be taken for the other, with its features and its embeddings."""
+    before = list(map(simplified, details["kinds"] or ()))
+    names = [name for name, _ in store.kinds or ()]
+    if list(map(simplified, names)) == before[::-1] != before:
+        raise CommandError(
+            f"{store.path} has its two kinds the other way round than the model was trained on; "
+            f"import it with --source {names[1]} --target {names[0]}"
+        )
+
+
 def _refuse_unsuitable(details: Details, store: Store) -> None:
     shape, changes = details["shape"], changes_since(details, store)
     lacks = "lightgcn cannot know new ones" if shape.features else "no features to know them by"
     unknown = f"other nodes, and {lacks}"
     has_columns = store._features() is not None or "encoding" in store._manifest
+    is_directed = store._manifest["directed"]
+    # Version 1 knew the direction of links only.
+    is_turned = details["objective"].get("directed", is_directed) != is_directed
     for differs, what in [
         (shape.features and not has_columns, "no features"),
         (("weights" in store._arrays) != shape.is_weighted, "another choice of --weight"),
-        ("direction" in changes, "another choice of --directed"),
+        ("direction" in changes or is_turned, "another choice of --directed"),
         ("layout" in changes, "another choice of --bipartite, of --time, or of one graph or many"),
         (shape.learned_rows and "nodes" in changes, unknown),
     ]:
@@ -58,6 +73,7 @@ class Predictor:
         self, saved: Checkpoint, placement: Placement, hardware: Hardware, cached: float
     ) -> None:
         self.details, self.store = details, store = saved.details, placement.store
+        _refuse_swapped_kinds(details, store)
         _refuse_unsuitable(details, store)
         self._placement, self._hardware, self._cached = placement, hardware, cached
         self._model = model = Network(details["shape"])

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from runs import command, files, metrics, read, results, trained
 
+from edgewise.cli import run_report
 from edgewise.train import job, learner
 from edgewise.train.run_folder import claimed
 
@@ -39,6 +40,18 @@ def test_a_resumed_run_equals_an_unbroken_one(folder, tmp_path, monkeypatch, opt
     assert command("train", "--output", broken, "--resume", "--epochs", 3) == 0
     assert trained(broken, *options, "--resume", epochs=4)["baselines"] == unbroken["baselines"]
     assert results(broken) == results(tmp_path / "unbroken")
+
+
+def test_a_resumed_run_keeps_its_count_of_epochs(folder, tmp_path, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(run_report, "epoch_line", interrupt)
+        assert command("train", *files(folder), "--epochs", 3, "--output", tmp_path) == 130
+    assert len(results(tmp_path)) == 1
+    assert command("train", "--output", tmp_path, "--resume") == 0
+    assert len(results(tmp_path)) == 3
 
 
 @pytest.mark.lengthy
@@ -125,6 +138,20 @@ def test_new_nodes_get_the_predictions_of_their_twins(folder, tmp_path, capsys):
     assert "oslo" in capsys.readouterr().out.lower()
     old, new = (read(tmp_path / name).iloc[:, 1:] for name in ("old.csv", "new.csv"))
     pd.testing.assert_frame_equal(old[300:].reset_index(drop=True), new[:2], atol=1e-5)
+
+
+def test_two_kinds_are_not_taken_for_each_other(tmp_path, capsys):
+    table = pd.DataFrame({"author": [*range(20)] * 2, "paper": [*range(1, 20), 0, *range(20)]})
+    table.to_csv(tmp_path / "edges.csv", index=False)
+    table[["paper", "author"]].rename(columns=str.title).to_csv(tmp_path / "new.csv", index=False)
+    trained(run := tmp_path / "run", "--edges", tmp_path / "edges.csv", "--bipartite", epochs=1)
+    assert command("predict", run, tmp_path / "old.csv", "--top", 3) == 0
+    importing = "import", "--edges", tmp_path / "new.csv", "--bipartite", tmp_path / "new"
+    predicting = "predict", run, tmp_path / "out.csv", "--top", 3, "--store", tmp_path / "new"
+    assert (command(*importing), command(*predicting)) == (0, 1)
+    remedy = capsys.readouterr().err.partition("import it with ")[2].split()
+    assert command(*importing, *remedy) == command(*predicting) == 0
+    assert read(tmp_path / "out.csv").rename(columns=str.lower).equals(read(tmp_path / "old.csv"))
 
 
 def test_mistakes_are_named_and_lose_nothing(folder, tmp_path, capsys):

@@ -4,11 +4,15 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from runs import command, metrics, read, results
 
 import edgewise as ew
+from edgewise.store.folder import Writer
+from edgewise.store.manifest import KIND
+from edgewise.train.identity import changes_between
 
 
 @pytest.fixture
@@ -50,3 +54,47 @@ def test_parts_hold_their_rows(run):
         assert len(held) == 9
         for node, row in held.items():
             assert store._features()[row].nonzero()[:, 0].tolist() == sorted(words[node])
+
+
+def test_a_run_refuses_a_graph_of_another_sort(run, monkeypatch, capsys):
+    monkeypatch.chdir(run / "more")
+    edges = read("edges.csv")
+    edges.assign(day=range(len(edges))).to_csv("dated.csv", index=False)
+    for options in ("--directed",), ("--time", "day"):
+        assert command("import", "--edges", "dated.csv", *options, "new") == 0
+        assert command("predict", "links", "now.csv", "--top", 1, "--store", "new") == 1
+        assert options[0] in capsys.readouterr().err
+
+
+def imported(folder, nodes):
+    folder.mkdir()
+    (folder / "edges.csv").write_text("source,target\n0,1\n")
+    nodes.to_csv(folder / "nodes.csv", index_label="id")
+    paths = "--edges", folder / "edges.csv", "--nodes", folder / "nodes.csv"
+    assert command("import", *paths, folder / "store") == 0
+    return ew.Store(folder / "store")
+
+
+def test_files_that_are_now_stored_otherwise_are_no_change(tmp_path):
+    """Version 1 held the timestamps unshifted, and the categories dense."""
+    nodes = pd.DataFrame({"stamp": 1.7e9 + np.arange(140) * 7, "city": np.arange(140) % 70})
+    nodes["city"] = "c" + nodes.city.astype(str)
+    new, x = imported(tmp_path / "new", nodes), pd.get_dummies(nodes, prefix_sep="=")
+    assert "feature_ptr" in new._arrays
+    assert new._manifest["encoding"]["shifts"]
+    with Writer(tmp_path / "old", KIND) as writer:
+        writer.details = {"directed": False, "features": list(x), "classes": None}
+        writer.add("features", np.ascontiguousarray(x, np.float32))
+        for name in "edge_index", "ptr", "id_ends", "id_text":
+            writer.add(name, new._arrays[name])
+    old = ew.Store(tmp_path / "old")
+    assert changes_between(old, new) == ["features"]
+    old._manifest["version"] = 1
+    assert changes_between(old, new) == []
+    for name, other in {
+        "later": nodes.assign(stamp=nodes.stamp + 5000),
+        "moved": nodes.assign(city=["c1", *nodes.city[1:]]),
+        "narrower": nodes[["city"]],
+        "wider": nodes.assign(age=np.sin(range(140))),
+    }.items():
+        assert changes_between(old, imported(tmp_path / name, other)) == ["features"]
