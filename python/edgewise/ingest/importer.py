@@ -18,7 +18,13 @@ from edgewise.ingest.features.writing import write_features
 from edgewise.ingest.files import InputError, Scratch, kind_of_all
 from edgewise.ingest.nodes.known import KnownNodes
 from edgewise.ingest.nodes.labels import labels_of_array, write_labels
-from edgewise.ingest.nodes.numbering import Numbered, refuse_overlap, refuse_totals, write_ids
+from edgewise.ingest.nodes.numbering import (
+    Numbered,
+    refuse_off_by_one,
+    refuse_overlap,
+    refuse_totals,
+    write_ids,
+)
 from edgewise.ingest.nodes.times import write_node_times
 from edgewise.ingest.options import Options
 from edgewise.store.folder import Writer
@@ -147,6 +153,7 @@ def import_graph(options: Options, out: Path) -> Report:
         if edges.lone_ids:
             _add_lone_nodes(bundle, known)
         refuse_totals(known, spool)
+        refuse_off_by_one(bundle.path, known, spool)
         is_guess = (
             edges.suggests_kinds and options.bipartite is None and not asks_for_kinds(options)
         )

@@ -5,6 +5,8 @@ from functools import partial
 import networkx as nx
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet
 import pytest
 from edge_files import as_bytes, by_edge
 
@@ -180,3 +182,40 @@ def test_no_array_of_an_archive_is_passed_over_silently(importing):
     assert importing(edges=edges)._arrays["split"].tolist() == [0, 1, 2]
     assert "an array; not using edge_attr\n" in importing.report
     assert "has no train_mask" in importing.refusal(edges=save(test_mask=test))
+
+
+def test_a_selection_of_a_frame_has_lost_its_counting_index(importing):
+    whole = pa.Table.from_pandas(pd.DataFrame({"a": [1, 2, 3]}, pd.RangeIndex(3, name="who")))
+    edges = as_bytes(partial(pyarrow.parquet.write_table, whole.slice(1)))
+    assert "no column 'who'" in importing.refusal("--source who", edges=edges)
+
+
+def test_a_part_without_values_does_not_make_numbers_text(importing):
+    files = {"edges": "u,v\n1,2\n", "one": '{"id": 1, "a": 2.5}\n', "two": '{"id": 2, "a": null}\n'}
+    store = importing("--nodes one --nodes two", **files)
+    assert store._arrays["features"].tolist() == [[2.5], [2.5]]
+
+
+@pytest.mark.parametrize(
+    ("ends", "header", "flags"),
+    [
+        ("user,item", "sku,user", "--id sku"),
+        ("author,book", "book_no,author", ""),
+        ("source,target", "id,target", ""),
+    ],
+)
+def test_a_table_that_refers_to_an_end_is_not_keyed_by_it(importing, ends, header, flags):
+    files = {"edges": f"{ends}\n0,0\n1,1\n", "nodes": f"{header}\n0,1\n1,0\n"}
+    assert "pass --node-kind" in importing.refusal("--bipartite --nodes nodes", **files)
+    store = importing(f"--bipartite --nodes nodes --node-kind target {flags}", **files)
+    assert store.ids.to_pylist()[2:] == ["0", "1"]
+    assert store._arrays["features"][2:].tolist() == [[1], [0]]
+
+
+def test_ids_from_one_are_not_added_to_an_array_s_rows(importing):
+    files = {"edges": EDGES, "x": as_bytes(np.save, np.arange(4.0))}
+    assert "count from 1" in importing.refusal("--features x --add-nodes", **files)
+    store = importing("--features x --nodes nodes", nodes="id\n1\n2\n3\n4\n", **files)
+    assert store._arrays["features"].ravel().tolist() == [0, 1, 2, 3]
+    files["edges"] += "0,1\n"
+    assert importing("--features x --add-nodes", **files).num_nodes == 5

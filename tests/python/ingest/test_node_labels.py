@@ -28,6 +28,7 @@ def labelled(*cells):
         (pa.table({"id": range(3), "y": [1.0, None, 1e10]}), "", ["1", "10000000000"], [0, -1, 1]),
         (pa.table({"id": range(2), "y": [True, False]}), "", ["false", "true"], [1, 0]),
         ('"id","y"\n0,"a"\n1,NA\n2,"NA"\n', "", ["a", "NA"], [0, -1, 1]),
+        (labelled("TRUE", "NA", "FALSE"), "", ["FALSE", "TRUE"], [1, -1, 0]),
         (labelled(-1, "+1"), "", ["-1", "+1"], [0, 1]),
         (labelled(-2, -1, 0), "", ["-2", "-1", "0"], [0, 1, 2]),
         (labelled(-1, 0, 1), "--missing -1", ["0", "1"], [-1, 0, 1]),
@@ -127,7 +128,7 @@ def test_a_copy_that_was_asked_for_is_refused(imported):
         imported("--label y --columns code", nodes={"id": range(N), "y": KINDS, "code": CODES})
 
 
-@pytest.mark.parametrize("cells", [("ant", "NA", "bee"), ("false", "null", "true")])
+@pytest.mark.parametrize("cells", [("ant", "NA", "bee"), ("no", "null", "yes")])
 def test_a_bare_word_that_may_mean_no_label(imported, cells):
     with pytest.raises(InputError, match=f"--missing {cells[1]} if it does, or --categorical y"):
         imported("--label y", nodes=labelled(*cells))

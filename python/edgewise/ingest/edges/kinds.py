@@ -71,7 +71,7 @@ def _place(
     columns = [id_column_of(table, end) for end in ends]
     # With ids of its own, a table that names an end only refers to it.
     own = table.column(options.id) if options.id and _has(table, options.id) else table.find("id")
-    if own is not None or None not in columns:
+    if own is not None or None not in columns or vocabulary.names_an_id(table.given_names[0]):
         columns = [column if column == (own or 0) else None for column in columns]
     kinds = [kind for kind, column in enumerate(columns) if column is not None]
     return _Placed(path, flag, kinds[0] if len(kinds) == 1 else None, table)
@@ -111,6 +111,8 @@ def _options_of_kind(options: Options, files: list[_Placed], end: str) -> Option
         return column if _has(table, column) else None
 
     column = None if table is None or own(options.id) else id_column_of(table, end)
+    if table and not vocabulary.kind_of_node(end) and table.find("id") is not None:
+        column = None  # Beside `id`, a column called `source` or `target` means something else.
     return replace(
         options,
         nodes=nodes,

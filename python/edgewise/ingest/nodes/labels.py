@@ -9,7 +9,7 @@ import numpy as np
 
 from edgewise.ingest.features.blocks import Spelled
 from edgewise.ingest.files import InputError
-from edgewise.ingest.nodes.columns import MOST_SPELLINGS, folded
+from edgewise.ingest.nodes.columns import BOOLEANS, MOST_SPELLINGS, folded
 from edgewise.store.folder import Array, Writer
 
 # A column of whole numbers with more distinct values is taken for a quantity.
@@ -51,10 +51,10 @@ def _numbered_classes(cells: Spelled, values: Array) -> tuple[list[str], Array] 
 
 
 def _without_gaps(cells: Spelled) -> Spelled:
-    """Among whole numbers NA is no class, even if they are taken for categories."""
+    """Among whole numbers or truth values NA is no class, even if they are categories."""
     is_kept = np.array([word.lower() not in _NO_NUMBER for word in cells.words])
     kept = list(compress(cells.words, is_kept))
-    if not kept or not all(map(_WHOLE.fullmatch, kept)):
+    if not kept or not all(_WHOLE.fullmatch(word) or word.lower() in BOOLEANS for word in kept):
         return cells
     return Spelled(kept, np.append(np.where(is_kept, is_kept.cumsum() - 1, -1), -1)[cells.codes])
 

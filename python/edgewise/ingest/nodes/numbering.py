@@ -76,12 +76,28 @@ class Numbered:
         return out
 
 
+def _has_edge(kinds: Sequence[KnownNodes], kind: int, node: int, spool: Spool) -> bool:
+    ends = (0, 1) if len(kinds) == 1 else (kind,)
+    return any(spool.is_end(end, len(kinds[kind].names))[node] for end in ends)
+
+
 def refuse_totals(kinds: Sequence[KnownNodes], spool: Spool) -> None:
     for kind, known in enumerate(kinds):
         for node, where in filter(None, (table.totals for table in known.tables)):
-            ends = (0, 1) if len(kinds) == 1 else (kind,)
-            if not any(spool.is_end(end, len(known.names))[node] for end in ends):
+            if not _has_edge(kinds, kind, node, spool):
                 raise InputError(f"{where}: it seems to be a row of totals; remove it")
+
+
+def refuse_off_by_one(path: Path, kinds: Sequence[KnownNodes], spool: Spool) -> None:
+    """With --add-nodes, ids from 1 beside an array would each get their neighbour's row."""
+    for kind, known in enumerate(kinds):
+        if known.listed_in and not known.tables and len(known.names) == known.count + 1:
+            last = known.names.encode(pa.array([str(known.count)]), False)[0]
+            if last == known.count and not _has_edge(kinds, kind, 0, spool):
+                raise InputError(
+                    f"{path}: its ids seem to count from 1, unlike {known.listed_in}; "
+                    "list the rows' ids in --nodes"
+                )
 
 
 def refuse_overlap(path: Path, edges: Edges, kinds: Sequence[KnownNodes], spool: Spool) -> None:

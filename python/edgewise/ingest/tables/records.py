@@ -77,7 +77,7 @@ class _Records(Table):
             return {
                 name
                 for name, cells in firsts.items()
-                if not dates.looks_like_dates(pa.array(cells, pa.string()))
+                if cells and not dates.looks_like_dates(pa.array(cells, pa.string()))
             }
 
     def is_text(self, column: int) -> bool:

@@ -39,9 +39,13 @@ class _Typed(Table):
         names = ["" if name.startswith("__index_level_") else name for name in self._fields]
         pandas = schema.pandas_metadata or {}
         indices = pandas.get("index_columns", ())
-        # Of an index that counts, pandas saves only the bounds.
-        self._counted = {len(names): i for i in indices if isinstance(i, dict) and i["name"]}
-        names += [str(index["name"]) for index in self._counted.values()]
+        self._counted: dict[int, range] = {}  # Of an index that counts, pandas saves the bounds.
+        for index in (each for each in indices if names and isinstance(each, dict)):
+            span = range(index["start"], index["stop"], index["step"])
+            # A part or a selection of the frame keeps the bounds of the whole.
+            if index["name"] not in (None, *names) and len(span) == self._count_rows():
+                self._counted[len(names)] = span
+                names.append(str(index["name"]))
         super().__init__(path, names, len(names), options)
         if self._counted or (len(indices) == 1 and indices[0] in names):
             self.index = len(names) - 1 if self._counted else names.index(indices[0])
@@ -51,6 +55,9 @@ class _Typed(Table):
 
     def _batches(self, columns: list[int], rows: int) -> Iterator[pa.RecordBatch]:
         raise NotImplementedError
+
+    def _count_rows(self) -> int:
+        return sum(map(len, self._batches([0], _CELLS_AT_ONCE)))
 
     def is_text(self, column: int) -> bool:
         if column in self._counted:
@@ -77,9 +84,9 @@ class _Typed(Table):
             for batch in self._batches(wanted, rows):
                 batch.validate(full=True)  # Arrow trusts a file's offsets and its UTF-8.
                 values = dict(zip(wanted, batch.columns, strict=True))
-                for column, index in self._counted.items():
-                    places = np.arange(first, first + batch.num_rows)
-                    values[column] = pa.array(index["start"] + index["step"] * places)
+                for column, span in self._counted.items():
+                    own = span[first : first + batch.num_rows]
+                    values[column] = pa.array(np.arange(own.start, own.stop, own.step))
                 yield Chunk(self, values, partial(self._where, first), Spelling())
                 first += batch.num_rows
 
@@ -95,8 +102,8 @@ class Parquet(_Typed):
 
         self._open = partial(pyarrow.parquet.ParquetFile, seekable(path, scratch))
         with reading(path), self._open() as file:
-            super().__init__(path, file.schema_arrow, options)
             self._row_bytes = 1
+            super().__init__(path, file.schema_arrow, options)
             for group in map(file.metadata.row_group, range(file.num_row_groups)):
                 self._row_bytes = max(
                     self._row_bytes, group.total_byte_size // (group.num_rows or 1)
