@@ -110,6 +110,7 @@ class Delimited(Table):
         with suppress(pa.ArrowInvalid):  # A row is ragged.
             table = self._parse(block, columns)
             return table if (pc.min(table[0]).as_py() or "").strip() else None  # One may be blank.
+        return None
 
     def _chunks(self, columns: Sequence[int]) -> Iterator[Chunk]:
         line, left, skipped = self._start, "", Counter(self._above)
