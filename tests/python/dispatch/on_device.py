@@ -238,5 +238,5 @@ def test_training_on_a_store_follows_the_cpu(tmp_path, monkeypatch, label, optio
         for epochs in (1, 2):
             where = "--output", tmp_path / name, "--device", device, "--epochs", epochs
             assert runs.command("train", *options, *where) == 0
-        losses.append([loss for loss, *_ in runs.results(tmp_path / name)])
+        losses.append([row["loss"] for row in runs.metrics(tmp_path / name)["epochs"]])
     assert losses[1] == pytest.approx(losses[0], rel=1e-3)

@@ -16,8 +16,7 @@ _KERNEL_DTYPES = (torch.float32, torch.float64)
 
 
 def _dense(pattern: Pattern, values: Tensor) -> Tensor:
-    ptr, columns, width = pattern
-    rows = torch.repeat_interleave(ptr.diff(), output_size=columns.shape[0])
+    rows, columns, width = pattern.rows().long(), pattern.columns, pattern.width
     flat = values.new_zeros(pattern.height * width).scatter(0, rows * width + columns, values)
     return flat.view(pattern.height, width)
 

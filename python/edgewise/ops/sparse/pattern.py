@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 from edgewise.dispatch.host import integers
@@ -18,6 +19,12 @@ class Pattern(NamedTuple):
     @property
     def height(self) -> int:
         return self.ptr.shape[0] - 1
+
+    def rows(self) -> Tensor:
+        """Each entry's, on the device: XLA would take `repeat_interleave` to the host."""
+        ends = self.ptr[1:].long()
+        passed = ends.new_zeros(self.columns.shape[0] + 1).index_add(0, ends, torch.ones_like(ends))
+        return passed.cumsum(0)[:-1].to(self.ptr.dtype)
 
 
 @dataclass(eq=False)

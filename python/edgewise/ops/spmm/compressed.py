@@ -14,6 +14,5 @@ def edges_into_rows(pattern: Pattern) -> Edges:
     if is_eager_cpu(columns) and is_eager_cpu(ptr):
         edge_index = plans.planned_rows(ptr, columns, width)
     else:
-        rows = torch.repeat_interleave(ptr.diff(), output_size=columns.shape[0])
-        edge_index = torch.stack([columns, rows])
+        edge_index = torch.stack([columns, pattern.rows()])
     return Edges(edge_index, width, ptr.shape[0] - 1)
