@@ -18,6 +18,8 @@ class Dropout(nn.Dropout):
         return Drops(draw_seed(), self.p, torch.tensor(1 / (1 - self.p)).item())
 
     def forward(self, input: Tensor) -> Tensor:
+        if input.device.type == "lazy":  # It would draw anew whenever part of a step runs early.
+            return input * super().forward(torch.ones(input.shape)).to(input)
         if not input.is_cpu:
             return super().forward(input)
         drops = self.draw()

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import sys
 from importlib import import_module
@@ -166,6 +167,8 @@ def test_train_on_a_lazy_device(options, node_root):
     done = python("-m", "edgewise", "train", "--device", "lazy", *options)
     assert done.returncode == 0, done.stderr
     assert float(done.stdout.split("test accuracy")[1].split("%")[0]) > 60
+    # If the backward pass dropped other values than the forward one, the loss would leap.
+    assert max(map(float, re.findall(r"loss (\S+)", done.stdout))) < 1.2
 
 
 def batches(data, **options):
