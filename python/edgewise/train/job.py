@@ -60,7 +60,7 @@ class Job:
         seeds = objective.examples[TRAIN][:, 0]
         own = seeds[placement.shares(seeds)[ranks.rank]]
         self._views = views_for(self._site, objective.links, settings, cached, own)
-        self._learner = self._new_learner(settings.model, self._views)
+        self._learner = self._new_learner(settings.model, self._views, objective)
         self.details: Details = {
             "settings": settings,
             "shape": self._learner.model.shape,
@@ -79,7 +79,7 @@ class Job:
         }
         self.baselines: dict[str, Evaluation] = {}
 
-    def _new_learner(self, model: str, views: Views) -> Learner:
+    def _new_learner(self, model: str, views: Views, objective: Objective) -> Learner:
         store, settings = self._site.placement.store, self._settings
         stored = store._features()
         torch.manual_seed(settings.seed)
@@ -89,15 +89,15 @@ class Job:
             learned_rows=store.num_nodes if learns_rows(store, model) else 0,
             hidden=settings.hidden,
             layers=settings.layers,
-            outputs=self._objective.outputs,
+            outputs=objective.outputs,
             dropout=settings.dropout,
-            is_weighted=self._objective.links.weights is not None,
+            is_weighted=objective.links.weights is not None,
             is_standardised=self._statistics is not None,
         )
         network = Network(shape)
         if self._statistics is not None:
             network.statistics.copy_(self._statistics)
-        return Learner(network, self._site, views, self._objective, settings)
+        return Learner(network, self._site, views, objective, settings)
 
     def resume(self, saved: Checkpoint) -> None:
         learner = self._learner
@@ -119,7 +119,7 @@ class Job:
         """The same network and training, with a linear map for each layer."""
         is_sampled = self._settings.fanout is not None
         views = Views(*[Bare(self._site)] * 2) if is_sampled else self._views
-        learner = self._new_learner("mlp", views)
+        learner = self._new_learner("mlp", views, self._objective.for_features_alone())
         deque(learner.epochs(duration), 0)
         return learner.final_scores()
 

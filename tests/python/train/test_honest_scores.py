@@ -118,3 +118,18 @@ def test_the_surest_nodes_keep_their_order(folder, tmp_path):
     before = margins()
     sharpened(run, "head", factor := 25 / abs(before).max())
     assert margins() == pytest.approx(factor * before, abs=1e-3)
+
+
+def test_the_features_alone_recommend_new_items_though_lightgcn_cannot(tmp_path):
+    """Each user takes the ten items of their own taste, of which the last two are the test."""
+    users, items = np.nonzero(np.arange(30)[:, None] % 3 == np.arange(30) % 3)
+    edges = pd.DataFrame({"user": users, "item": items, "day": items // 3})
+    edges.to_csv(tmp_path / "edges.csv", index=False)
+    options = ["--edges", tmp_path / "edges.csv", "--bipartite", "--time", "day", "--k", 2]
+    for kind in "user", "item":
+        nodes = pd.DataFrame({kind: range(30), "taste": ["a", "b", "c"] * 10})
+        nodes.to_csv(tmp_path / f"{kind}.csv", index=False)
+        options += "--nodes", tmp_path / f"{kind}.csv"
+    found = trained(tmp_path / "run", *options, epochs=3)
+    assert found["test"]["recall@2"] == 0
+    assert found["baselines"]["features alone"]["test"]["recall@2"] == 1

@@ -63,6 +63,10 @@ class Objective:
         """The scores of answers that need no training, by name."""
         raise NotImplementedError
 
+    def for_features_alone(self) -> "Objective":
+        """The same task, for a model that learns no row for each node."""
+        return self
+
     def by_part(self, measure: Callable[[int], Metrics]) -> Evaluation:
         evaluation = Evaluation()
         if len(self.examples[VALIDATION]) > 0 and (metrics := measure(VALIDATION)):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from copy import copy
 from functools import cached_property
 from typing import NamedTuple
 
@@ -72,6 +73,11 @@ class Recommendation(LinkObjective):
         if (exists := self._split.existing(TRAIN)) is not None:
             odds *= exists
         self._odds_so_far = odds[self._first_item :].cumsum(0)
+
+    def for_features_alone(self) -> "Recommendation":
+        other = copy(self)
+        other._affinity = Affinity(self.links, self._split.is_directed, learns_rows=False)
+        return other
 
     def seeds_of(self, examples: Tensor, generator: torch.Generator) -> Tensor:
         """The users, their items, and the pools."""
