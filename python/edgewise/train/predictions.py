@@ -90,6 +90,11 @@ def of_labels(predictor: Predictor) -> Iterator[pa.Table]:
         yield pa.table(columns)
 
 
+def _count_among(pairs: Tensor, links: Tensor, either_way: bool) -> int:
+    is_link = are_among(pairs, links)
+    return int((is_link | are_among(pairs.flip(1), links) if either_way else is_link).sum())
+
+
 def _links_unaware_of(predictor: Predictor, pairs: Tensor) -> Links:
     """A message along a link would give its score away. So would one from after its time."""
     settings = predictor.details["settings"]
@@ -97,10 +102,12 @@ def _links_unaware_of(predictor: Predictor, pairs: Tensor) -> Links:
     is_withheld = split.among(pairs)
     # On another graph, it is unknown which links the model has learned.
     if not changes_since(predictor.details, predictor.store):
+        learned = split.pairs[is_withheld & (split.parts == TRAIN)]
+        if count := _count_among(pairs, learned, either_way=not split.is_directed):
+            predictor.notes.append(f"{count:,} of the pairs were trained on, so they test nothing")
         is_withheld &= split.parts != TRAIN
     if is_withheld.any():
-        withheld = split.pairs[is_withheld]
-        count = int((are_among(pairs, withheld) | are_among(pairs.flip(1), withheld)).sum())
+        count = _count_among(pairs, split.pairs[is_withheld], either_way=True)
         note = f"{count:,} of the pairs are held-out edges, and no message passes along them"
         if split.times is not None:
             is_withheld = split.times >= split.times[is_withheld].min()

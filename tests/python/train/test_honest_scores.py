@@ -53,6 +53,16 @@ def test_predict_withholds_a_link_and_its_reverse(both_ways, tmp_path, capsys):
     assert "have seen the held-out edges" in capsys.readouterr().out
 
 
+@pytest.mark.parametrize(("direction", "count"), [(("--directed",), 2), ((), 3)])
+def test_predict_counts_the_pairs_that_were_trained_on(tmp_path, capsys, direction, count):
+    (tmp_path / "edges.csv").write_text("source,target,part\na,b,train\nc,b,train\nc,d,test\n")
+    (tmp_path / "pairs.csv").write_text("source,target\na,b\nb,a\nc,b\nc,d\na,d\n")
+    options = "--edges", tmp_path / "edges.csv", "--edge-split", "part", *direction
+    trained(run := tmp_path / "run", *options, epochs=1)
+    assert command("predict", run, run / "out.csv", "--pairs", tmp_path / "pairs.csv") == 0
+    assert f"\n{count} of the pairs were trained on" in capsys.readouterr().out
+
+
 def test_a_users_split_that_parts_reverses_shows_what_they_score(both_ways, tmp_path):
     found = trained(tmp_path / "run", *both_ways, "--edge-split", "part", epochs=1)
     assert found["baselines"]["the reverse link"]["test"]["auc"] > 0.98
