@@ -114,6 +114,22 @@ def test_a_pivot_table_whose_rows_are_named_last(importing):
     assert "put that column first" in importing.refusal("--bipartite --adjacency", edges=edges)
 
 
+def test_an_empty_row_of_a_matrix_without_names(importing):
+    assert "empty row" in importing.refusal("--bipartite --adjacency", edges="1,0,1\n,,\n0,1,0\n")
+
+
+def test_konect_says_that_it_has_two_kinds(importing):
+    edges = "% bip unweighted\n% 3 2 2\n1 1\n1 2\n2 1\n"
+    assert "pass --bipartite" in importing.refusal("", edges=edges)
+    assert importing("--bipartite", edges=edges).num_nodes == 4
+
+
+def test_a_first_row_that_counts_the_others(importing):
+    edges = "4 3\n0 1\n1 2\n2 3\n"
+    assert "may count the nodes" in importing.refusal("", edges=edges)
+    assert [importing(f"--header {a}", edges=edges).num_nodes for a in ("yes", "no")] == [4, 5]
+
+
 def test_graphml_has_one_set_of_ids(importing):
     edges = as_bytes(partial(nx.write_graphml, nx.Graph([("u1", "i1"), ("i1", "u2")])))
     assert "'i1' is at both ends" in importing.refusal("--bipartite", edges=edges)

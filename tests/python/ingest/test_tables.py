@@ -204,6 +204,10 @@ TEXTS = [
     ('# today\n{"u": 1}\n{"u": 2}\n', {}, [["1"], ["2"]], "1 comment"),
     ("Friends\na,b\nb,c\n", {}, [["a", "b"], ["b", "c"]], "1 title"),
     ("sep=;\na;b\nb;c\n", {}, [["a", "b"], ["b", "c"]], "1 title"),
+    ('u,v\na,b\n"u", "v"\nc,d\n', {}, [["a", "b"], ["c", "d"]], "1 repeated header"),
+    ("u|v\n---|:---\n1|2\n", {}, [["1", "2"]], "1 rule"),
+    ('1::"A", B::a|b\n2::C: D E::c\n', {}, [["1", '"A", B', "a|b"], ["2", "C: D E", "c"]], ""),
+    ("u,v\na::b,c::d\nc::d,e::f\n", {}, [["a::b", "c::d"], ["c::d", "e::f"]], ""),
     ("sep=:\nu:v\na,b:c\n", {}, [["a,b", "c"]], "1 title"),
     ("u,v\n1,2,\n3,4,\n", {}, [["1", "2", ""], ["3", "4", ""]], ""),
     ('u,v\n#a,"b\nc"\n', {}, [["#a", "b\nc"]], ""),
@@ -234,6 +238,7 @@ REFUSED = [
     ("u\tv\n" + "a\tb\n" * 1001 + '"Al" Y\tb\n', "line 1003: .* pass --quotes no"),
     ('u,v\n"Al" Y,b\nb,c\n', "line 2: .* pass --quotes no"),
     ("1,2\n3,4,\n5,6,\n", "line 1: it has 2 columns, not 3"),
+    ("u,v\n1,2\nv,u\n3,4\n", "line 3: .* header in another order"),
     ("5 6\n1 2 3\n2 3 4\n", "line 1: it has 2 columns, not 3"),
     ("u,v\n5,2,3\n7,5,6\n", "line 1: it has 2 columns, not 3"),
     ('{"u": 1}\n{"u": 2}\n\n{"u": 2\n', "line 4: .* no row of JSON Lines"),
@@ -401,6 +406,7 @@ def test_times(cells, options, times):
         (["13/01/2024", "01/01/2024", "01/13/2024"], "line 4: .* no date"),
         (["2023-01-01", "2023-02-28", "2023-02-29"], "line 4: .* no date"),
         (["1", "2", "2024-01-01"], "line 4: .* all numbers or all dates"),
+        (["01022020", "31012021"], "line 2: .* seems to be a date"),
         (["1", ""], "line 3: x is ''"),
         (pa.array([date.min, None]), "row 2: x is ''"),
     ],
@@ -456,6 +462,11 @@ def test_the_file_says_which_columns_are_text():
 def test_pandas_says_which_numbers_are_categories():
     frame = pa.table({"a": [1], "b": [1]}).to_pandas().astype({"b": "category"})
     assert list(map(table_of(frame.to_parquet()).is_text, range(2))) == [False, True]
+
+
+def test_a_quoted_comma_does_not_settle_what_a_point_means():
+    with pytest.raises(InputError, match="pass --decimal"):
+        read(table_of('u,v\n"3,17",1.234\n"4,5",2.345\n'), "parsed")
 
 
 def test_numbers_that_a_sheet_holds_as_text():

@@ -188,6 +188,8 @@ def from_text_matrix(table: Table, options: Options) -> Edges:
     if not layout.has_row_names and [*filter(names_an_id, table.names)] == table.names[-1:]:
         raise InputError(f"{path}: {table.names[-1]} seems to name the rows; put that column first")
     matrix, side = _read_cells(table, layout)
+    if table.has_empty_rows and not side:
+        raise InputError(f"{path}: an empty row may be a node; fill it with zeros, or remove it")
     rows = _distinct(path, side, "row") if side else None
     columns = _distinct(path, layout.column_names, "column") if layout.column_names else None
     lasts = [simplified(names[-1]) for names in (side, layout.column_names) if names]

@@ -55,6 +55,20 @@ def _without_totals(table: Table, used: list[int]) -> Iterator[Chunk]:
         raise InputError(f"{totals}: it seems to be a row of totals; remove it")
 
 
+def _refuse_sizes(table: Table, count: int) -> None:
+    """A list may begin with the numbers of its nodes and edges."""
+    if table.has_header or table.options.header == "no" or count < 4:
+        return
+    first, *others = table.first_rows()
+    ends = [cell for row in others for cell in row[:2]]
+    is_counted = first[-1] == str(count - 1) and all(map(str.isdecimal, [first[0], *ends]))
+    if is_counted and all(int(end) <= int(first[0]) for end in ends):
+        raise InputError(
+            f"{table.path}: its first row may count the nodes and the edges; "
+            "pass --header yes if it does, or --header no if it is an edge"
+        )
+
+
 def from_table(table: Table, options: Options, kinds: Sequence[str] = ()) -> Edges:
     weight, split = (table.column(n) if n else None for n in (options.weight, options.edge_split))
     time = _time_column(table, options)
@@ -64,14 +78,16 @@ def from_table(table: Table, options: Options, kinds: Sequence[str] = ()) -> Edg
         raise InputError(f"{table.path}: one column has two roles; pass --source and --target")
 
     def batches() -> Iterator[Batch]:
+        count = 0
         for chunk in _without_totals(table, used):
-            weights = None
+            count, weights = count + len(chunk.columns[source]), None
             if weight is not None:
                 weights = chunk.parsed(weight).values
                 chunk.refuse(~(abs(weights) <= LARGEST_WEIGHT), weight, "which is no weight")
             parts = None if split is None else split_of(chunk, split)
             times = None if time is None else chunk.times(time)
             yield Batch(chunk.ids(source), chunk.ids(target), chunk.where, weights, parts, times)
+        _refuse_sizes(table, count)
 
     names = table.names[source], table.names[target]
     notes = ["from {} to {}".format(*names)]
@@ -81,11 +97,12 @@ def from_table(table: Table, options: Options, kinds: Sequence[str] = ()) -> Edg
         notes.append(f"not using {', '.join(unused)}")
     shared = set(cells_of(table, source)).intersection(cells_of(table, target))
     share_words = not all(map(is_number, shared))
+    is_named_apart = table.has_header and suggest_two_kinds(*names, share_words)
     return Edges(
         batches(),
         "; ".join(notes),
         names=names,
-        suggests_kinds=table.has_header and suggest_two_kinds(*names, share_words),
+        suggests_kinds=table.has_kinds or is_named_apart,
         has_times=time is not None,
         notes=lambda: table.notes,
         is_directed=table.is_directed,

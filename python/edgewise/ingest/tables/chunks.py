@@ -21,6 +21,7 @@ from edgewise.store.folder import Array
 
 HEAD_ROWS = 1000
 
+_YEAR_LAST = r"^[0-3]?\d[0-3]\d(19|20)\d\d$"  # As numbers, these would be out of order.
 _DATE = "date"
 _LEAVE_OUT = "name the columns to use with --columns, or save it as .npy"
 _ROUNDED = r"^-?\d[.,]\d{16}e\+\d+$"
@@ -207,6 +208,10 @@ class Chunk:
         if column not in units:
             is_dated = not _is_numeric(values.type) and dates.looks_like_dates(self.text(column))
             units[column] = _DATE if is_dated else ""
+            is_packed = pc.match_substring_regex(self.text(column), _YEAR_LAST)
+            if not is_packed.false_count:
+                cause = "which seems to be a date; write it as 2024-01-31"
+                self.refuse(as_array(is_packed), column, cause)
         if units[column] == _DATE:
             moments, is_date = self._dates(column, self.text(column))
             self.refuse(~is_date, column, "which is no date like 2024-01-31 or 2024-01-31 23:59")
@@ -248,7 +253,9 @@ class Table:
     form = ""  # The format's name, where its columns may not be what one expects.
     # A file of a whole graph says these too.
     is_directed: bool | None = None
+    has_kinds = False
     lone_nodes: Sequence[str] = ()
+    has_empty_rows = False  # with only delimiters; it is known once the rows have been read
     index = 0  # the column that names its rows, for all that the file says
 
     def __init__(

@@ -39,13 +39,14 @@ class Delimited(Table):
                 break
         head = head.removesuffix(head.split("\n", HEAD_ROWS)[-1])
         told = options.delimiter or re.findall(EXCELS_HINT, head)
-        marks = told or [mark for mark in "\t;|" if mark in head] + [",", " "]
+        marks = told or [mark for mark in "\t;|" if mark in head] + [",", " ", "::"]
         dialects = (Dialect(head, mark, options, header) for mark in marks)
         self._dialect = dialect = max(dialects, key=lambda each: each.score)
         top, names = dialect.top(path)
         super().__init__(path, names, dialect.width, options)
         self._start = top.line + (top.text.count("\n") if names else 0)
-        self._header = top.text if names and dialect.is_header(top) is not False else None
+        self._header = top.cells if names and dialect.is_header(top) is not False else []
+        self.has_kinds = head.startswith("% bip ")  # as KONECT says
         self._above = [dialect.sort(row) or "title" for row in dialect.rows if row.line < top.line]
         body = [row for row in dialect.rows if row.line >= self._start and not self._sort(row)]
         self._sample = [row.cells for row in body if dialect.fits(row)]
@@ -57,6 +58,8 @@ class Delimited(Table):
         mark = options.decimal or numbers.decimal_mark(self._sample)
         self.remarks += ["decimal commas"] * (mark == ",")
         doubtful = "" if mark else ".," if dialect.delimiter == ";" else ","
+        if mark == dialect.delimiter and not options.decimal:
+            doubtful = "."  # "3,17" may as well be a list.
         quotes_all = dialect.is_quoted(body) and _has(body, _NO_BARE_WORD)
         self._spelling = Spelling(mark or ".", doubtful, "NA" * quotes_all)
         self._doubts_quotes = dialect.delimiter == "\t" and not (options.quotes or quotes_all)
@@ -70,7 +73,8 @@ class Delimited(Table):
         return f"{self.path}, line {starts[row] + 1}"
 
     def _sort(self, row: Row) -> str | None:
-        return "repeated header" if row.text == self._header else self._dialect.sort(row)
+        is_header = row.cells and row.cells == self._header
+        return "repeated header" if is_header else self._dialect.sort(row)
 
     def _checked(self, row: Row) -> str:
         comment = MARK if self._dialect.delimiter == " " else MARK + r"[\s\d]"
@@ -78,6 +82,8 @@ class Delimited(Table):
             cause = "a quote is left open, or text follows one; pass --quotes no if they are text"
         elif not self._dialect.fits(row):
             cause = f"it has {len(row.cells)} columns, not {len(self.names)}"
+        elif sorted(row.cells) == sorted(self._header):
+            cause = "it seems to be a header in another order; give each part as its own file"
         elif self._doubts_comments and re.match(comment, row.text):
             cause = f"{row.text[:-1][:60]!r} may be a comment or a row; pass --comments yes or no"
         elif self._doubts_quotes and re.search(_NEEDLESS_QUOTES, row.text):
@@ -105,7 +111,9 @@ class Delimited(Table):
         odd_quotes = self._dialect.is_quoted(block) and (
             self._doubts_quotes or not _has(block, cells)
         )
-        if has_marks or odd_quotes or (self._header and self._header in block):
+        name = max(self._header, key=len, default="")
+        heading = rf'(?:^|[{mark}\n])[ "]*{re.escape(name)}[ "]*[{mark}\n]'
+        if has_marks or odd_quotes or (name and name in block and _has(block, heading)):
             return None
         with suppress(pa.ArrowInvalid):  # A row is ragged.
             table = self._parse(block, columns)
@@ -117,11 +125,13 @@ class Delimited(Table):
         for added in chain(self._blocks(_LETTERS_PER_COLUMN * len(self.names), line), [""]):
             block, left = self._dialect.tidied(left + added), ""
             starts: Sequence[int] = range(line, line + block.count("\n"))
-            if (table := self._parse_if_plain(block, columns)) is None:
+            is_ruled = line == 1 and "---" in block.partition("\n")[0]
+            if is_ruled or (table := self._parse_if_plain(block, columns)) is None:
                 rows = list(self._dialect.split(block, line))
                 if added and not rows[-1].cells and len(rows[-1].text) < LONGEST_CELL:
                     left = rows.pop().text  # A quoted cell goes on in the next block.
                 skipped.update(filter(None, map(self._sort, rows)))
+                self.has_empty_rows |= any(len(r.cells) > 1 and not any(r.cells) for r in rows)
                 kept = {row.line: self._checked(row) for row in rows if not self._sort(row)}
                 table, starts = kept and self._parse("".join(kept.values()), columns), list(kept)
             elif empty := len(starts) - len(table):

@@ -16,6 +16,7 @@ from edgewise.ingest.tables.numbers import MISSING, is_number
 
 MARK = r"[ \t]*(?:#+|%+|//+)"
 EXCELS_HINT = r"\Asep=(.)\n"
+_RULE = r"[\s|+:,;]*(?:-{3,}[\s|+:,;]+)+"  # under a header, as in Markdown
 _QUOTE_IN_TEXT = r'(?m)(?:^|\t)"[^"\t\n]*" *[^"\s]'  # TSV has no quoting of its own.
 
 
@@ -40,9 +41,11 @@ class Dialect:
     """A table's first lines, as one delimiter splits them. A space stands for any run of blanks."""
 
     def __init__(self, head: str, delimiter: str, options: Options, header: Header) -> None:
-        self.delimiter, self._comments, self._header = delimiter, options.comments, header
+        self._comments, self._header = options.comments, header
+        self._has_colons = delimiter == "::"  # as MovieLens has; the parsers take one character
+        self.delimiter = "\x1f" if self._has_colons else delimiter
         in_text = delimiter == "\t" and not options.quotes and re.search(_QUOTE_IN_TEXT, head)
-        self._quote = None if in_text or options.quotes == "no" else '"'
+        self._quote = None if in_text or self._has_colons or options.quotes == "no" else '"'
         self.rows = list(self.split(self.tidied(head)))
         filled = [row for row in self.rows if any(row.cells)]
         plain = [row for row in filled if not re.match(MARK, row.text)] or filled
@@ -59,6 +62,8 @@ class Dialect:
 
     def tidied(self, text: str) -> str:
         """Without the blanks that pad columns or surround quotes."""
+        if self._has_colons:
+            return text.replace("::", self.delimiter)
         if self.delimiter != " ":
             mark, is_padded = re.escape(self.delimiter), self.is_quoted(text) and ' "' in text
             padded = rf'(?m)(?:^|(?<={mark})) *((?:"[^"]*")+) *(?={mark}|$)'
@@ -87,6 +92,8 @@ class Dialect:
             return "blank row"
         if row.line == 0 and re.match(EXCELS_HINT, row.text):
             return "title"
+        if row.line == 1 and re.fullmatch(_RULE, row.text):
+            return "rule"
         may_be_row = self._comments == "no" if self._comments else self.fits(row)
         return "comment" if not may_be_row and re.fullmatch(MARK + ".*\n", row.text) else None
 
