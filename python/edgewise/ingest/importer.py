@@ -170,6 +170,8 @@ def import_graph(options: Options, out: Path) -> Report:
         writer.details["directed"] = options.directed
         if len(kinds) == 2:
             writer.details["kinds"] = Kinds(sources=kinds[0].count, names=list(edges.names))
+        elif options.directed:
+            writer.details["ends"] = list(edges.names)
         about_labels = [*_write_labels(writer, kinds, bundle), *_write_split(writer, kinds, bundle)]
         return [
             *_describe_nodes(kinds, edges.names),

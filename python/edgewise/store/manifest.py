@@ -63,6 +63,7 @@ class _Details(TypedDict, total=False):
     features: list[str] | None
     encoding: Encoding
     kinds: Kinds
+    ends: list[str]  # the names of their columns, if they are directed and of one kind
     label: str  # the name of its column
     classes: list[str] | None
     partition: Partition

@@ -29,11 +29,16 @@ def random_split(count: int, seed: int) -> Array:
 
 
 def split_by_time(times: Array) -> Array:
-    """About 60/20/20, earliest first. Equal times stay together, in the earlier part."""
-    if len(times) == 0:
-        return np.empty(0, np.int8)
+    """About 60/20/20, earliest first. Equal times stay together, in the earlier part.
+
+    But the latest time always tests, and validation has a time if one is left.
+    """
+    if len(times) == 0 or len(earlier := times[times < times.max()]) == 0:
+        return np.full(len(times), TRAIN, np.int8)
     places = [max(0, len(times) * tenths // 10 - 1) for tenths in (6, 8)]
-    return np.searchsorted(np.partition(times, places)[places], times).astype(np.int8)
+    training, validation = np.minimum(np.partition(times, places)[places], earlier.max())
+    following = earlier[earlier > training].min(initial=earlier.max())
+    return np.searchsorted([training, max(validation, following)], times).astype(np.int8)
 
 
 def trains_late(times: Array, split: Array) -> bool:

@@ -56,6 +56,7 @@ class Job:
             settings.layers,
             Features(placement) if store._features() is not None else None,
             Standardiser(self._statistics, hardware.device),
+            settings.weight_unit,
         )
         seeds = objective.examples[TRAIN][:, 0]
         own = seeds[placement.shares(seeds)[ranks.rank]]

@@ -12,6 +12,8 @@ from edgewise.ops.sparse.selecting import SelectEntries
 from edgewise.store.mapping import read_only
 from edgewise.store.store import Store
 
+_WEIGHTS_TO_AVERAGE = 1 << 20
+
 
 class Times(NamedTuple):
     """Places in the order of all the times, from 0. An edge is no earlier than its ends."""
@@ -68,6 +70,15 @@ class Links(NamedTuple):
         ptr, sources, kept = SelectEntries("train", self.by_target, is_kept).run()
         weights = None if self.weights is None else self.weights.index_select(0, kept)
         return Links.of_pattern(Pattern(ptr, sources, self.num_nodes), weights)
+
+    def usual_weight(self, seeds: Tensor) -> float:
+        """Their mean size, up to the time of the latest seed. It is 1 without any."""
+        if (weights := self.weights) is None:
+            return 1.0
+        if self.times is not None and self.times.nodes is not None:
+            weights = weights[self.times.edges <= self.times.nodes[seeds].max()]
+        sizes = abs(weights[:: 1 + len(weights) // _WEIGHTS_TO_AVERAGE].numpy())
+        return float(sizes.mean(dtype=float)) if sizes.any() else 1.0
 
     def degrees(self) -> Tensor:
         """Each node's count of edges, and their total weight."""

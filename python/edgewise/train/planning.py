@@ -54,6 +54,7 @@ class Planner:
             seed=wishes["seed"],
             fanout=None,
             inference_fanout=None,
+            weight_unit=objective.links.usual_weight(objective.examples[TRAIN][:, 0]),
         )
         if whole.metric not in objective.metrics:
             choices = ", ".join(objective.metrics)

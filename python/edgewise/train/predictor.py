@@ -88,6 +88,7 @@ class Predictor:
             model.shape.layers,
             Features(placement) if model.shape.features and store._features() is not None else None,
             Standardiser(statistics, hardware.device),
+            details["settings"].weight_unit,
         )
         if model.shape.features:
             self._recode(statistics)

@@ -20,6 +20,7 @@ class Settings(NamedTuple):
     fanout: tuple[int, ...] | None  # None for whole graphs
     inference_fanout: tuple[int, ...] | None  # None for the whole graph at once
     joins_reverses: bool = True  # in a random split of directed links
+    weight_unit: float = 1.0  # what the edges' weights are divided by
 
 
 class Wishes(TypedDict, total=False):

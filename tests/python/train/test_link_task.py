@@ -108,3 +108,11 @@ def test_a_score_is_that_of_a_graph_without_the_held_out_edge(folder, tmp_path):
         trained(tmp_path / name, *options, epochs=2)
         found.append(scores_of(tmp_path / name, pairs))
     pd.testing.assert_series_equal(*found)
+
+
+def test_pairs_have_the_ends_of_the_graph(tmp_path):
+    path = tmp_path / "edges.csv"
+    path.write_text("a,b\n" + "".join(f"{i},{i + 1}\n" for i in range(20)))
+    trained(tmp_path / "run", "--edges", path, "--directed", "--source", "b", epochs=1)
+    assert command("predict", tmp_path / "run", tmp_path / "out.csv", "--pairs", path) == 0
+    assert read(tmp_path / "out.csv").source.tolist() == list(range(1, 21))

@@ -7,6 +7,7 @@ import torch
 from runs import command, read, results, trained
 
 import edgewise as ew
+from edgewise.store.splits import split_by_time
 from edgewise.train.link_split import LinkSplit
 from edgewise.train.objectives.links import LinkPrediction
 from edgewise.train.views.sampled import Sampled
@@ -152,3 +153,18 @@ def test_the_links_of_a_first_snapshot_are_learned_from_each_other(tmp_path, lat
         assert seen == snapshot - {*own, *(pair[::-1] for pair in own)}
         learned += own
     assert sorted(learned) == sorted(map(tuple, ends[: 600 + later].tolist()))
+
+
+@pytest.mark.parametrize(
+    ("counts", "parts"),
+    [
+        ([5], [0]),
+        ([1, 9], [0, 2]),
+        ([4, 4, 4], [0, 0, 2]),
+        ([17, 1, 2], [0, 1, 2]),
+        ([2] * 5, [0, 0, 0, 1, 2]),
+    ],
+)
+def test_few_distinct_times_leave_a_test(counts, parts):
+    times = np.repeat(2020 + np.arange(len(counts)), counts)
+    assert split_by_time(times).tolist() == np.repeat(parts, counts).tolist()

@@ -152,3 +152,16 @@ def test_only_the_kind_with_labels_gets_predictions(tmp_path):
     assert command("predict", tmp_path / "run", tmp_path / "out.csv") == 0
     out = read(tmp_path / "out.csv")
     assert (list(out.id), set(out.kind)) == ([str(movie) for movie in range(20)], {"movieId"})
+
+
+@pytest.mark.parametrize("options", [("sage",), ("gat",), ("gcn",), ("gcn", *SAMPLED)])
+def test_the_unit_of_the_weights_does_not_matter(folder, tmp_path, options):
+    shutil.copy(folder / "nodes.csv", tmp_path)
+    edges, found = read(folder / "edges.csv"), []
+    for unit in 2.0**-14, 2.0**14:
+        edges.assign(w=edges.w * unit).to_csv(tmp_path / "edges.csv", index=False)
+        run = tmp_path / str(unit)
+        trained(run, *files(tmp_path), "--weight", "w", "--model", *options, epochs=2)
+        assert command("predict", run, run / "out.csv") == 0
+        found.append(read(run / "out.csv").p_ant.tolist())
+    assert found[0] == pytest.approx(found[1], abs=1e-5)

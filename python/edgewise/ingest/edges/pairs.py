@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from edgewise.ingest.edges.kinds import id_column_of
-from edgewise.ingest.edges.reading import read_edges
+from edgewise.ingest.edges.reading import open_edge_table, read_edges
 from edgewise.ingest.edges.structure import Lookup, encode_ends
-from edgewise.ingest.files import InputError, Scratch
+from edgewise.ingest.files import InputError, Scratch, kind_of_all
 from edgewise.ingest.names import Names
 from edgewise.ingest.options import Options
 from edgewise.ingest.tables.chunks import Table, simplified
@@ -43,6 +43,12 @@ def pairs_in(
             )
         ]
     options = replace(options, bipartite=kinds is not None, directed=True)
+    ends = store._manifest.get("ends")
+    if ends and not (options.source or options.target) and kind_of_all(paths) == "table":
+        # The order of the columns may not be that of the ends.
+        table = open_edge_table(paths, options, scratch, ends)
+        if all(table.find(simplified(name) or "?") is not None for name in ends):
+            options = replace(options, source=ends[0], target=ends[1])
     for batch in read_edges(paths, options, scratch, kinds["names"] if kinds else ()).batches:
         yield np.stack(encode_ends(batch, lookups)) + np.array([[0], [first]])
 

@@ -10,7 +10,7 @@ from edgewise.dispatch.devices import Hardware
 from edgewise.distributed.features import Features
 from edgewise.distributed.placement import Placement
 from edgewise.store.rows import Rows
-from edgewise.train.inputs import Inputs, Standardiser
+from edgewise.train.inputs import Block, Inputs, Standardiser
 from edgewise.train.links import Links
 
 
@@ -23,6 +23,7 @@ class Site(NamedTuple):
     layers: int
     features: Callable[[Tensor], Rows] | None  # of some nodes
     standardise: Standardiser
+    weight_unit: float = 1.0
     is_recoded: bool = False  # whether `features` gives other rows than the store holds
 
     @property
@@ -35,6 +36,14 @@ class Site(NamedTuple):
 
     def moved(self, tensor: Tensor | None) -> Tensor | None:
         return None if tensor is None else tensor.to(self.hardware.device)
+
+    def scaled(self, block: Block) -> Block:
+        weights, degrees = block.weights, block.degrees
+        if weights is None:
+            return block
+        if degrees is not None:
+            degrees = torch.stack([degrees[:, 0], degrees[:, 1] / self.weight_unit], 1)
+        return block._replace(weights=weights / self.weight_unit, degrees=degrees)
 
 
 class Step(NamedTuple):

@@ -27,7 +27,7 @@ class SmallGraphs(View):
         own = Links.of_pattern(Pattern(ptr, sources, len(nodes)), weights)
         degrees = own.degrees() if site.needs_degrees else None
         edges = own.edge_index.long().to(site.hardware.device)
-        block = Block(edges, None, site.moved(weights), site.moved(degrees))
+        block = site.scaled(Block(edges, None, site.moved(weights), site.moved(degrees)))
         x = None if site.features is None else site.standardise(site.features(nodes))
         return Inputs(x, site.moved(nodes), [block] * site.layers, site.moved(starts))
 

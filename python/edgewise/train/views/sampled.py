@@ -102,4 +102,4 @@ class Sampled(View):
         nodes, places = distinct(seeds)
         for batch, own in zip(self.batches(links, nodes, seed), places, strict=True):
             x = self._site.standardise(batch.get("x"))
-            yield Step(Inputs(x, batch.n_id, blocks_of(batch)), own)
+            yield Step(Inputs(x, batch.n_id, list(map(self._site.scaled, blocks_of(batch)))), own)

@@ -32,7 +32,7 @@ class Whole(View):
         # The store's int32 would do for our kernels, but not for every layer and device.
         is_native = site.hardware.device.type == "cpu" and site.model != "gat"
         edges = links.edge_index if is_native else links.edge_index.long().to(site.hardware.device)
-        return Block(edges, None, site.moved(links.weights), site.moved(degrees))
+        return site.scaled(Block(edges, None, site.moved(links.weights), site.moved(degrees)))
 
     @cached_property
     def _usual_block(self) -> Block:
