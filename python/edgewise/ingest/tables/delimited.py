@@ -113,18 +113,21 @@ class Delimited(Table):
         )
         name = max(self._header, key=len, default="")
         heading = rf'(?:^|[{mark}\n])[ "]*{re.escape(name)}[ "]*[{mark}\n]'
-        if has_marks or odd_quotes or (name and name in block and _has(block, heading)):
+        if has_marks or odd_quotes or (name and name[0] in block and _has(block, heading)):
             return None
         with suppress(pa.ArrowInvalid):  # A row is ragged.
             table = self._parse(block, columns)
-            return table if (pc.min(table[0]).as_py() or "").strip() else None  # One may be blank.
+            is_padded = any(blank in block for blank in {" ", "\t"} - {self._dialect.delimiter})
+            first = pc.utf8_trim_whitespace(table[0]) if is_padded else table[0]
+            return table if pc.min(pc.binary_length(first)).as_py() else None  # One may be blank.
         return None
 
     def _chunks(self, columns: Sequence[int]) -> Iterator[Chunk]:
         line, left, skipped = self._start, "", Counter(self._above)
         for added in chain(self._blocks(_LETTERS_PER_COLUMN * len(self.names), line), [""]):
             block, left = self._dialect.tidied(left + added), ""
-            starts: Sequence[int] = range(line, line + block.count("\n"))
+            end = line + block.count("\n")
+            starts: Sequence[int] = range(line, end)
             is_ruled = line == 1 and "---" in block.partition("\n")[0]
             if is_ruled or (table := self._parse_if_plain(block, columns)) is None:
                 rows = list(self._dialect.split(block, line))
@@ -137,7 +140,7 @@ class Delimited(Table):
             elif empty := len(starts) - len(table):
                 skipped["blank row"] += empty
                 starts = list(compress(starts, block.split("\n")))
-            line += block.count("\n") - left.count("\n")
+            line = end - left.count("\n")
             if table:
                 values = {column: table[str(column)].chunk(0) for column in columns}
                 yield Chunk(self, values, partial(self._where, starts), self._spelling)
