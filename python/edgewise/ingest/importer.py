@@ -1,5 +1,6 @@
 """From files to a store."""
 
+import sys
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -8,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from edgewise import _native
 from edgewise.ingest.datasets.bundle import Bundle
 from edgewise.ingest.datasets.reading import from_archive, from_dataset
 from edgewise.ingest.edges.kinds import asks_for_kinds, options_by_kind
@@ -141,6 +143,8 @@ def _write_split(writer: Writer, kinds: Sequence[Numbered], bundle: Bundle) -> R
 
 def import_graph(options: Options, out: Path) -> Report:
     """Returns what it understood, by topic."""
+    if "edgewise.dispatch.runtime" not in sys.modules:  # which lends the kernels torch's threads
+        _native.borrow_torch_threads("", pa.cpu_count, "own")
     with Writer(out, KIND) as writer:
         bundle = _bundle(options, writer.scratch)
         options = _with_direction(options, bundle)
