@@ -121,14 +121,16 @@ test-differential: $(BUILT)
 	EDGEWISE_DRAWS=$(DRAWS) OMP_WAIT_POLICY=passive \
 	  "$(PYTHON)" -m pytest --quiet --numprocesses $(JOBS) tests/python/pyg/test_differential.py
 
-# The oldest torch and PyG that pyproject.toml allows, in an environment of their own.
+# The oldest torch, PyG and pyarrow that pyproject.toml allows, in an environment of their own.
+# That pyarrow needs NumPy 1.
 OLDEST_ENV := $(CURDIR)/build/oldest
 oldest = $(shell sed -n 's/^  "$(1)>=\(.*\)",$$/$(1)==\1/p' pyproject.toml)
 test-oldest:
 	python3 -m venv "$(OLDEST_ENV)"
 	EDGEWISE_CUDA=OFF "$(OLDEST_ENV)/bin/pip" install --quiet --no-compile \
 	  --config-settings=build-dir=build/oldest/cpp . $(call oldest,torch) \
-	  $(call oldest,torch_geometric) pytest pytest-xdist hypothesis pandas scikit-learn tensorboard
+	  $(call oldest,torch_geometric) $(call oldest,pyarrow) 'numpy<2' 'pandas<2.2' \
+	  pytest pytest-xdist hypothesis scikit-learn tensorboard
 	PATH="$(OLDEST_ENV)/bin:$$PATH" OMP_WAIT_POLICY=passive \
 	  "$(OLDEST_ENV)/bin/python" -m pytest --quiet --numprocesses $(JOBS) --dist worksteal
 

@@ -74,7 +74,7 @@ class Column:
         values, is_word = chunk.parsed(self.number)
         self._words += int(is_word.sum())
         if self._has_other_mark and is_word.any():
-            amounts, _ = split_units(chunk.text(self.number).filter(is_word)[:HEAD_ROWS])
+            amounts, _ = split_units(chunk.text(self.number).filter(pa.array(is_word))[:HEAD_ROWS])
             by_point, by_comma = (parse(amounts, mark).is_word for mark in ".,")
             own = by_point if chunk.spelling.decimal == "." else by_comma
             self._has_other_mark = bool((own & (by_point != by_comma)).all())
