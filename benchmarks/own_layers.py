@@ -4,6 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 from torch_geometric.nn import MessagePassing
+from torch_geometric.typing import OptTensor
 from torch_geometric.utils import softmax
 
 
@@ -35,7 +36,7 @@ class EdgeAttention(MessagePassing):
     def forward(self, x, edge_index, edge_attr):
         return self.propagate(edge_index, x=x, edge_attr=edge_attr).flatten(1)
 
-    def message(self, x_i, x_j, edge_attr, index, ptr: torch.Tensor | None, size_i):
+    def message(self, x_i, x_j, edge_attr, index, ptr: OptTensor, size_i):
         shape = -1, self.heads, self.columns
         query, key = self.query(x_i).view(shape), self.key(x_j).view(shape)
         edge = self.edge(edge_attr).view(shape)
