@@ -34,7 +34,8 @@ def _upgrade(manifest: Manifest) -> None:
     metric = {"classification": "accuracy", "regression": "rmse", "link": "auc"}[task]
     run["settings"] |= {"task": task, "metric": metric, "joins_reverses": False}
     run["scores"] = {part: best[part] for part in ("validation", "test") if part in best}
-    run |= {"aspects": {"nodes": run.pop("ids"), "layout": 0}, "encoding": None, "imported": None}
+    run["aspects"] = {"nodes": run.pop("ids"), "layout": 0}
+    run |= dict.fromkeys(["encoding", "imported", "kinds", "epochs"])
 
 
 class Checkpoint(NamedTuple):
@@ -65,7 +66,7 @@ class Checkpoint(NamedTuple):
             groups[group][name] = np.array(mapped.array)
         if manifest["version"] == 1:
             _upgrade(manifest)
-        details = {"kinds": None, "epochs": None} | manifest["run"]
+        details = manifest["run"]
         settings = details["settings"]
         settings |= {name: tuple(each) for name, each in settings.items() if type(each) is list}
         details |= {"settings": Settings(**settings), "shape": Shape(**details["shape"])}

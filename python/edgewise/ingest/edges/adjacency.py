@@ -16,7 +16,7 @@ from edgewise.ingest.files import InputError, Matrix
 from edgewise.ingest.names import Ids
 from edgewise.ingest.options import Options
 from edgewise.ingest.tables.chunks import Table, simplified
-from edgewise.ingest.tables.numbers import MISSING, is_number
+from edgewise.ingest.tables.numbers import MISSING, is_number, is_word
 
 if TYPE_CHECKING:
     from scipy.sparse import coo_matrix
@@ -88,10 +88,6 @@ def _ascends(cells: list[str]) -> bool:
     return len(cells) == len(numbers) > 2 and numbers == sorted(set(numbers))
 
 
-def _is_word(cell: str) -> bool:
-    return not is_number(cell) and cell.lower() not in MISSING
-
-
 def _layout(table: Table) -> _Layout:
     rows, width = table.first_rows(), len(table.names)
     if table.has_header:
@@ -99,8 +95,8 @@ def _layout(table: Table) -> _Layout:
     else:
         is_tall = len(rows) == width + 1 or width >= _WIDE
         corner, *others = rows[0]
-        is_wordy = all(map(_is_word, others)) and not is_number(corner)
-        is_pivot = _is_word(corner) and table.options.header != "no" and _ascends(others)
+        is_wordy = all(map(is_word, others)) and not is_number(corner)
+        is_pivot = is_word(corner) and table.options.header != "no" and _ascends(others)
         skipped = int(not corner or is_wordy or is_pivot or (_counts_up(rows[0]) and is_tall))
         top = rows[0] if skipped else []
     side = [row[0] for row in rows[skipped:]]
@@ -108,7 +104,7 @@ def _layout(table: Table) -> _Layout:
         top[:1] in ([""], ["Unnamed: 0"])
         or (bool(top) and not is_number(top[0]) and all(map(is_number, top[1:])))
         or (bool(top) and names_an_id(top[0]) and not any(map(names_an_id, top[1:])))
-        or any(map(_is_word, side))
+        or any(map(is_word, side))
         or (_counts_up(side) and len(side) > 2 and (len(side) == width - 1 or width >= _WIDE))
         or (len(set(side)) == len(side) and set(side) <= set(top[1:]))
     )
@@ -171,8 +167,8 @@ def _read_cells(table: Table, layout: _Layout) -> tuple["coo_matrix", list[str]]
         values, skipped = [], 0 if blocks else layout.skipped_rows
         for column in columns[layout.has_row_names :]:
             parsed = chunk.parsed(column)
-            is_word = parsed.is_word & (np.arange(len(parsed.values)) >= skipped)
-            chunk.refuse(is_word, column, "which is no weight")
+            is_stray = parsed.is_word & (np.arange(len(parsed.values)) >= skipped)
+            chunk.refuse(is_stray, column, "which is no weight")
             values.append(np.nan_to_num(parsed.values))
         blocks.append(scipy.sparse.csr_matrix(np.stack(values, 1)))
         side += chunk.ids(0).to_pylist() if layout.has_row_names else []

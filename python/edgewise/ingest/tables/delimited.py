@@ -133,9 +133,11 @@ class Delimited(Table):
                 rows = list(self._dialect.split(block, line))
                 if added and not rows[-1].cells and len(rows[-1].text) < LONGEST_CELL:
                     left = rows.pop().text  # A quoted cell goes on in the next block.
-                skipped.update(filter(None, map(self._sort, rows)))
+                sorts = list(map(self._sort, rows))
+                skipped.update(filter(None, sorts))
                 self.has_empty_rows |= any(len(r.cells) > 1 and not any(r.cells) for r in rows)
-                kept = {row.line: self._checked(row) for row in rows if not self._sort(row)}
+                others = compress(rows, (sort is None for sort in sorts))
+                kept = {row.line: self._checked(row) for row in others}
                 table, starts = kept and self._parse("".join(kept.values()), columns), list(kept)
             elif empty := len(starts) - len(table):
                 skipped["blank row"] += empty

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from edgewise.ingest.files import InputError, refuse_too_wide
 from edgewise.ingest.options import Options
-from edgewise.ingest.tables.numbers import MISSING, is_number
+from edgewise.ingest.tables.numbers import MISSING, is_number, is_word
 
 MARK = r"[ \t]*(?:#+|%+|//+)"
 EXCELS_HINT = r"\Asep=(.)\n"
@@ -105,7 +105,7 @@ class Dialect:
         is_of_pandas = self.width > 1 and row.cells == ["", *map(str, range(self.width - 1))]
         if is_of_pandas or self._header.recognizes(row.cells):
             return True
-        words = {cell for cell in row.cells if _are_numbers([cell]) == {False}}
+        words = set(filter(is_word, row.cells))
         if any(words.intersection(each.cells) for each in self._below(row)):
             return False
         above_numbers = _are_numbers(compress(row.cells, self.is_numeric))

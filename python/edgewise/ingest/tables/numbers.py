@@ -36,6 +36,10 @@ def is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell)) and cell[-1].isdigit()
 
 
+def is_word(cell: str) -> bool:
+    return not is_number(cell) and cell.lower() not in MISSING
+
+
 def _proves(cells: pa.StringArray, mark: str) -> bool:
     whole = "[0-9'\u00a0\u202f" + ".,".replace(mark, "") + "]*"
     decimals = rf"{_BEFORE}{whole}[{mark}]\d+(?:[eE][-+]?\d+)?{_AFTER}"

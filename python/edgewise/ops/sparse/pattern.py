@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import torch
 from torch import Tensor
 
 from edgewise.dispatch.host import integers
 from edgewise.dispatch.operands import Count
+from edgewise.ops.reduce.rows import Rows
 
 
 class Pattern(NamedTuple):
@@ -22,8 +22,7 @@ class Pattern(NamedTuple):
 
     def rows(self) -> Tensor:
         """Each entry's, on the device: XLA would take `repeat_interleave` to the host."""
-        ends = self.ptr[1:].long()
-        passed = ends.new_zeros(self.columns.shape[0] + 1).index_add(0, ends, torch.ones_like(ends))
+        passed = Rows(self.ptr[1:], 0, self.columns.shape[0] + 1).count(1)
         return passed.cumsum(0)[:-1].to(self.ptr.dtype)
 
 
