@@ -208,6 +208,9 @@ TEXTS = [
     ("u|v\n---|:---\n1|2\n", {}, [["1", "2"]], "1 rule"),
     ('1::"A", B::a|b\n2::C: D E::c\n', {}, [["1", '"A", B', "a|b"], ["2", "C: D E", "c"]], ""),
     ("u,v\na::b,c::d\nc::d,e::f\n", {}, [["a::b", "c::d"], ["c::d", "e::f"]], ""),
+    ("Friends\nu|v\n---|---\n1|2\n", {}, [["1", "2"]], "1 title, 1 rule"),
+    ('"u" ,"v"\n"a" ,"b"\n"b" ,"c"\n', {}, [["a", "b"], ["b", "c"]], ""),
+    ('My export\n"u","v"\n"a","b"\n', {}, [["a", "b"]], "1 title"),
     ("sep=:\nu:v\na,b:c\n", {}, [["a,b", "c"]], "1 title"),
     ("u,v\n1,2,\n3,4,\n", {}, [["1", "2", ""], ["3", "4", ""]], ""),
     ('u,v\n#a,"b\nc"\n', {}, [["#a", "b\nc"]], ""),
@@ -295,6 +298,11 @@ def test_r_does_not_head_the_names_of_its_rows(header):
     assert imported("--edges r.txt --directed")[1] == {(str(a), str(b)) for a, b in KARATE.edges}
 
 
+def test_a_title_with_a_word_for_each_column():
+    write({"e": "My export\nfrom; to\n1; 2\n2; 3\n"})
+    assert imported("--edges e --directed")[1] == {("1", "2"), ("2", "3")}
+
+
 def test_a_list_of_networkx():
     nx.write_edgelist(KARATE, "list")
     imported("--edges list --weight weight")
@@ -337,6 +345,19 @@ def test_parts_are_matched_by_name():
     places = [chunk.where(0) for chunk in table.chunks([2])]
     assert places[1:] == ["t/day=a%20b/part-10, row 1", "t/day=c/part-0, line 3", "more, line 1"]
     assert len(imported("--edges t --edges more --directed")[1]) == 4
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "flags", "cause"),
+    [
+        ("% bip unweighted\n1 1\n", "% bip unweighted\n2 1\n", [], "pass --bipartite"),
+        ("1,0,1\n", "0,0,1\n,,\n0,1,0\n", ["--bipartite", "--adjacency"], "empty row"),
+    ],
+)
+def test_parts_are_refused_as_one_file_is(first, second, flags, cause, capsys):
+    write({"t/a": first, "t/b": second})
+    assert main(["import", "--edges", "t", *flags, "out"]) == 1
+    assert cause in capsys.readouterr().err
 
 
 def test_later_parts_follow_the_first():

@@ -108,6 +108,7 @@ class Delimited(Table):
         mark = rf"\x{ord(self._dialect.delimiter):02x}"
         cells = rf'^(?:(?:"(?:[^"\n]|"")*"|[^"\n{mark}][^\n{mark}]*|)[{mark}\n])*$'
         has_marks = any(letter in block for letter in "#%/") and _has(block, f"(?m)^{MARK}")
+        has_marks |= "-" in block and "---" in block
         odd_quotes = self._dialect.is_quoted(block) and (
             self._doubts_quotes or not _has(block, cells)
         )
@@ -128,8 +129,7 @@ class Delimited(Table):
             block, left = self._dialect.tidied(left + added), ""
             end = line + block.count("\n")
             starts: Sequence[int] = range(line, end)
-            is_ruled = line == 1 and "---" in block.partition("\n")[0]
-            if is_ruled or (table := self._parse_if_plain(block, columns)) is None:
+            if (table := self._parse_if_plain(block, columns)) is None:
                 rows = list(self._dialect.split(block, line))
                 if added and not rows[-1].cells and len(rows[-1].text) < LONGEST_CELL:
                     left = rows.pop().text  # A quoted cell goes on in the next block.

@@ -53,7 +53,9 @@ class Dialect:
         self._fitting = list(filter(self.fits, plain))
         later = (row.cells for row in self._fitting[len(self._fitting) // 2 :][:50])
         self.is_numeric = [_are_numbers(column) == {True} for column in zip(*later, strict=True)]
-        share = len(self._fitting) / len(plain) if self.width > 1 else 0
+        # Titles count against no delimiter, or blanks would win by their words.
+        body = list(dropwhile(lambda row: len(self._fitting) > 1 and not self.fits(row), plain))
+        share = len(self._fitting) / len(body) if self.width > 1 else 0
         # A tie goes to the one that gives only numbers, as blanks do in "1 2 0,5".
         self.score = share, share > 0 and all(map(is_number, self._fitting[-1].cells))
 
@@ -65,7 +67,8 @@ class Dialect:
         if self._has_colons:
             return text.replace("::", self.delimiter)
         if self.delimiter != " ":
-            mark, is_padded = re.escape(self.delimiter), self.is_quoted(text) and ' "' in text
+            mark = re.escape(self.delimiter)
+            is_padded = self.is_quoted(text) and (' "' in text or '" ' in text)
             padded = rf'(?m)(?:^|(?<={mark})) *((?:"[^"]*")+) *(?={mark}|$)'
             return re.sub(padded, r"\1", text) if is_padded else text
         if self.is_quoted(text):
@@ -92,7 +95,7 @@ class Dialect:
             return "blank row"
         if row.line == 0 and re.match(EXCELS_HINT, row.text):
             return "title"
-        if row.line == 1 and re.fullmatch(_RULE, row.text):
+        if re.fullmatch(_RULE, row.text):
             return "rule"
         may_be_row = self._comments == "no" if self._comments else self.fits(row)
         return "comment" if not may_be_row and re.fullmatch(MARK + ".*\n", row.text) else None

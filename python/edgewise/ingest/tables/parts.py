@@ -105,6 +105,7 @@ class Joined(Table):
                     f"{first.path} and {table.path} differ on whether they are directed"
                 )
             self._members.append(_Member(table, [own[label] for label in labels]))
+        self.has_kinds = any(table.has_kinds for table in tables)
         self.lone_nodes = [node for table in tables for node in table.lone_nodes]
         self.remarks += [f"{len(tables):,} parts"] * (len(tables) > 1)
         self.remarks += dict.fromkeys(remark for table in tables for remark in table.remarks)
@@ -138,3 +139,4 @@ class Joined(Table):
                     for column in columns
                 }
                 yield Chunk(self, values, chunk.where, chunk.spelling)
+            self.has_empty_rows |= table.has_empty_rows
