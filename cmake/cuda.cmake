@@ -1,20 +1,9 @@
 # The CUDA kernels. The runtime is linked statically, and looks for a driver only when it is called.
-if(EDGEWISE_CUDA STREQUAL AUTO)
-  include(CheckLanguage)
-  check_language(CUDA)
-  if(NOT CMAKE_CUDA_COMPILER)
-    return()
-  endif()
-elseif(NOT EDGEWISE_CUDA)
+if(NOT EDGEWISE_CUDA)
   return()
 endif()
-
-if(NOT CMAKE_CUDA_ARCHITECTURES)
-  set(CMAKE_CUDA_ARCHITECTURES 80-real 90)
-endif()
-enable_language(CUDA)
-if(EDGEWISE_CUDA STREQUAL AUTO AND CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 12)
-  message(WARNING "The CUDA kernels are left out: they need C++20, and so CUDA 12.")
+include(${CMAKE_CURRENT_LIST_DIR}/cuda_toolchain.cmake)
+if(NOT CMAKE_CUDA_COMPILER_LOADED)
   return()
 endif()
 
