@@ -1,18 +1,16 @@
 """Pinned memory, and copies to a device that overlap its work."""
 
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, suppress
+from functools import partial
 from time import perf_counter
-from typing import Generic, Protocol, TypeVar
+from typing import Generic, Protocol, cast
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_map
-from torch_geometric.data.data import BaseData
 
+from edgewise.loader.contents import Batch, dense_tensors_in, map_movables
 from edgewise.loader.stats import LoaderStats
-
-_Batch = TypeVar("_Batch")
 
 
 class Streams(Protocol):
@@ -48,69 +46,70 @@ def streams_of(device: torch.device | None) -> Streams | None:
     )
 
 
-def _map_tensors(function: Callable[[Tensor], object], batch: _Batch) -> _Batch:
-    """A transform may have made the batch into any structure."""
-
-    def mapped(leaf: object) -> object:
-        if isinstance(leaf, BaseData):
-            return leaf.apply(function)
-        return function(leaf) if isinstance(leaf, Tensor) else leaf
-
-    return tree_map(mapped, batch)
-
-
 def _pinned(value: object) -> object:
-    if isinstance(value, Tensor) and value.is_cpu and value.layout == torch.strided:
-        return value.pin_memory()
-    return value
+    if isinstance(value, Tensor) and not value.is_cpu:
+        return value
+    is_dense = type(value) is Tensor and value.layout == torch.strided
+    try:
+        pinned = getattr(value, "pin_memory", lambda: value)()
+    except RuntimeError:  # Old versions of torch pin no sparse layout.
+        if is_dense:
+            raise
+        return value
+    # PyG 2.5 makes a plain tensor of an EdgeIndex.
+    return pinned if type(pinned) is type(value) else value
 
 
-class Transfer(Generic[_Batch]):
+def _sent(device: torch.device, may_overlap: bool, value: object) -> object:
+    send = cast(Tensor, value).to
+    if may_overlap and hasattr(value, "pin_memory"):
+        with suppress(TypeError):  # A user's class need not take that option.
+            return send(device, non_blocking=True)
+    return send(device)
+
+
+class Transfer(Generic[Batch]):
     """Gives the batches pinned, or on `device`. With streams, the next is always on its way."""
 
     def __init__(
-        self, batches: Iterator[_Batch], device: torch.device | None, pins: bool, stats: LoaderStats
+        self, batches: Iterator[Batch], device: torch.device | None, pins: bool, stats: LoaderStats
     ) -> None:
         self._batches, self._device, self._pins, self._stats = batches, device, pins, stats
         self._streams = streams_of(device)
         self._side = self._streams.Stream(device) if self._streams else None
-        self._ahead: list[_Batch] = []
+        self._ahead: list[Batch] = []
         self._error: Exception | None = None
 
-    def _moved(self, batch: _Batch) -> _Batch:
+    def _moved(self, batch: Batch) -> Batch:
         start = perf_counter()
         if self._pins:
-            batch = _map_tensors(_pinned, batch)
-        if self._streams and self._side is not None:
+            batch = map_movables(_pinned, batch)
+        if self._device is not None and self._streams and self._side is not None:
             with self._streams.stream(self._side):
                 # Unpinned memory is reused as soon as it is let go, so its copy must be over.
-                batch = _map_tensors(lambda t: t.to(self._device, non_blocking=self._pins), batch)
+                batch = map_movables(partial(_sent, self._device, self._pins), batch)
         elif self._device is not None:
-            batch = _map_tensors(lambda t: t.to(self._device), batch)
+            batch = map_movables(partial(_sent, self._device, False), batch)
         self._stats.transferring += perf_counter() - start
         return batch
 
-    def __iter__(self) -> "Transfer[_Batch]":
+    def __iter__(self) -> "Transfer[Batch]":
         return self
 
-    def __next__(self) -> _Batch:
+    def __next__(self) -> Batch:
         if self._error is not None:
             try:
                 raise self._error
             finally:
                 self._error = None
         batch = self._ahead.pop() if self._ahead else self._moved(next(self._batches))
-        if not self._streams or self._side is None:
+        if self._device is None or not self._streams or self._side is None:
             return batch
         current = self._streams.current_stream(self._device)
         current.wait_stream(self._side)
-
-        def recorded(value: object) -> object:
-            if isinstance(value, Tensor) and value.layout == torch.strided:
-                value.record_stream(current)
-            return value
-
-        batch = _map_tensors(recorded, batch)
+        for tensor in dense_tensors_in(batch):
+            if tensor.device.type == self._device.type:
+                tensor.record_stream(current)
         try:
             self._ahead.append(self._moved(next(self._batches)))
         except StopIteration:

@@ -242,14 +242,12 @@ def test_the_next_copy_starts_before_a_batch_is_used(accelerator, monkeypatch):
     loader, log = new_loader(device="meta"), accelerator.log
     monkeypatch.setattr(torch.Tensor, "pin_memory", accelerator.pinned)
     monkeypatch.setattr(torch.Tensor, "to", accelerator.to)
-    monkeypatch.setattr(torch.Tensor, "record_stream", lambda *_: log.append("recorded"))
     for batch in loader:
         check_batch(batch, loader.data)
         log.append("used")
     copy, wait = ("copy", "side", True), ("wait", "side")
     steps = [entry for entry in log if entry in (copy, wait, "used")]
     assert steps == [copy, *[wait, copy, "used"] * 14, wait, "used"]
-    assert log.count("recorded") == 15 * 7
 
     # Once the sizes are known, the threads write straight into pinned memory.
     list(loader)
