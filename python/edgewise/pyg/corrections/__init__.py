@@ -1,4 +1,4 @@
-"""Keeping PyG's answers right where a stand-in switches on another branch, or an index overflows.
+"""Keeping PyG's answers right on a stand-in's branch, on another device, or on large indices.
 
 A correction stands in front of PyG's own code only. A user's patch or override stays as it is.
 """
@@ -9,7 +9,7 @@ from functools import cache
 
 import torch_geometric.typing
 
-from edgewise.pyg.corrections import overflow, reductions, typed_layers
+from edgewise.pyg.corrections import layouts, overflow, reductions, typed_layers
 from edgewise.pyg.corrections.placing import replacements
 from edgewise.pyg.patching import rebind
 
@@ -22,6 +22,7 @@ def _uses_stand_in(package: str) -> bool:
 
 @cache
 def _place() -> dict[int, Callable[..., object]]:
+    layouts.correct()
     overflow.correct()
     typed_layers.correct()
     if _uses_stand_in("torch_scatter"):

@@ -9,7 +9,7 @@ import torch
 import torch_geometric
 
 from edgewise.compat import is_pygs
-from edgewise.pyg.patching import preceded, rebind
+from edgewise.pyg.patching import preceded, rebind, stock_of
 
 _TORCH = Path(torch.__file__).parent  # PyG uses its decorators.
 
@@ -33,6 +33,15 @@ def precede(owner: object, name: str, attempt: Callable[..., object]) -> None:
     if stock is not None:
         replacements[id(stock)] = preceded(stock, partial(attempt, stock))
         setattr(owner, name, replacements[id(stock)])
+
+
+def precede_hook(owner: object, name: str, attempt: Callable[..., object]) -> None:
+    """Likewise, where one of our hooks stands before PyG's function already."""
+    hook = vars(owner)[name]
+    if is_pygs(stock_of(hook)):
+        corrected = preceded(hook, partial(attempt, hook))
+        replacements[id(hook)] = replacements[id(stock_of(hook))] = corrected
+        setattr(owner, name, corrected)
 
 
 def view_of(module: ModuleType, **changed: object) -> ModuleType:

@@ -8,9 +8,27 @@ from collections.abc import Callable, Mapping, Sequence
 import torch
 from torch import Tensor
 
+from edgewise.standins.layouts import lacks_sparse_layouts
+from edgewise.standins.sparse.multiplying import spmm, spspmm
+from edgewise.standins.sparse.selection import t
 from edgewise.standins.sparse.tensor import SparseTensor
 
 _PRODUCTS = (torch.mm, torch.spmm, torch.matmul, torch.sparse.mm)
+
+
+def _product(
+    left: SparseTensor | Tensor, right: SparseTensor | Tensor, reduce: str = "sum"
+) -> SparseTensor | Tensor:
+    if isinstance(left, SparseTensor):
+        if isinstance(right, SparseTensor):
+            return spspmm(left, right, reduce)
+        if right.ndim == 1:
+            return spmm(left, right.unsqueeze(1), reduce).squeeze(1)
+        return spmm(left, right, reduce)
+    assert isinstance(right, SparseTensor)
+    if left.ndim == 1:
+        return spmm(t(right), left.unsqueeze(1), reduce).squeeze(1)
+    return spmm(t(right), left.mT, reduce).mT
 
 
 def _torch_function(
@@ -23,6 +41,9 @@ def _torch_function(
     if function not in _PRODUCTS:  # A scripted module, for one, takes the matrix as it is.
         with torch._C.DisableTorchFunctionSubclass():
             return function(*args, **kwargs or {})
+    first = next(x for x in (*args, *(kwargs or {}).values()) if isinstance(x, SparseTensor))
+    if lacks_sparse_layouts(first.storage.col()):
+        return _product(*args, **kwargs or {})
     operands = (x.to_torch_sparse_csr_tensor() if isinstance(x, SparseTensor) else x for x in args)
     return function(*operands, **kwargs or {})
 
