@@ -1,24 +1,31 @@
 # The CUDA kernels' own source, compiled as C++ against the emulator.
 set_source_files_properties(${EDGEWISE_CUDA_SOURCES} PROPERTIES LANGUAGE CXX)
 
-add_library(emulator OBJECT EXCLUDE_FROM_ALL emulator/library.cpp emulator/scheduler.cpp)
+add_library(emulator OBJECT EXCLUDE_FROM_ALL
+  emulator/library.cpp emulator/meter.cpp emulator/scheduler.cpp)
 target_include_directories(emulator
   PUBLIC emulator ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
-target_compile_options(emulator PUBLIC ${EDGEWISE_FLAGS} -Og -Wno-unknown-pragmas
+target_compile_options(emulator PUBLIC ${EDGEWISE_FLAGS} -Wno-unknown-pragmas
   -Wno-missing-field-initializers -fno-strict-aliasing)
+
+if(EDGEWISE_SANITIZE)
+  target_compile_options(emulator PUBLIC -Og)
+endif()
 
 function(edgewise_add_emulated target)
   add_library(${target} OBJECT EXCLUDE_FROM_ALL ${ARGN})
   target_link_libraries(${target} PUBLIC emulator)
 endfunction()
 edgewise_add_emulated(emulated_kernels ${EDGEWISE_CUDA_SOURCES})
-edgewise_add_emulated(emulated_cases kernels_test.cpp)
+edgewise_add_emulated(emulated_cases fused_test.cpp kernels_test.cpp plan_test.cpp)
 target_link_libraries(emulated_cases PUBLIC GTest::gtest_main)
 target_compile_options(emulated_cases PRIVATE -fno-sanitize=undefined)
 
 if(EDGEWISE_PYTHON)
+  # With this flag each load and store calls a function, and accesses.cpp supplies them.
+  target_compile_options(emulated_kernels PRIVATE -O2 -fsanitize=thread)
   nanobind_add_module(emulated_extension NB_STATIC NB_SUPPRESS_WARNINGS
-    ${PROJECT_SOURCE_DIR}/bindings/cuda.cpp)
+    ${PROJECT_SOURCE_DIR}/bindings/cuda.cpp emulator/accesses.cpp)
   set_target_properties(emulated_extension PROPERTIES OUTPUT_NAME _cuda)
   target_link_libraries(emulated_extension PRIVATE emulated_kernels emulator)
 endif()

@@ -1,31 +1,19 @@
-#include <deque>
-
-#include "../cpp/cases.h"
-#include "kernels/cuda/platform.h"
+#include "fixture.h"
 
 namespace edgewise::testing {
 namespace {
 
 constexpr DType kCudaDTypes[] = {DType::float32, DType::float16, DType::bfloat16};
 
-cuda::Ids ids(const Index& index, std::int64_t bound) { return {index.data(), true, bound}; }
 const float* floats(const Matrix& matrix) { return static_cast<const float*>(matrix.in().data); }
 float* writable(Matrix& matrix) { return static_cast<float*>(matrix.out().data); }
 Matrix single(const Values& values, std::int64_t width = 1) {
   return {values, DType::float32, width};
 }
 
-class Cuda : public ::testing::Test {
+class CudaKernels : public Cuda {
  protected:
-  cuda::Segments plan(cuda::Ids targets, std::int64_t edges, cuda::Ids sources = {}) {
-    auto* ptr = context.workspace<std::int64_t>(targets.bound + 1);
-    auto* order = context.workspace<std::int64_t>(edges);
-    auto* sorted_sources = sources.data ? context.workspace<std::int32_t>(edges) : nullptr;
-    cuda::plan(context, targets, sources, edges, ptr, order, sorted_sources);
-    return {ptr, targets.bound, edges, order, {sorted_sources}};
-  }
-
-  cuda::PlannedGraph plan(const Problem& problem) {
+  cuda::PlannedGraph plan_graph(const Problem& problem) {
     const cuda::Ids sources = ids(problem.sources, problem.size.sources);
     const cuda::Ids targets = ids(problem.targets, problem.size.targets);
     const auto edges = std::ssize(problem.sources);
@@ -52,18 +40,11 @@ class Cuda : public ::testing::Test {
     cuda::reduce(context, segments, messages, {reduce, out.out().data, arg.data()}, shape);
     ASSERT_TRUE(out.matches(expected.values)) << shape.is_parallel << ", " << shape.steps;
     ASSERT_TRUE(!is_extreme || arg == expected.arg);
-    if (!is_extreme && shape.steps == 0) {
-      const std::vector<std::int32_t> narrow(index.begin(), index.end());
-      out = Matrix(dtype, groups, width);
-      cuda::scatter(context, {narrow.data(), false, groups}, {}, edges, messages,
-                    {reduce, out.out().data});
-      ASSERT_TRUE(out.matches(expected.values));
-    }
     held.clear();
   }
 
   void check(const Problem& problem, DType dtype) {
-    const cuda::PlannedGraph graph = plan(problem);
+    const cuda::PlannedGraph graph = plan_graph(problem);
     const Matrix x(problem.x, dtype, problem.width);
     const Matrix weight = single(problem.weight);
     const cuda::Messages messages = {x.in().data, dtype, problem.width,
@@ -74,33 +55,24 @@ class Cuda : public ::testing::Test {
       cuda::reduce(context, graph.incoming, messages, {reduce, out.out().data});
       EXPECT_TRUE(out.matches(problem.reduced(reduce))) << problem.heads << " heads";
     }
-    Matrix out(dtype, problem.size.targets, problem.width);
-    cuda::scatter(context, graph.targets, graph.sources, graph.incoming.edges, messages,
-                  {Reduce::mean, out.out().data});
-    EXPECT_TRUE(out.matches(problem.reduced(Reduce::mean)));
   }
-
-  // Each piece of workspace is its own allocation, full of rubbish, for the sanitizer's sake.
-  std::deque<std::vector<char>> held;
-  cuda::Context context = {nullptr,
-                           [this](auto bytes) { return held.emplace_back(bytes, '\x7f').data(); }};
 };
 
-TEST_F(Cuda, EveryWidthAndDType) {
+TEST_F(CudaKernels, EveryWidthAndDType) {
   for (const ReductionCase& given : every_width_and_dtype()) {
     if (size_of(given.dtype) < 8) check(given);
   }
 }
 
-TEST_F(Cuda, Hubs) {
+TEST_F(CudaKernels, Hubs) {
   for (const ReductionCase& given : hubs()) check(given);
 }
 
-TEST_F(Cuda, ManyRows) {
+TEST_F(CudaKernels, ManyRows) {
   for (const ReductionCase& given : many_rows(25'000)) check(given);
 }
 
-TEST_F(Cuda, EveryTileShape) {
+TEST_F(CudaKernels, EveryTileShape) {
   // Rows that end on and beside the boundaries of runs and tiles, empty ones, and a ragged tail.
   Index index;
   std::int64_t group = 1;
@@ -120,7 +92,7 @@ TEST_F(Cuda, EveryTileShape) {
   check({index, group, DType::float16, 264, Reduce::sum}, {false, 4});
 }
 
-TEST_F(Cuda, RowsOutsideThePtrAreIgnored) {
+TEST_F(CudaKernels, RowsOutsideThePtrAreIgnored) {
   const Matrix src = single(Values(700, 1));
   const Index ptr = {300, 300, 333, 600};
   for (const cuda::TileShape shape : {cuda::TileShape{false, 1}, {false, 8}, {true, 1}}) {
@@ -130,21 +102,20 @@ TEST_F(Cuda, RowsOutsideThePtrAreIgnored) {
   }
 }
 
-TEST_F(Cuda, SortedInputGivesTheSameBitsInAnyOrderOfBlocks) {
-  const Index index = sorted(random_index(6000, 5));
+TEST_F(CudaKernels, TheSameBitsComeInAnyOrderOfBlocks) {
+  const Index index = random_index(6000, 5);
   std::vector<float> src(6000 * 8);
   for (std::size_t i = 0; i < src.size(); ++i) src[i] = 1 / static_cast<float>(1 + i % 1009);
-  const auto sums = [&](const Index& targets) {
+  const auto sums = [&] {
     std::vector<float> out(5 * 8);
-    cuda::scatter(context, ids(targets, 5), {}, 6000, {src.data(), DType::float32, 8},
-                  {Reduce::sum, out.data()});
+    cuda::reduce(context, plan(ids(index, 5), 6000), {src.data(), DType::float32, 8},
+                 {Reduce::sum, out.data()});
     return out;
   };
-  EXPECT_EQ(sums(index), sums(index));
-  EXPECT_NE(sums(random_index(6000, 5)), sums(random_index(6000, 5)));
+  EXPECT_EQ(sums(), sums());
 }
 
-TEST_F(Cuda, NaNWinsAndInfinityIsKept) {
+TEST_F(CudaKernels, NaNWinsAndInfinityIsKept) {
   const std::vector<float> src = {1, NAN, NAN, 9, -INFINITY, -INFINITY};
   const Index ptr = {0, 4, 6, 6};
   for (const bool is_parallel : {false, true}) {
@@ -157,7 +128,7 @@ TEST_F(Cuda, NaNWinsAndInfinityIsKept) {
   }
 }
 
-TEST_F(Cuda, Spmm) {
+TEST_F(CudaKernels, Spmm) {
   for (const Problem& problem : spmm_of_every_width()) {
     for (const DType dtype : kCudaDTypes) check(problem, dtype);
   }
@@ -166,27 +137,27 @@ TEST_F(Cuda, Spmm) {
   }
 }
 
-TEST_F(Cuda, SpmmEpilogue) {
+TEST_F(CudaKernels, SpmmEpilogue) {
   for (const std::int64_t width : {3, 19, 20}) {
     const auto [problem, scale, addend, bias, expected] = EpilogueCase(width);
     const Matrix scales = single(scale);
     for (const DType dtype : kCudaDTypes) {
       Matrix out(dtype, 10, width);
-      cuda::reduce(context, plan(problem).incoming,
+      cuda::reduce(context, plan_graph(problem).incoming,
                    {Matrix(problem.x, dtype, width).in().data, dtype, width,
-                    floats(single(problem.weight)), 1, floats(scales)},
-                   {Reduce::sum, out.out().data, nullptr, floats(scales), floats(scales),
+                    floats(single(problem.weight)), 1, floats(scales), floats(scales)},
+                   {Reduce::sum, out.out().data, nullptr, floats(scales),
                     Matrix(addend, dtype, width).in().data, Matrix(bias, dtype, width).in().data});
       EXPECT_TRUE(out.matches(expected));
     }
   }
 }
 
-TEST_F(Cuda, ExtremeBackward) {
+TEST_F(CudaKernels, ExtremeBackward) {
   for (const auto& [problem, result, ties, expected_x, expected_weight] : ExtremeCase::all()) {
     Matrix grad_x(DType::float32, problem.size.sources, problem.width);
     Matrix grad_weight(DType::float32, std::ssize(problem.sources), problem.heads);
-    cuda::spmm_extreme_backward(context, plan(problem),
+    cuda::spmm_extreme_backward(context, plan_graph(problem),
                                 {floats(single(problem.x)), DType::float32, problem.width,
                                  floats(single(problem.weight)), problem.heads},
                                 floats(single(ties)), floats(single(result)), writable(grad_x),
@@ -196,7 +167,7 @@ TEST_F(Cuda, ExtremeBackward) {
   }
 }
 
-TEST_F(Cuda, Sddmm) {
+TEST_F(CudaKernels, Sddmm) {
   for (const SddmmCase& given : SddmmCase::all()) {
     const Problem& problem = given.problem;
     const auto edges = std::ssize(problem.sources);
@@ -217,7 +188,7 @@ TEST_F(Cuda, Sddmm) {
   }
 }
 
-TEST_F(Cuda, SoftmaxAndItsGradient) {
+TEST_F(CudaKernels, SoftmaxAndItsGradient) {
   for (const std::int64_t width : {1, 3, 8}) {
     const Index index = random_index(1500, 4);
     const Values src = random_values(1500 * width, 5);
@@ -242,7 +213,7 @@ TEST_F(Cuda, SoftmaxAndItsGradient) {
   }
 }
 
-TEST_F(Cuda, ABadIndexIsRefusedAndTouchesNothingOutside) {
+TEST_F(CudaKernels, ABadIndexIsRefusedAndTouchesNothingOutside) {
   const Matrix x = single(Values(4, 1));
   Matrix out(DType::float32, 4, 1);
   const cuda::Result result = {Reduce::sum, writable(out)};
@@ -251,8 +222,6 @@ TEST_F(Cuda, ABadIndexIsRefusedAndTouchesNothingOutside) {
     const Index bad = {0, value, 2, 3};
     for (const auto& ends : {std::pair(ids(good, 4), ids(bad, 4)), {ids(bad, 4), ids(good, 4)}}) {
       EXPECT_THROW(plan(ends.first, 4, ends.second), std::out_of_range);
-      EXPECT_THROW(cuda::scatter(context, ends.first, ends.second, 4, {floats(x)}, result),
-                   std::out_of_range);
       for (const auto op : {cuda::Pairing::dot, cuda::Pairing::add}) {
         EXPECT_THROW(cuda::sddmm(context, {4}, op, {floats(x), {ends.first}},
                                  {floats(x), {ends.second}}, result.out),

@@ -1,8 +1,9 @@
 """Comparing a device's values and gradients with the CPU's, on an op's sample."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from math import inf
 from typing import NamedTuple
 
@@ -10,12 +11,13 @@ import torch
 from torch import Tensor
 
 from edgewise.dispatch.op import OPS
-from edgewise.dispatch.samples import SAMPLES
+from edgewise.dispatch.samples import KERNEL_SAMPLES, SAMPLES, Sample
 
 Function = Callable[..., list[Tensor]]
 
 # Loose enough for devices that multiply matrices in bfloat16 or TF32.
 TOLERANCE = 2e-2
+_KERNEL_TOLERANCE = 1e-3  # Their samples take no such product.
 
 
 class Choice(NamedTuple):
@@ -62,9 +64,9 @@ def pull_evenly(outputs: Sequence[Tensor]) -> Tensor:
 
 
 def _results(
-    op: str, device: torch.device, wrap: Callable[[Function], Function] | None = None
+    sample: Sample, device: torch.device, wrap: Callable[[Function], Function] | None = None
 ) -> tuple[Sequence[Tensor], Sequence[Tensor]]:
-    sample, generator = SAMPLES[op], torch.Generator().manual_seed(0)
+    generator = torch.Generator().manual_seed(0)
     # Quarters add up exactly, so there are ties, and the same ones on every device.
     drawn = (torch.randint(-4, 5, shape, generator=generator) / 4 for shape in sample.shapes)
     floats = [x.float().to(device).requires_grad_() for x in drawn]
@@ -76,7 +78,8 @@ def _results(
 def errors_of(
     op: str, device: torch.device, wrap: Callable[[Function], Function] | None = None
 ) -> Errors:
-    expected, actual = _results(op, torch.device("cpu")), _results(op, device, wrap)
+    sample = (KERNEL_SAMPLES if trial.route == "native" else SAMPLES)[op]
+    expected, actual = _results(sample, torch.device("cpu")), _results(sample, device, wrap)
     pairs = zip(actual, expected, strict=True)
     return Errors(*(max(map(departure, *pair), default=0.0) for pair in pairs))
 
@@ -88,9 +91,9 @@ def _is_out_of_memory(error: Exception) -> bool:
 
 
 def _try_route(op: str, device: torch.device, route: str) -> tuple[float, str | None]:
-    trial.route, errors = route, []
+    trial.route, errors, is_native = route, [], route == "native"
     try:
-        for trial.is_chunked in (False, True) if OPS[op].is_chunked else (False,):
+        for trial.is_chunked in (False, True) if OPS[op].is_chunked and not is_native else (False,):
             errors.append(errors_of(op, device))
     except Exception as error:
         if _is_out_of_memory(error):
@@ -98,8 +101,8 @@ def _try_route(op: str, device: torch.device, route: str) -> tuple[float, str | 
         return inf, f"the {route} one raised {type(error).__name__}: {str(error).strip()[:200]}"
     worst = Errors(*map(max, zip(*errors, strict=True)))
     for name, size in worst._asdict().items():
-        if size > TOLERANCE:
-            return size, f"the {route} one's {name} were off by {size:.0%}"
+        if size > (_KERNEL_TOLERANCE if is_native else TOLERANCE):
+            return size, f"the {route} one's {name} were off by {100 * size:.3g}%"
     return max(worst), None
 
 
@@ -116,10 +119,23 @@ def _choose(op: str, device: torch.device, candidates: Sequence[str]) -> Choice:
     return Choice("host", error, tuple(faults))
 
 
+@contextmanager
+def _free_to_wait(device: torch.device) -> Iterator[None]:
+    """A program may have asked torch to refuse every wait for CUDA."""
+    mode = torch.cuda.get_sync_debug_mode() if device.type == "cuda" else 0
+    if mode:
+        torch.cuda.set_sync_debug_mode(0)
+    try:
+        yield
+    finally:
+        if mode:
+            torch.cuda.set_sync_debug_mode(mode)
+
+
 def choose(op: str, device: torch.device, candidates: Sequence[str]) -> Choice:
     """The first route that agrees with the CPU."""
     if op not in SAMPLES:
         raise NotImplementedError(f"{op} has no sample, so its route on {device} cannot be checked")
     # A new thread has none of the caller's modes, such as autocast or checkpointing.
-    with ThreadPoolExecutor(1) as thread:
+    with _free_to_wait(device), ThreadPoolExecutor(1) as thread:
         return thread.submit(_choose, op, device, candidates).result()

@@ -43,25 +43,6 @@ def pull_back(
     )
 
 
-class _Recomputed(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, function: Callable[..., Tensor], *tensors: Tensor | None) -> Tensor:
-        ctx.function = function
-        ctx.save_for_backward(*tensors)
-        return function(*tensors)
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        found = pull_back(ctx.function, ctx.saved_tensors, [grad])
-        needs = zip(found, ctx.needs_input_grad[1:], strict=True)
-        return None, *(gradient if is_needed else None for gradient, is_needed in needs)
-
-
-def recomputed(function: Callable[..., Tensor], *tensors: Tensor | None) -> Tensor:
-    """Like torch's checkpoint, which fails on some devices."""
-    return _Recomputed.apply(function, *tensors)
-
-
 class _WithGradientsOf(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, compute: Callable[[], Result], *_: Tensor) -> Result:

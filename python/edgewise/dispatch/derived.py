@@ -53,7 +53,7 @@ class Fused(Primitive[Result]):
 
 
 class Backward(Primitive[Tensor | tuple[Tensor, ...]]):
-    """The gradient of each operand that a `Fused` op learns. A subclass gives only `fill`.
+    """The gradient of each operand that a `Fused` op learns. A subclass gives `fill`.
 
     Its fields say what the kernel reads, in this order: `forward`, the call; any outputs; `grad`
     for the first output, or `grad_<output>`; and `for_<operand>`, if that gradient can be left
@@ -118,6 +118,18 @@ class Backward(Primitive[Tensor | tuple[Tensor, ...]]):
     def native(self) -> Tensor | tuple[Tensor, ...]:
         gradients = self._new_gradients()
         self.fill(gradients)
+        return self._in_order(gradients)
+
+    def fill_on_cuda(self, gradients: Mapping[str, Tensor]) -> None:
+        """Like `fill`, for a call that has a CUDA form."""
+        raise NotImplementedError
+
+    def fits_cuda(self) -> bool:
+        return self.forward.fits_cuda()
+
+    def cuda(self) -> Tensor | tuple[Tensor, ...]:
+        gradients = self._new_gradients()
+        self.fill_on_cuda(gradients)
         return self._in_order(gradients)
 
     def portable(self) -> Tensor | tuple[Tensor, ...]:

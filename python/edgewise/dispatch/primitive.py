@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.compiler import is_compiling
 from typing_extensions import Self
 
-from edgewise.dispatch import modes, routes
+from edgewise.dispatch import cuda, modes, routes
 from edgewise.dispatch.composite import with_gradients_of
 from edgewise.dispatch.op import Op
 from edgewise.dispatch.operands import traced_values
@@ -188,7 +188,11 @@ class Primitive(Op[Result]):
 
         def on_cuda(*arguments: object) -> object:
             call = called(*arguments)
-            return call.cuda() if call.fits_cuda() else call.portable()
+            cuda.thread.is_in_registered_op = True
+            try:
+                return call.cuda() if call.fits_cuda() else call.portable()
+            finally:
+                cuda.thread.is_in_registered_op = False
 
         def save(ctx: Any, inputs: Sequence[object], output: object) -> None:
             call = called(*inputs)

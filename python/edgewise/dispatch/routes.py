@@ -54,6 +54,11 @@ def _forced_route(kind: str, op: str | None) -> str | None:
     return trial.route or next((_forced[key] for key in keys if key in _forced), None)
 
 
+def is_forced(kind: str) -> bool:
+    """Whether a route has been forced for every op on this type of device."""
+    return bool(_forced) and _forced_route(kind, None) is not None
+
+
 def has_scatter_reduce(kind: str) -> bool:
     if trial.route is not None:
         return trial.route != "basic"
@@ -98,5 +103,6 @@ def is_eager_on_kernels(op: str, tensor: torch.Tensor) -> bool:
     )
 
 
+constant_when_compiled(is_forced)
 constant_when_compiled(has_scatter_reduce)
 constant_when_compiled(route_for)

@@ -61,7 +61,16 @@ class Utility(NamedTuple):
 
 # An op's own sample has its name. The names of those that call a public function have a slash.
 SAMPLES: dict[str, Sample] = {}
+KERNEL_SAMPLES: dict[str, Sample] = {}  # larger ones, for an op's route on the CUDA kernels
 UTILITIES: dict[str, Utility] = {}
+
+
+def _sample(
+    run: Callable[..., Outputs], inputs: Sequence[Constant | Shape], is_sized_by_data: bool = False
+) -> Sample:
+    constants = [each for each in inputs if callable(each)]
+    shapes = [each for each in inputs if not callable(each)]
+    return Sample(run, constants, shapes, is_sized_by_data)
 
 
 def add_sample(
@@ -70,9 +79,7 @@ def add_sample(
     *inputs: Constant | Shape,
     is_sized_by_data: bool = False,
 ) -> None:
-    constants = [each for each in inputs if callable(each)]
-    shapes = [each for each in inputs if not callable(each)]
-    SAMPLES[name] = Sample(run, constants, shapes, is_sized_by_data)
+    SAMPLES[name] = _sample(run, inputs, is_sized_by_data)
 
 
 def sample_of(op: type[Op[object]], *inputs: Constant | Shape) -> Callable[[Run], Run]:
@@ -80,6 +87,14 @@ def sample_of(op: type[Op[object]], *inputs: Constant | Shape) -> Callable[[Run]
 
     def register(run: Run) -> Run:
         add_sample(op.name, run, *inputs)
+        return run
+
+    return register
+
+
+def kernel_sample_of(op: type[Op[object]], *inputs: Constant | Shape) -> Callable[[Run], Run]:
+    def register(run: Run) -> Run:
+        KERNEL_SAMPLES[op.name] = _sample(run, inputs)
         return run
 
     return register

@@ -1,16 +1,29 @@
-"""Where the CUDA kernels are known to pay. `benchmarks/cuda_tuner.py` fits `tuning.json`."""
+"""Where the CUDA kernels are known to pay. `benchmarks/cuda_tuner.py` fits `tuning.json`.
+
+Until it has, that is where they take no more launches, bytes or waits than torch's own ops.
+"""
 
 import json
 from pathlib import Path
 from typing import NamedTuple
 
+import torch
+from torch import Tensor
+
+from edgewise.dispatch import modes, routes
+from edgewise.dispatch.cuda import DTYPES, driver, fits
+from edgewise.dispatch.dtypes import autocast_dtype
+
 FILE = Path(__file__).with_suffix(".json")
+UNKNOWN = "on CUDA, it is not known to be faster"
+_MOST_NODES_FOR_AN_EDGE = 2
+_COSTS_AS = {"add": "sum", "min": "max", "amin": "max", "amax": "max"}
 
 
 class Least(NamedTuple):
     """The smallest call that a hook takes."""
 
-    width: int  # of a message
+    width: int  # of a message, in float32
     elements: int  # edges times that width
 
 
@@ -21,3 +34,31 @@ hooks: dict[str, Least | None] = {
 }
 # Powers of two, each of which stands for the widths up to the next.
 cusparse_widths: set[int] = set(_table["cusparse_widths"])
+
+
+def prefers_cusparse(width: int) -> bool:
+    return width > 0 and 1 << width.bit_length() - 1 in cusparse_widths
+
+
+def hook_of_scatter(reduce: str) -> str:
+    return f"scatter/{_COSTS_AS.get(reduce, reduce)}"
+
+
+def objection(hook: str, op: str, x: Tensor, edges: int, nodes: int, width: int) -> str:
+    """Why a hook should leave this call on CUDA to PyG, or else "". It would mainly run `op`."""
+    if routes.is_forced(x.device.type):
+        return ""
+    if torch.compiler.is_compiling() or modes.is_intercepted() or driver.is_capturing():
+        return "on CUDA, it is being compiled, traced or captured"
+    least = hooks.get(hook)
+    if least is None:
+        return UNKNOWN
+    if x.dtype not in DTYPES:
+        return f"the CUDA kernels do not take {x.dtype}"
+    if width * autocast_dtype(x.dtype, x).itemsize < 4 * least.width:
+        return "on CUDA, its messages are too narrow to repay a sort"
+    if edges * width < max(least.elements, 1) or edges * _MOST_NODES_FOR_AN_EDGE < nodes:
+        return "on CUDA, it has too few edges to be faster"
+    if not fits(edges + nodes):
+        return "the CUDA kernels take fewer than 2^31 nodes and edges"
+    return "" if routes.is_eager_on_kernels(op, x) else "the CUDA kernels are not in use"

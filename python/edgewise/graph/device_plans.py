@@ -1,72 +1,193 @@
-"""Edges sorted on the device.
+"""Edges sorted on a CUDA device, once, and with no wait for it.
 
-Only a private tensor keeps its plan. To confirm that any other is unchanged would take a wait for
-the device, so it is planned at each call.
+A call works on a private copy of its edges, which the backward pass reads too. All the copies of
+one tensor share a plan for each direction. Whenever a plan is to serve another copy than its last,
+one launch compares the two on the device, and sorts only if they differ.
 """
 
 import weakref
 from collections.abc import Hashable
+from functools import partial
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from edgewise.dispatch.cuda import NO_IDS, Ids, call, driver, ids, prefers_atomics
+from edgewise.dispatch.cuda import NO_IDS, Argument, Ids, Segments, call, driver, ids, thread
+from edgewise.graph import plans
 
-
-class Segments(NamedTuple):
-    ptr: Tensor
-    rows: int
-    length: int
-    order: Tensor | None = None
-    sources: Ids = NO_IDS
+_MOST_ENTRIES = 256
+_BYTES_OF_AN_EDGE, _BYTES_OF_A_NODE = 40, 12
+_NOTHING = None, None
+_ALREADY_COPIED = (NO_IDS, None), NO_IDS, 0, -1
 
 
 class Plan:
     """`segments` reads each edge's own row of an array, and `from_sources` its source's."""
 
-    def __init__(self, index: Tensor, rows: int, sources: Ids = NO_IDS) -> None:
-        count = index.shape[0]
-        ptr, order = (index.new_empty(size, dtype=torch.int64) for size in (rows + 1, count))
-        in_order = None if sources is NO_IDS else index.new_empty(count, dtype=torch.int32)
-        call("plan", index.device, ids(index, rows), sources, count, ptr, order, in_order)
-        self.segments = Segments(ptr, rows, count, order)
-        self.from_sources = Segments(ptr, rows, count, order, Ids(in_order, False, sources.bound))
+    def __init__(self, like: Tensor, rows: int, count: int, has_sources: bool) -> None:
+        ptr = like.new_empty(rows + 1, dtype=torch.int64)
+        order, owners = like.new_empty(count), like.new_empty(count)
+        sources, loops = (like.new_empty(count), like.new_empty(rows)) if has_sources else _NOTHING
+        self.arrays = ptr, rows, count, order, owners, sources, loops
+        self.segments = Segments(ptr, rows, count, order, owners)
+        self.from_sources = Segments(ptr, rows, count, order, owners, sources)
+        self.sorted_from: Tensor | None = None
 
 
-_plans: weakref.WeakValueDictionary[Hashable, Plan] = weakref.WeakValueDictionary()
+class Copy:
+    """Of `edge_index` or a 1-D index, in int32. A `side` is the row whose ends are sorted by."""
+
+    def __init__(self, tensor: Tensor, sizes: tuple[int, ...], shared: list[Plan | None]) -> None:
+        # Another object, since `tensor` is to own this one.
+        self._ends, self.sizes, self._plans = tensor.detach(), sizes, shared
+        self._inverse_degrees: dict[int, Tensor] = {}
+
+    @property
+    def count(self) -> int:
+        return self._ends.shape[-1]
+
+    def _addresses(self, ends: Tensor | None, side: int) -> tuple[int | None, int | None]:
+        if ends is None:
+            return _NOTHING
+        first = driver.address(ends)
+        second = first + 4 * ends.shape[-1] if len(self.sizes) > 1 else None
+        return (second, first) if side else (first, second)
+
+    def plan(self, side: int, given: Argument = _ALREADY_COPIED) -> Plan:
+        ends, plan = self._ends, self._plans[side]
+        if plan is None:
+            plan = self._plans[side] = Plan(ends, self.sizes[side], self.count, len(self.sizes) > 1)
+        if plan.sorted_from is not ends:
+            before, plan.sorted_from = plan.sorted_from, None
+            copies = self._addresses(ends, side), self._addresses(before, side)
+            call("plan", ends.device, given, *copies, plan.arrays)
+            plan.sorted_from = ends
+        return plan
+
+    def scales(self, side: int, replaces_loops: bool) -> tuple[Tensor, Tensor]:
+        """For each node, 1 / degree and its square root."""
+        ends, size = self._ends, self.sizes[side]
+        found = ends.new_empty(size, dtype=torch.float32), ends.new_empty(size, dtype=torch.float32)
+        call("degree_scales", ends.device, self.plan(side).arrays, replaces_loops, *found)
+        return found
+
+    def inverse_degrees(self, side: int) -> Tensor:
+        if side in self._inverse_degrees:
+            return self._inverse_degrees[side]
+        inverses, _ = plans.outside_inference_mode(partial(self.scales, side, False))
+        if not driver.is_capturing():  # A CUDA graph computes nothing until it is replayed.
+            self._inverse_degrees[side] = inverses
+        return inverses
 
 
-def _key(index: Tensor, rows: int) -> Hashable:
-    return index.device, driver.address(index), index.shape[0], index.dtype, rows
+class _Entry(NamedTuple):
+    plans: list[Plan | None]
+    size: int
+    watcher: weakref.ref[torch.UntypedStorage]
 
 
-def known(index: Tensor, rows: int) -> Plan | None:
-    return _plans.get(_key(index, rows)) if index.is_contiguous() else None
+_entries: dict[Hashable, _Entry] = {}  # least recently used first
+# By the address of each of their rows, so that views of a copy find it too.
+_copies: tuple[weakref.WeakValueDictionary[int, Copy], ...] = (
+    weakref.WeakValueDictionary(),
+    weakref.WeakValueDictionary(),
+)
 
 
-def keep(edges: Tensor, sources: int, targets: int) -> None:
-    """Plans both directions, for as long as `edges` lives. Nothing may write into it."""
-    sides = (edges[0], sources), (edges[1], targets)
-    plans = [Plan(*own, ids(*other)) for own, other in (sides, sides[::-1])]
-    vars(edges)["_device_plans"] = plans
-    if edges.shape[1] > 0:  # Empty tensors share an address.
-        _plans.update({_key(*side): plan for side, plan in zip(sides, plans, strict=True)})
+def _evict() -> None:
+    held = 0
+    for place, (key, entry) in enumerate(reversed(_entries.copy().items())):
+        held += entry.size
+        if place >= _MOST_ENTRIES or (place > 0 and not plans.is_affordable(held)):
+            _entries.pop(key, None)
 
 
-def planned(edges: Tensor, sources: int, targets: int) -> Tensor:
-    """`edges`, or a private copy that has plans."""
-    if known(edges[0], sources) and known(edges[1], targets):
+def _plans_for(given: Tensor, variant: Hashable, nodes: int) -> list[Plan | None]:
+    """They last as long as the tensor. Which it is only says where equal contents are likely."""
+    # A CUDA graph, the compiler's too, owns what is allocated in it, and replays without Python.
+    if thread.is_in_registered_op or driver.is_capturing():
+        return [None, None]
+    key = driver.address(given), given.shape, driver.stream(given.device), variant
+    if entry := _entries.pop(key, None):
+        _entries[key] = entry
+        return entry.plans
+    watcher = weakref.ref(given.untyped_storage(), partial(_entries.pop, key))
+    size = _BYTES_OF_AN_EDGE * given.shape[-1] + _BYTES_OF_A_NODE * nodes
+    entry = _entries[key] = _Entry([None, None], size, watcher)
+    _evict()
+    return entry.plans
+
+
+def _copied(
+    like: Tensor,
+    listed: tuple[Argument, Ids, int, int],
+    sizes: tuple[int, int],
+    side: int,
+    shared: list[Plan | None],
+) -> Tensor:
+    *_, count, loops = listed
+    tensor = like.new_empty(2, count + max(loops, 0), dtype=torch.int32)
+    copy = vars(tensor)["_copy"] = Copy(tensor, sizes, shared)
+    copy.plan(side, listed)
+    address = driver.address(tensor)
+    _copies[0][address] = _copies[1][address + 4 * copy.count] = copy
+    return tensor
+
+
+def _listed(
+    edges: Tensor, sizes: tuple[int, int], side: int, loops: int = -1
+) -> tuple[Argument, Ids, int, int]:
+    targets, sources = ids(edges, sizes[side], side), ids(edges, sizes[1 - side], 1 - side)
+    return (targets, None), sources, edges.shape[1], loops
+
+
+def _known(edges: Tensor, sizes: tuple[int, int]) -> Copy | None:
+    copy = _copies[0].get(driver.address(edges))
+    is_whole = copy and edges.shape[1] == copy.count and edges.stride() == (copy.count, 1)
+    return copy if copy and is_whole and copy.sizes == sizes else None
+
+
+def planned(edges: Tensor, sizes: tuple[int, int], side: int) -> Tensor:
+    """A private copy of at least one edge, unless they are one already."""
+    if _known(edges, sizes):
         return edges
-    edges = edges.clone(memory_format=torch.contiguous_format)
-    keep(edges, sources, targets)
-    return edges
+    shared = _plans_for(edges, sizes, sum(sizes))
+    return _copied(edges, _listed(edges, sizes, side), sizes, side, shared)
 
 
-def takes_atomics(index: Tensor, rows: int, how: str, width: int) -> bool:
-    return (
-        how in ("sum", "mean")
-        and not torch.are_deterministic_algorithms_enabled()
-        and prefers_atomics(width)
-        and known(index, rows) is None
-    )
+def planned_for_good(edges: Tensor, sizes: tuple[int, int]) -> Tensor:
+    """A copy with plans of its own, which nothing need confirm."""
+    tensor = _copied(edges, _listed(edges, sizes, 1), sizes, 1, [None, None])
+    copy_of(tensor, sizes, 1).plan(0)
+    return tensor
+
+
+def planned_with_loops(edges: Tensor, sizes: tuple[int, int], side: int, loops: int) -> Tensor:
+    """So many loops follow the edges, whose own lead into one more node of `side`."""
+    wider = sizes[0] + (side == 0), sizes[1] + (side == 1)
+    shared = _plans_for(edges, (wider, side, loops), sum(sizes))
+    return _copied(edges, _listed(edges, sizes, side, loops), wider, side, shared)
+
+
+def planned_rows(ptr: Tensor, sources: Tensor, count: int) -> Tensor:
+    """The edges of a CSR matrix of `count` columns, from its columns into its rows."""
+    sizes = count, ptr.shape[0] - 1
+    listed = (Ids(None, bound=sizes[1]), ptr.long()), ids(sources, count), sources.shape[0], -1
+    return _copied(sources, listed, sizes, 1, _plans_for(sources, sizes, sum(sizes)))
+
+
+def copy_of(edges: Tensor, sizes: tuple[int, int], side: int) -> Copy:
+    return _known(edges, sizes) or vars(planned(edges, sizes, side))["_copy"]
+
+
+def segments_of(index: Tensor, rows: int) -> Segments:
+    """For a 1-D index that is not empty."""
+    address, count = driver.address(index), index.shape[0]
+    for side, copies in enumerate(_copies):
+        copy = copies.get(address)
+        if copy and (count, rows, index.stride(0)) == (copy.count, copy.sizes[side], 1):
+            return copy.plan(side).segments
+    tensor = index.new_empty(count, dtype=torch.int32)
+    copy = Copy(tensor, (rows,), _plans_for(index, rows, rows))
+    return copy.plan(0, ((ids(index, rows), None), NO_IDS, count, -1)).segments

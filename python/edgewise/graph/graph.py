@@ -45,9 +45,11 @@ class Graph:
         else:
             check_bounds("Graph", "edge_index[0]", edge_index[0], self._size[0])
             check_bounds("Graph", "edge_index[1]", edge_index[1], self._size[1])
-            self._edges = edge_index.clone(memory_format=torch.contiguous_format)
-            if is_eager_on_kernels("spmm", self._edges) and fits(max(self._size)):
-                device_plans.keep(self._edges, *self._size)
+            count = edge_index.shape[1]
+            if is_eager_on_kernels("spmm", edge_index) and count and fits(count + sum(self._size)):
+                self._edges = device_plans.planned_for_good(edge_index, self._size)
+            else:
+                self._edges = edge_index.clone(memory_format=torch.contiguous_format)
 
     @property
     def size(self) -> tuple[int, int]:

@@ -14,6 +14,7 @@ from torch_geometric.nn import MessagePassing, MultiAggregation
 
 from edgewise.dispatch.dtypes import FLOAT_DTYPES
 from edgewise.dispatch.modes import are_plain_rows, has_plain_memory, is_eager_cpu, is_intercepted
+from edgewise.dispatch.tuning import hook_of_scatter
 from edgewise.fusion.deferred import scatters
 from edgewise.fusion.deferred.gathers import gathered
 from edgewise.fusion.deferred.tensor import force_all, is_deferred
@@ -21,7 +22,7 @@ from edgewise.ops.reduce import scatter as scattering
 from edgewise.ops.reduce.primitives import LINEAR
 from edgewise.ops.reduce.softmax import softmax as fused_softmax
 from edgewise.ops.summary.functions import multi_scatter
-from edgewise.pyg import records
+from edgewise.pyg import paying, records
 from edgewise.pyg.guarding import takes_deferred
 from edgewise.pyg.sublayers import summaries_of, takes_one_pass
 
@@ -49,6 +50,7 @@ def _applies(src: Tensor, groups: Tensor | None) -> bool:
     return (
         (is_eager_cpu(src) or _is_eager_elsewhere(src))
         and src.dtype in FLOAT_DTYPES
+        and src.ndim > 0
         and isinstance(groups, Tensor)
         and groups.ndim == 1
         and (not src.is_cpu or has_plain_memory(_plain_index(groups)))
@@ -86,6 +88,7 @@ def scatter(
         return _unless_refused(scattering.scatter_plain_rows, src, index, dim_size, reduce)
     if not (_applies(src, index) and reduce in _REDUCTIONS):
         return None
+    paying.check_rows(hook_of_scatter(reduce), "reduce", src, dim, index.shape[0], dim_size)
     return _unless_refused(scattering.scatter, src, index, dim, dim_size, reduce)
 
 
@@ -102,6 +105,7 @@ def gather(layer: MessagePassing, src: Tensor, index: Tensor) -> Tensor | None:
         return _unless_refused(scattering.gather_plain_rows, src, index)
     if not _applies(src, index):
         return None
+    paying.check_rows("gather", "gather", src, layer.node_dim, index.shape[0], src.shape[0])
     return _unless_refused(scattering.gather, src, index, layer.node_dim)
 
 
@@ -122,6 +126,7 @@ def softmax(
     force_all((src, index, ptr), "`softmax`")
     if not _applies(src, index if ptr is None else ptr):
         return None
+    paying.check_rows("softmax", "softmax", src, dim, src.shape[0], num_nodes)
     return _unless_refused(fused_softmax, src, index, ptr, num_nodes, dim)
 
 
@@ -178,6 +183,7 @@ def multi_aggregate(
     force_all((x, index), "`MultiAggregation`")
     if not _applies(x, index):
         return None
+    paying.check_rows("MultiAggregation", "reduce", x, dim, index.shape[0], dim_size)
     names = summaries_of(multi)
     found = _unless_refused(
         multi_scatter, x, index, statistics_for(names), dim=dim, dim_size=dim_size, correction=0

@@ -16,6 +16,7 @@ from edgewise.dispatch.modes import is_eager_cpu, learns
 from edgewise.graph.edges import Edges
 from edgewise.ops.reduce.groups import Groups
 from edgewise.ops.reduce.primitives import Gather, Reduce
+from edgewise.ops.spmm import cuda
 from edgewise.ops.spmm.degrees import CountIncoming
 from edgewise.pyg.deferring import is_pending
 from edgewise.pyg.planning import check_matrix, plan_propagation
@@ -50,8 +51,12 @@ def _scaled(
     return weight, None if loop_weight is None else loop_weight * scale * scale
 
 
-def _by_degrees(propagate: Propagation, loops: bool, dtype: torch.dtype) -> Propagation:
-    exact = accumulator_dtype(dtype)
+def _by_degrees(propagate: Propagation, loops: bool, x: Tensor) -> Propagation:
+    if cuda.is_on_kernels("spmm", propagate.edges, x):
+        inverses, roots = cuda.degree_scales(propagate.plan_for_kernels(x), loops)
+        propagate.scales = Scales(roots, roots, inverses if loops else None)
+        return propagate
+    exact = accumulator_dtype(x.dtype)
     propagate.scales = propagate.edges.derived(
         ("gcn", loops, exact), lambda: _unweighted_scales(propagate.edges, loops, exact)
     )
@@ -59,7 +64,7 @@ def _by_degrees(propagate: Propagation, loops: bool, dtype: torch.dtype) -> Prop
 
 
 def _weighted(propagate: Propagation, given: Tensor, loop_fill: float | None) -> Propagation:
-    edges, nodes = propagate.edges, propagate.edges.num_rows
+    edges, nodes = propagate.plan_for_kernels(given), propagate.edges.num_rows
     weight, loop_weight = cast(given, accumulator_dtype(given.dtype)), None
     if loop_fill is not None:
         is_loop = edges.is_loop()
@@ -93,9 +98,10 @@ def _as_pyg_normalizes(
     weight: Tensor | None,
     how: Normalization,
 ) -> tuple[Tensor, Tensor]:
-    # On the host, because PyG removes loops with a boolean mask.
-    edges = propagate.edges.edge_index.to("cpu", torch.int64, copy=True)
-    given = None if weight is None else weight.cpu()
+    # PyG removes loops with a boolean mask, which other devices may refuse.
+    device = x.device if x.is_cuda else "cpu"
+    edges = propagate.edges.edge_index.to(device, torch.int64, copy=not x.is_cuda)
+    given = None if weight is None else weight.to(device)
     options = how.is_improved, how.adds_loops, layer.flow, x.dtype
     edges, normalized = how.home.gcn_norm(edges, given, x.shape[-2], *options)
     return edges.to(x.device), normalized.to(x.device)
@@ -121,11 +127,11 @@ def _summing_matrix(
     propagate = plan_propagation(layer, x, x, matrix)  # type: ignore[arg-type]
     edges, given, fill = propagate.edges, propagate.weight, how.loop_fill
     if given is None and fill != 2:
-        return _by_degrees(propagate, fill is not None, x.dtype)
+        return _by_degrees(propagate, fill is not None, x)
     values = x.new_ones(edges.num_edges) if given is None else given
     require(values.is_floating_point(), "its matrix does not hold floats")
     options = fill, isinstance(matrix, Tensor)
-    if learns(values):
+    if learns(values) or not x.is_cpu:  # To compare them there would take a wait.
         propagate.weight, propagate.loop_weight = _scaled_values(edges, values, *options)
         return propagate
     values = values.detach()
@@ -217,8 +223,9 @@ def adjacency_of(
     if weight is not None:
         return _weighted(propagate, weight, how.loop_fill)
     # Without weights, PyG ignores `improved`.
-    if not (is_pending(x) or is_eager_cpu(x) or (x.is_cpu and torch.compiler.is_compiling())):
-        # Only the CPU kernel applies both scales before it adds, and so never overflows early.
+    is_on_cpu = is_pending(x) or is_eager_cpu(x) or (x.is_cpu and torch.compiler.is_compiling())
+    if not (is_on_cpu or cuda.is_on_kernels("spmm", propagate.edges, x)):
+        # Only the kernels apply both scales before they add, and so never overflow early.
         return _weighted(propagate, x.new_ones(propagate.edges.num_edges), 1.0 if loops else None)
     propagate.dtype = x.dtype
-    return _by_degrees(propagate, loops, x.dtype)
+    return _by_degrees(propagate, loops, x)

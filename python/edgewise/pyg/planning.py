@@ -9,8 +9,9 @@ from torch_geometric.nn import MessagePassing
 
 from edgewise.dispatch.dtypes import FLOAT_DTYPES, INDEX_DTYPES
 from edgewise.dispatch.modes import learns
+from edgewise.dispatch.tuning import UNKNOWN
 from edgewise.graph.edges import Edges, planned_edges
-from edgewise.pyg import sparse_input
+from edgewise.pyg import paying, sparse_input
 from edgewise.pyg.fingerprints import is_generated
 from edgewise.pyg.propagation import MatrixProduct, Propagation
 from edgewise.pyg.refusal import Unfused, require
@@ -91,9 +92,14 @@ def check_matrix(
     sparse_input.check_code_for(matrix)
     _check_features(layer, x, root)
     require(
-        x.is_cpu and x.shape[-2] == sources and (root is None or root.shape[-2] == targets),
+        x.device == sparse_input.device_of(matrix)
+        and x.shape[-2] == sources
+        and (root is None or root.shape[-2] == targets),
         "its matrix does not fit its features",
     )
+    if x.is_cuda and not isinstance(matrix, Tensor):
+        require(reduction_of(layer.aggr_module) in ("sum", "mean"), UNKNOWN)
+        paying.check_layer(layer, x, matrix.nnz(), max(sources, targets))
     require(layer.flow == "source_to_target", "it has a matrix, and flows back")
     return sources, targets
 
@@ -156,7 +162,8 @@ def plan_propagation(
     else:
         propagate = _plan_edges(layer, x, root, edge_index, weight, size)
     if propagate.reduce == "several":
-        require(allows_several and propagate.weight is None, "it combines several aggregations")
+        is_served = allows_several and propagate.weight is None and not x.is_cuda
+        require(is_served, "it combines several aggregations")
     return propagate
 
 
@@ -172,6 +179,7 @@ def _plan_edges(
         known: EdgeIndex = edge_index
         if known.is_sorted_by_col and getattr(layer, "SUPPORTS_FUSED_EDGE_INDEX", False):
             require(multiplies_alike(layer), "PyG takes another product with sorted edges")
+            require(not (x.is_cuda and layer.fuse), "PyG hands sorted edges to cuSPARSE")
         size, edge_index = known.sparse_size(), known.as_tensor()
     _check_features(layer, x, root)
     require(
@@ -189,7 +197,10 @@ def _plan_edges(
         _check_weights(weight, edge_index.shape[1])
     borrowed = (x,) if learns(x) and not learns(weight) else (x, weight)
     reverse = layer.flow != "source_to_target"
-    edges = planned_edges(type(layer).__name__, edge_index, *_node_counts(x, root, size), reverse)
+    counts = _node_counts(x, root, size)
+    if x.is_cuda:
+        paying.check_layer(layer, x, edge_index.shape[1], max(counts))
+    edges = planned_edges(type(layer).__name__, edge_index, *counts, reverse)
     return Propagation(layer, edges, weight, borrowed)
 
 

@@ -14,6 +14,7 @@ from edgewise.fusion.deferred.adjacency import Adjacency
 from edgewise.fusion.deferred.layers import aggregate
 from edgewise.graph.edges import Edges, planned_edges
 from edgewise.graph.plans import outside_inference_mode
+from edgewise.ops.spmm import cuda
 from edgewise.ops.spmm.loopless import SpmmWithoutLoops
 from edgewise.ops.spmm.primitives import Spmm
 from edgewise.ops.summary.functions import reduce_messages
@@ -50,6 +51,8 @@ class Propagation:
     """
 
     features: Tensor | None = None  # of the edges, where a matrix holds them
+    _is_planned = False
+    _scaled: tuple[object, Scales] = None, _NO_SCALES
 
     def __init__(
         self,
@@ -68,6 +71,12 @@ class Propagation:
         self.aggregation = layer.aggr_module
         self.reduce = reduction_of(self.aggregation) or "several"
         self.is_linear = self.reduce in ("sum", "mean")
+
+    def plan_for_kernels(self, x: Tensor) -> Edges:
+        """On CUDA it is put off until now, since a rule may go on to other edges."""
+        if not (self._is_planned or x.is_cpu):
+            self.edges, self._is_planned = cuda.planned("spmm", self.edges, x), True
+        return self.edges
 
     def weighted(self, weight: Tensor | None) -> "Propagation":
         return type(self)(self.layer, self.edges, weight, self.borrowed)
@@ -133,15 +142,16 @@ class Propagation:
         x, weight = self._operands(cast(x, dtype))
         if self.loop_weight is not None:
             x = self.to_keep(x) if learns(self.loop_weight) else x
-            addend = plus((factor * self.loop_weight).unsqueeze(-1) * x, addend)
-        scales = self._scales_for(x, factor)
+            own = self.loop_weight if factor == 1 else factor * self.loop_weight
+            addend = plus(own.unsqueeze(-1) * x, addend)
+        edges, scales = self.plan_for_kernels(x), self._scales_for(x, factor)
         product = Spmm if scales.own is None and self.loop_weight is None else SpmmWithoutLoops
         if x.ndim > 2:
-            out = product(self.edges, x.movedim(-2, 0), weight, self.reduce, *scales).run()
+            out = product(edges, x.movedim(-2, 0), weight, self.reduce, *scales).run()
             return cast(plus(out.movedim(0, -2).contiguous(), addend), dtype)
         addend = None if addend is None else cast(addend, x.dtype)
         bias = None if bias is None else cast(bias, x.dtype)
-        return cast(product(self.edges, x, weight, self.reduce, *scales, addend, bias).run(), dtype)
+        return cast(product(edges, x, weight, self.reduce, *scales, addend, bias).run(), dtype)
 
     def reduced(self, x: Tensor, addend: Tensor | None = None) -> Tensor:
         """Like `times`, for a result that goes straight into a sub-layer."""
@@ -150,7 +160,7 @@ class Propagation:
         x, weight = self._operands(x)
         if self.reduce == "several":
             return plus(self._summarize(x), addend)
-        out = Spmm(self.edges, x.movedim(-2, 0), weight, self.reduce).run()
+        out = Spmm(self.plan_for_kernels(x), x.movedim(-2, 0), weight, self.reduce).run()
         return plus(out.movedim(0, -2).contiguous(), addend)
 
     def _takes(self, x: Tensor, addend: Tensor | None, bias: Tensor | None) -> bool:
@@ -179,10 +189,13 @@ class Propagation:
             scales = Scales(*[None if scale is None else scale.to(dtype) for scale in scales])
         if factor == 1:
             return scales
-        source, target, own = scales
-        if target is None:
-            target = x.new_ones(self.edges.num_targets, dtype=dtype)
-        return Scales(source, factor * target, None if own is None else factor * own)
+        if self._scaled[0] != (factor, dtype):  # Each hop asks for the same.
+            source, target, own = scales
+            if target is None:
+                target = x.new_ones(self.edges.num_targets, dtype=dtype)
+            scales = Scales(source, factor * target, None if own is None else factor * own)
+            self._scaled = (factor, dtype), scales
+        return self._scaled[1]
 
     def _summarize(self, x: Tensor) -> Tensor:
         names = summaries_of(self.aggregation)

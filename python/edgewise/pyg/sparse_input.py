@@ -15,10 +15,12 @@ from torch_geometric.nn import conv
 
 from edgewise.dispatch.dtypes import FLOAT_DTYPES, cast
 from edgewise.dispatch.modes import has_plain_memory, is_eager_cpu, is_intercepted, learns
+from edgewise.dispatch.routes import is_eager_on_kernels
 from edgewise.graph import plans
 from edgewise.graph.edges import Edges, planned_edges
 from edgewise.ops.sparse.offsets import counts_to_ptr
 from edgewise.ops.sparse.pattern import Pattern
+from edgewise.ops.spmm.compressed import edges_into_rows
 from edgewise.ops.spmm.degrees import in_degrees
 from edgewise.ops.spmm.primitives import Spmm
 from edgewise.ops.spmm.winners import SpmmArg
@@ -71,10 +73,14 @@ def shape_of(matrix: Matrix) -> tuple[int, int]:
         require(matrix.ndim - matrix.dense_dim() == 2, "its matrix is a batch of them")
         return matrix.shape[0], matrix.shape[1]
     columns = matrix.storage.col()
-    require(has_plain_memory(columns), unreadable)
+    require(has_plain_memory(columns) or is_eager_on_kernels("spmm", columns), unreadable)
     # PyG's product then gives the features no gradient at all.
     require(columns.shape[0] > 0, "its SparseTensor is empty")
     return matrix.sparse_sizes()
+
+
+def device_of(matrix: Matrix) -> torch.device:
+    return matrix.device if isinstance(matrix, Tensor) else matrix.storage.col().device
 
 
 def check_code_for(matrix: Matrix) -> None:
@@ -132,7 +138,7 @@ def entries_of(matrix: Matrix, reduce: str = "sum") -> Entries:
     """As a product sees them. The values' gradient goes back in the matrix's own layout."""
     if not isinstance(matrix, Tensor):
         ptr, columns, values = matrix.csr()
-        return Entries(_compressed(ptr, columns, matrix.sparse_size(1)), values)
+        return Entries(edges_into_rows(Pattern(ptr, columns, matrix.sparse_size(1))), values)
     if torch.is_inference_mode_enabled() and not matrix.is_inference():
         # In that mode, torch can make no view of a matrix from outside it.
         with torch.inference_mode(False), torch.no_grad():

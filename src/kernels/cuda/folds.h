@@ -36,6 +36,12 @@ __device__ Pack<Fold, V> empty_pack() {
   return totals;
 }
 
+/// Takes in one more edge.
+template <typename Fold, int V>
+__device__ void take(Pack<Fold, V>& totals, const Pack<float, V>& terms, std::int64_t edge) {
+  for (int i = 0; i < V; ++i) totals.at[i].absorb(Fold::of(terms.at[i], edge));
+}
+
 template <typename T>
 struct Sink {
   Result result;
@@ -48,15 +54,14 @@ struct Sink {
                         const Pack<Sum, V>& totals) const {
     const std::int64_t at = row * width + column;
     const bool divides = result.reduce == Reduce::mean && count > 0;
-    const float scale = scale_at(result.target_scale, row);
     Pack<float, V> values;
     for (int i = 0; i < V; ++i) {
       const float total = totals.at[i].value;
-      values.at[i] = (divides ? total / static_cast<float>(count) : total) * scale;
+      values.at[i] = divides ? total / static_cast<float>(count) : total;
     }
     if (result.self_scale != nullptr) add(values, x + at, result.self_scale[row]);
-    if (result.addend != nullptr) add(values, static_cast<const T*>(result.addend) + at, 1);
-    if (result.bias != nullptr) add(values, static_cast<const T*>(result.bias) + column, 1);
+    if (result.addend != nullptr) add(values, static_cast<const T*>(result.addend) + at);
+    if (result.bias != nullptr) add(values, static_cast<const T*>(result.bias) + column);
     store(values, static_cast<T*>(result.out) + at);
   }
 
@@ -72,13 +77,6 @@ struct Sink {
     for (int i = 0; i < V; ++i) {
       result.arg[at + i] = count == 0 ? segments.edges : number_of(segments, totals.at[i].edge);
     }
-  }
-
- private:
-  template <int V>
-  __device__ static void add(Pack<float, V>& values, const T* from, float factor) {
-    const Pack<float, V> terms = load<V>(from, factor);
-    for (int i = 0; i < V; ++i) values.at[i] += terms.at[i];
   }
 };
 

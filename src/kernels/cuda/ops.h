@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 
+#include "edgewise/attention.h"
 #include "edgewise/reduce.h"
 
 namespace edgewise::cuda {
@@ -25,15 +26,17 @@ struct Ids {
   const void* data = nullptr;
   bool is_wide = false;
   std::int64_t bound = 0;
+  std::int64_t stride = 1;
 };
 
-/// Edges in order of the row that they lead to.
+/// Edges in order of the row that they lead to. The last three come from a plan, and are trusted.
 struct Segments {
   const std::int64_t* ptr = nullptr;
   std::int64_t rows = 0;
   std::int64_t edges = 0;
-  const std::int64_t* order = nullptr;  ///< The caller's number of each, if that differs.
-  Ids sources = {};                     ///< Already checked. If absent, edge e reads row e.
+  const std::int32_t* order = nullptr;    ///< The caller's number of each.
+  const std::int32_t* owners = nullptr;   ///< The row of each.
+  const std::int32_t* sources = nullptr;  ///< If absent, the caller's edge e reads row e.
 };
 
 /// The row of each edge in the caller's order: by `index`, else by the `ptr` of `index.bound` rows.
@@ -42,7 +45,7 @@ struct Ends {
   const std::int64_t* ptr = nullptr;
 };
 
-/// weight[edge, head] * source_scale[source] * x[source]
+/// weight[edge, head] * source_scale[source] * target_scale[row] * x[source]
 struct Messages {
   const void* x = nullptr;
   DType dtype = DType::float32;
@@ -50,14 +53,15 @@ struct Messages {
   const float* weight = nullptr;
   std::int64_t heads = 1;
   const float* source_scale = nullptr;
+  const float* target_scale = nullptr;  ///< It needs a plan.
+  bool skips_loops = false;             ///< It needs a plan, and a sum.
 };
 
-/// out = target_scale * reduction + self_scale * x + addend + bias, in the messages' dtype.
+/// out = reduction + self_scale * x + addend + bias, in the messages' dtype.
 struct Result {
   Reduce reduce = Reduce::sum;
   void* out = nullptr;
   std::int64_t* arg = nullptr;
-  const float* target_scale = nullptr;
   const float* self_scale = nullptr;
   const void* addend = nullptr;
   const void* bias = nullptr;
@@ -68,20 +72,45 @@ struct TileShape {
   int steps = 0;             ///< Edges for each thread; 0 leaves the whole shape to the rule.
 };
 
-/// Sorts edges by `targets`, stably. `sorted_sources` is filled only if there are `sources`.
-void plan(const Context& context, Ids targets, Ids sources, std::int64_t edges, std::int64_t* ptr,
-          std::int64_t* order, std::int32_t* sorted_sources);
+/// Edges as a caller holds them. `sources` is absent for a plain index.
+struct EdgeList {
+  Ends targets;
+  Ids sources;
+  std::int64_t edges = 0;
+  /// Unless negative: so many loops follow the edges, whose own loops lead into one spare row.
+  std::int64_t loops = -1;
+};
+
+/// A checked copy of an `EdgeList`, in its order.
+struct EdgeCopy {
+  std::int32_t* targets = nullptr;
+  std::int32_t* sources = nullptr;
+};
+
+/// The arrays of `Segments`, and each row's number of loops. The last two need sources.
+struct Plan {
+  std::int64_t* ptr = nullptr;
+  std::int64_t rows = 0;
+  std::int64_t edges = 0;
+  std::int32_t* order = nullptr;
+  std::int32_t* owners = nullptr;
+  std::int32_t* sources = nullptr;
+  std::int32_t* loops = nullptr;
+};
+
+/// In one launch: fills `copy` from `given`, unless that is absent, and sorts it stably into
+/// `plan`, unless it equals `sorted_before`, the copy that the plan was last made from.
+void plan(const Context& context, const EdgeList& given, EdgeCopy copy, EdgeCopy sorted_before,
+          const Plan& plan);
+
+/// For each row, 1 / degree and 1 / sqrt(degree), or 0 without edges. Either may be absent. With
+/// `replaces_loops`, each row has exactly one loop.
+void degree_scales(const Context& context, const Plan& plan, bool replaces_loops, float* inverses,
+                   float* inverse_roots);
 
 /// Sum, mean, min or max. The same input and shape always give the same bits.
 void reduce(const Context& context, const Segments& segments, const Messages& messages,
             const Result& result, TileShape shape = {});
-
-/// Sum or mean with no plan: as `reduce` if `targets` proves to be sorted, else by atomics.
-void scatter(const Context& context, Ids targets, Ids sources, std::int64_t edges,
-             const Messages& messages, const Result& result);
-
-/// Whether `scatter` is expected to beat `plan` and `reduce`.
-bool prefers_atomics(std::int64_t width);
 
 /// One end's rows, times its scale.
 struct Operand {
@@ -129,13 +158,60 @@ void spmm_extreme_backward(const Context& context, const PlannedGraph& graph,
                            const Messages& messages, const float* grad, const float* result,
                            float* grad_x, float* grad_weight);
 
-/// GATv2's scores: the sum over each head of vector * leaky_relu(a[source] + b[target]).
-void rectified_scores(const Context& context, const EdgeRows& shape, const Operand& a,
-                      const Operand& b, const float* vector, float slope, float* out);
+/// GINE's sum of relu(x[source] + edge), and its gradients. Each row has `width` columns.
+void rectified_sum(const Context& context, const Segments& incoming, std::int64_t width,
+                   const float* x, const float* edge, float* out);
+void rectified_sum_backward(const Context& context, const Segments& outgoing, std::int64_t width,
+                            const float* x, const float* edge, const float* grad, float* grad_x,
+                            float* grad_edge);
 
-/// For their gradient: out[row] = the sum of weight * leaky_relu'(own[row] + x[source]).
-void sum_slopes(const Context& context, const Segments& segments, const Messages& messages,
-                const float* own, float slope, float* out);
+/// As in `edgewise/attention.h`, with any projection already applied to `edge`.
+struct Attention {
+  Segments incoming;
+  Score score = Score::dot;
+  std::int64_t heads = 1;
+  std::int64_t key_width = 1;
+  std::int64_t value_width = 1;
+  const float* query = nullptr;
+  const float* key = nullptr;
+  const float* value = nullptr;
+  const float* edge = nullptr;
+  const float* vector = nullptr;
+  float factor = 1;  ///< The scale of `dot`, or else the negative slope.
+  double dropout = 0;
+  const std::int64_t* seed = nullptr;
+  bool reports_weights_before_dropout = false;
+};
+
+struct Attended {
+  float* out = nullptr;
+  float* normalizers = nullptr;  ///< [targets, 2, heads]: each softmax's peak, and its total.
+  float* weights = nullptr;
+};
+
+struct AttentionGradients {
+  float* query = nullptr;
+  float* key = nullptr;
+  float* value = nullptr;
+  float* edge = nullptr;
+  float* vector_terms = nullptr;  ///< A row for each target. They add up to the vector's gradient.
+};
+
+void attention(const Context& context, const Attention& given, const Attended& result);
+
+/// `grad_weights` needs `result.weights`.
+void attention_backward(const Context& context, const Attention& given, const Segments& outgoing,
+                        const Attended& result, const float* grad, const float* grad_weights,
+                        const AttentionGradients& gradients);
+
+/// out[k, node, head] = x[node, head] . vectors[k, head]; `shape.edges` counts the nodes.
+void head_scores(const Context& context, const EdgeRows& shape, std::int64_t count, const float* x,
+                 const float* vectors, float* out);
+
+/// `vector_terms` is [runs, count, width], and adds up to the vectors' gradient.
+void head_scores_backward(const Context& context, const EdgeRows& shape, std::int64_t count,
+                          const float* x, const float* vectors, const float* grad, float* grad_x,
+                          std::int64_t runs, float* vector_terms);
 
 /// Makes `device` current for this thread, and returns the one that was.
 int exchange_device(int device);

@@ -34,6 +34,16 @@ __device__ void store(const Pack<float, V>& values, T* to) {
   *reinterpret_cast<StoredPack<T, V>*>(to) = stored;
 }
 
+template <int V, typename T>
+__device__ void add(Pack<float, V>& values, const T* from, float factor = 1) {
+  const Pack<float, V> terms = load<V>(from, factor);
+  for (int i = 0; i < V; ++i) values.at[i] += terms.at[i];
+}
+
+__device__ inline float shifted_exp(float value, float peak) {
+  return expf(value - (peak == -INFINITY ? 0 : peak));
+}
+
 __device__ inline float scale_at(const float* scales, std::int64_t row) {
   return scales == nullptr ? 1 : scales[row];
 }

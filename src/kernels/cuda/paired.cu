@@ -5,10 +5,6 @@
 namespace edgewise::cuda {
 namespace {
 
-void sum_terms(const Context& context, const Paired& terms, float* out) {
-  reduce_in_tiles<Sum>(context, terms, {Reduce::sum, out}, {}, nullptr, terms.own);
-}
-
 /// out = value(its position, its row's position), or 0 for an edge in no row.
 template <typename Value>
 void map_edges(const Context& context, Ends groups, std::int64_t edges, std::int64_t width,
@@ -27,7 +23,7 @@ float* share_out(const Context& context, const Segments& segments, const Message
                  const float* grad, const float* result) {
   const std::int64_t count = segments.rows * messages.width;
   auto* shares = context.workspace<float>(count);
-  sum_terms(context, {{segments, messages}, Term::tie, result}, shares);
+  sum_terms(context, Paired{{segments, messages}, Term::tie, result}, shares);
   for_each_row(context, count, 1,
                [=] __device__(std::int64_t i, int) { shares[i] = grad[i] / fmaxf(shares[i], 1); });
   return shares;
@@ -67,8 +63,7 @@ struct WonByWeight {
   const float* weight;
   const float* shares;
 
-  __device__ float operator()(float x, float result, std::int64_t item, std::int64_t row,
-                              std::int64_t) const {
+  __device__ float operator()(float x, float result, std::int64_t item, std::int64_t row) const {
     return wins(x * weight[item], result) ? shares[row] * x : 0;
   }
 };
@@ -81,7 +76,7 @@ void softmax(const Context& context, const Segments& segments, Ends groups, std:
   auto* totals = context.workspace<float>(segments.rows * width);
   const Messages scores = {src, DType::float32, width};
   reduce(context, segments, scores, {Reduce::max, peaks});
-  sum_terms(context, {{segments, scores}, Term::exponential, peaks}, totals);
+  sum_terms(context, Paired{{segments, scores}, Term::exponential, peaks}, totals);
   map_edges(context, groups, segments.edges, width, out, Normalised{src, peaks, totals});
 }
 
@@ -106,15 +101,10 @@ void spmm_extreme_backward(const Context& context, const PlannedGraph& graph,
   Messages returning = messages;
   returning.x = result;
   const auto* x = static_cast<const float*>(messages.x);
-  sum_terms(context, {{graph.outgoing, returning}, Term::share, x, shares}, grad_x);
+  sum_terms(context, Paired{{graph.outgoing, returning}, Term::share, x, shares}, grad_x);
   if (grad_weight == nullptr) return;
   dot_rows(context, {graph.incoming.edges, messages.width, messages.heads}, {x, {graph.sources}},
            {result, {graph.targets}}, WonByWeight{messages.weight, shares}, grad_weight);
-}
-
-void sum_slopes(const Context& context, const Segments& segments, const Messages& messages,
-                const float* own, float slope, float* out) {
-  sum_terms(context, {{segments, messages}, Term::slope, own, nullptr, slope}, out);
 }
 
 }  // namespace edgewise::cuda

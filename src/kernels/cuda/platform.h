@@ -2,10 +2,12 @@
 #pragma once
 
 #undef NDEBUG  // `refuse_index` asserts in every build.
+#include <cooperative_groups.h>
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 #include <cuda_runtime.h>
 
+#include <algorithm>
 #include <cassert>
 #include <stdexcept>
 #include <string>
@@ -13,6 +15,8 @@
 #include "kernels/cuda/ops.h"
 
 namespace edgewise::cuda {
+
+inline constexpr int kThreads = 256;
 
 inline void check(cudaError_t status) {
   if (status == cudaSuccess) return;
@@ -40,9 +44,32 @@ __device__ inline void narrow(float value, BFloat16& out) {
   out.bits = __bfloat16_as_ushort(__float2bfloat16_rn(value));
 }
 
-/// Stable, by the low `bits` of each key.
-void sort_pairs(const Context& context, const std::uint32_t* keys, std::uint32_t* sorted_keys,
-                const std::int64_t* values, std::int64_t* sorted_values, std::int64_t count,
-                int bits);
+/// For each multiprocessor. It leaves room for the kernels of other streams.
+inline constexpr int kPhasedBlocks = 3;
+
+template <typename Body>
+__global__ void __launch_bounds__(kThreads, kPhasedBlocks) run_phases(const Body body) {
+  for (int phase = 0; body(phase); ++phase) cooperative_groups::this_grid().sync();
+}
+
+int count_multiprocessors();
+
+/// The most blocks for `start_phases`, all of which must be on the device at once.
+template <typename Body>
+int resident_blocks() {
+  int each = 0;
+  check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&each, run_phases<Body>, kThreads, 0));
+  return std::min(each, kPhasedBlocks) * count_multiprocessors();
+}
+
+/// One launch, in which every thread runs body(0), body(1) and so on, until all give false at once.
+/// Each phase sees what the whole grid wrote before it, but for shared memory.
+template <typename Body>
+void start_phases(const Context& context, int blocks, Body body) {
+  void* arguments[] = {&body};
+  check(cudaLaunchCooperativeKernel(reinterpret_cast<const void*>(run_phases<Body>), blocks,
+                                    kThreads, arguments, 0,
+                                    static_cast<cudaStream_t>(context.stream)));
+}
 
 }  // namespace edgewise::cuda

@@ -5,19 +5,7 @@ namespace edgewise::cuda {
 namespace {
 
 struct Product {
-  __device__ float operator()(float a, float b, std::int64_t, std::int64_t, std::int64_t) const {
-    return a * b;
-  }
-};
-
-struct Rectified {
-  const float* vector;
-  float slope;
-
-  __device__ float operator()(float a, float b, std::int64_t, std::int64_t,
-                              std::int64_t column) const {
-    return vector[column] * (a + b > 0 ? a + b : (a + b) * slope);
-  }
+  __device__ float operator()(float a, float b, std::int64_t, std::int64_t) const { return a * b; }
 };
 
 template <typename T, int V>
@@ -67,11 +55,6 @@ void sddmm(const Context& context, const EdgeRows& shape, Pairing op, const Oper
     const bool packs = fits_packs<T>(shape.width, {a.values, b.values, out});
     (packs ? pair_rows<T, kPack> : pair_rows<T, 1>)(context, shape, op, a, b, rows);
   });
-}
-
-void rectified_scores(const Context& context, const EdgeRows& shape, const Operand& a,
-                      const Operand& b, const float* vector, float slope, float* out) {
-  dot_rows(context, shape, a, b, Rectified{vector, slope}, out);
 }
 
 }  // namespace edgewise::cuda

@@ -8,7 +8,6 @@
 
 namespace edgewise::cuda {
 
-inline constexpr int kThreads = 256;
 inline constexpr int kWarp = 32;
 inline constexpr unsigned kWholeWarp = 0xffffffffU;
 
@@ -49,8 +48,8 @@ void for_each_row(const Context& context, std::int64_t rows, int lanes, const Bo
 }
 
 __device__ inline std::int64_t read(const Ids& ids, std::int64_t position) {
-  if (ids.is_wide) return static_cast<const std::int64_t*>(ids.data)[position];
-  return static_cast<const std::int32_t*>(ids.data)[position];
+  if (ids.is_wide) return static_cast<const std::int64_t*>(ids.data)[position * ids.stride];
+  return static_cast<const std::int32_t*>(ids.data)[position * ids.stride];
 }
 
 /// Gives -1 for a refused id.
@@ -85,21 +84,6 @@ __device__ inline std::int64_t end_of(const Ends& ends, std::int64_t edge) {
   if (ends.ptr == nullptr) return read_checked(ends.index, edge);
   const std::int64_t row = find_row(ends.ptr, 0, ends.index.bound, edge);
   return edge < ends.ptr[0] || row == ends.index.bound ? -1 : row;
-}
-
-/// How many of the sorted ids are below `row`.
-__device__ inline std::int64_t count_below(const Ids& sorted, std::int64_t count,
-                                           std::int64_t row) {
-  std::int64_t low = 0;
-  while (low < count) {
-    const std::int64_t middle = low + (count - low) / 2;
-    if (read(sorted, middle) < row) {
-      low = middle + 1;
-    } else {
-      count = middle;
-    }
-  }
-  return low;
 }
 
 __device__ inline void check_boundary(const std::int64_t* ptr, std::int64_t rows,

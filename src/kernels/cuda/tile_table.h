@@ -9,6 +9,5 @@ namespace edgewise::cuda {
 inline constexpr int kTileTable[2][2][8] = {
     {{-2, -2, -4, 4, 4, 8, 8, 8}, {-2, -4, -4, 8, 8, 8, 16, 16}},
     {{-4, -8, -8, 8, 16, 16, 32, 32}, {-8, -16, -16, 16, 32, 32, 64, 64}}};
-inline constexpr std::int64_t kWidestForAtomics = 16;
 
 }  // namespace edgewise::cuda

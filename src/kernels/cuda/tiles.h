@@ -11,37 +11,39 @@
 namespace edgewise::cuda {
 
 /// For each multiprocessor. Aiming at more makes ptxas spill registers.
-template <typename Fold>
-inline constexpr int kResidentBlocks = std::is_same_v<Fold, Sum> ? 3 : 2;
+template <typename Fold, typename Source>
+inline constexpr int kResidentBlocks = std::is_same_v<Fold, Sum> && Source::kFetchesOneRow ? 3 : 2;
 
 template <typename Fold>
 struct Tiling {
   const std::int64_t* ptr;
   std::int64_t rows;
   std::int64_t width;
-  const int* skip;  ///< If it is there and set, nothing is done.
-  int lanes;        ///< Threads along the columns.
-  int slabs;        ///< Blocks along the columns.
-  int runs;         ///< In a tile.
+  std::int64_t edges;
+  const std::int32_t* owners;  ///< A plan's, which spare the search for each run's first row.
+  int lanes;                   ///< Threads along the columns.
+  int slabs;                   ///< Blocks along the columns.
+  int runs;                    ///< In a tile.
   int run_length;
-  std::int64_t* first_rows = nullptr;  ///< Of each run, and of the one after the last.
+  std::int64_t* first_rows = nullptr;  ///< Otherwise, of each run and the one after the last.
   Fold* heads = nullptr;               ///< [tiles, width], of the row that enters each tile.
   Fold* tails = nullptr;               ///< Of the row that starts in it and leaves it.
 
-  __device__ bool is_skipped() const { return skip != nullptr && *skip != 0; }
+  __device__ std::int64_t first_row_of(std::int64_t run) const {
+    return owners == nullptr ? first_rows[run] : owners[min(run * run_length, edges - 1)];
+  }
   __host__ __device__ std::int64_t tile_length() const {
     return static_cast<std::int64_t>(runs) * run_length;
   }
 };
 
 /// One thread's view of its run, for one pack of columns.
-template <typename Fold, int V, typename T>
+template <typename Fold, int V, typename Out>
 class Run {
  public:
   using Totals = Pack<Fold, V>;
 
-  __device__ Run(const Tiling<Fold>& tiling, const Sink<T>& sink, Totals* entering, int run,
-                 int lane)
+  __device__ Run(const Tiling<Fold>& tiling, const Out& sink, Totals* entering, int run, int lane)
       : tiling_(tiling), sink_(sink), entering_(entering + lane), run_(run) {
     tile_ = blockIdx.x / tiling.slabs;
     column = (static_cast<std::int64_t>(blockIdx.x % tiling.slabs) * tiling.lanes + lane) * V;
@@ -49,8 +51,8 @@ class Run {
     const std::int64_t start = start_of(run);
     begin = max(start, tiling.ptr[0]);
     end = min(start + tiling.run_length, tiling.ptr[tiling.rows]);
-    first_row = tiling.first_rows[tile_ * tiling.runs + run];
-    last_row = tiling.first_rows[tile_ * tiling.runs + run + 1];
+    first_row = tiling.first_row_of(tile_ * tiling.runs + run);
+    last_row = tiling.first_row_of(tile_ * tiling.runs + run + 1);
   }
 
   __device__ bool has_work() const { return begin < end && column < tiling_.width; }
@@ -109,7 +111,7 @@ class Run {
   }
 
   const Tiling<Fold>& tiling_;
-  const Sink<T>& sink_;
+  const Out& sink_;
   Totals* entering_;
   int run_;
   std::int64_t tile_ = 0;
@@ -118,16 +120,13 @@ class Run {
 };
 
 /// Each thread walks a run, and its neighbours take the next columns.
-template <typename Fold, int V, typename Source>
-__global__ void __launch_bounds__(kThreads, kResidentBlocks<Fold>)
-    reduce_serially(const Tiling<Fold> tiling, const Source source,
-                    const Sink<typename Source::Element> sink) {
+template <typename Fold, int V, typename Source, typename Out>
+__global__ void __launch_bounds__(kThreads, kResidentBlocks<Fold, Source>)
+    reduce_serially(const Tiling<Fold> tiling, const Source source, const Out sink) {
   constexpr int kInFlight = 4;
   __shared__ Pack<Fold, V> entering[kThreads];
-  if (tiling.is_skipped()) return;
   const int thread = static_cast<int>(threadIdx.x);
-  Run<Fold, V, typename Source::Element> run(tiling, sink, entering, thread / tiling.lanes,
-                                             thread % tiling.lanes);
+  Run<Fold, V, Out> run(tiling, sink, entering, thread / tiling.lanes, thread % tiling.lanes);
   if (run.has_work()) {
     const std::int64_t head = source.head_of(run.column);
     std::int64_t row = run.first_row;
@@ -152,8 +151,7 @@ __global__ void __launch_bounds__(kThreads, kResidentBlocks<Fold>)
           row_begin = edge;
           row_end = tiling.ptr[row + 1];
         }
-        const Pack<float, V> terms = source.term(fetched[k], row, run.column);
-        for (int i = 0; i < V; ++i) totals.at[i].absorb(Fold::of(terms.at[i], edge));
+        take(totals, source.term(fetched[k], row, run.column), edge);
       }
     }
     run.close(row, row_begin, row_end, totals);
@@ -162,18 +160,15 @@ __global__ void __launch_bounds__(kThreads, kResidentBlocks<Fold>)
 }
 
 /// Each warp takes a run, several edges at a time, and joins them by a segmented scan.
-template <typename Fold, typename Source>
-__global__ void __launch_bounds__(kThreads, kResidentBlocks<Fold>)
-    reduce_in_parallel(const Tiling<Fold> tiling, const Source source,
-                       const Sink<typename Source::Element> sink) {
+template <typename Fold, typename Source, typename Out>
+__global__ void __launch_bounds__(kThreads, kResidentBlocks<Fold, Source>)
+    reduce_in_parallel(const Tiling<Fold> tiling, const Source source, const Out sink) {
   __shared__ Pack<Fold, 1> entering[kThreads];
-  if (tiling.is_skipped()) return;
   const int place = static_cast<int>(threadIdx.x) % kWarp;
   const int lane = place % tiling.lanes;
   const int slot = place / tiling.lanes;
   const int slots = kWarp / tiling.lanes;
-  Run<Fold, 1, typename Source::Element> run(tiling, sink, entering,
-                                             static_cast<int>(threadIdx.x) / kWarp, lane);
+  Run<Fold, 1, Out> run(tiling, sink, entering, static_cast<int>(threadIdx.x) / kWarp, lane);
   const std::int64_t head = source.head_of(run.column);
   Fold carried = Fold::none();
   std::int64_t row = run.first_row;
@@ -184,9 +179,12 @@ __global__ void __launch_bounds__(kThreads, kResidentBlocks<Fold>)
     std::int64_t row_begin = edge;
     if (is_active) {
       const auto fetched = source.template fetch<1>(edge, run.column, head);
-      row = find_row(tiling.ptr, row, run.last_row, edge);
+      row = tiling.owners != nullptr ? tiling.owners[edge]
+                                     : find_row(tiling.ptr, row, run.last_row, edge);
       row_begin = tiling.ptr[row];
-      total = Fold::of(source.term(fetched, row, run.column).at[0], edge);
+      Pack<Fold, 1> first = {total};
+      take(first, source.term(fetched, row, run.column), edge);
+      total = first.at[0];
     }
     if (slot == 0 && base > run.begin && row_begin < base) {
       carried.absorb(total);

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "kernels/cuda/platform.h"
+#include "meter.h"
 
 namespace edgewise::cuda {
 namespace {
@@ -36,6 +37,8 @@ struct Block {
   std::vector<Fiber*> ready;
   std::size_t unfinished = 0;
   std::size_t fibers_used = 0;
+  unsigned arrivals = 0;  // at barriers
+  std::array<int, 2> votes = {};
   Fiber* current = nullptr;
 };
 
@@ -105,31 +108,72 @@ std::vector<unsigned> shuffled(unsigned count) {
   return order;
 }
 
-}  // namespace
-
-void emulator::run_grid(unsigned blocks, unsigned threads, const std::function<void()>& kernel) {
+/// Every `stride`th block is metered for as many. The others are left out, unless `runs_all`.
+void run_blocks(unsigned blocks, unsigned threads, bool runs_all,
+                const std::function<void()>& kernel) {
+  const unsigned stride = meter::stride_for(blocks, runs_all);
   for (const unsigned number : shuffled(blocks)) {
+    const bool is_metered = number % stride == 0;
+    if (!is_metered && !runs_all) continue;
     blockIdx.x = number;
     block = {&kernel, {}, std::vector<Warp>(threads / kWarp), {}, {}, threads};
     for (const unsigned warp : shuffled(threads / kWarp)) {
       for (unsigned lane = 0; lane < kWarp; ++lane) block.unstarted.push_back(warp * kWarp + lane);
     }
+    meter::start_block(is_metered ? std::min(stride, blocks - number) : 0);
     run_block();
   }
+  meter::start_block(0);
   if (std::exchange(is_refused, false)) throw std::out_of_range("the device refused an index");
 }
 
-std::uint64_t emulator::shuffle(std::uint64_t bits, int lane) {
+}  // namespace
+
+void emulator::run_grid(unsigned blocks, unsigned threads, const std::function<void()>& kernel) {
+  meter::count_launch();
+  run_blocks(blocks, threads, false, kernel);
+}
+
+void emulator::run_phases(unsigned blocks, const std::function<bool(int)>& body) {
+  meter::count_launch();
+  for (int phase = 0;; ++phase) {
+    unsigned going_on = 0;
+    run_blocks(blocks, kThreads, true, [&] {
+      if (body(phase)) ++going_on;
+    });
+    if (going_on == 0) return;
+    if (going_on != blocks * kThreads) throw std::logic_error("some threads leave a phase early");
+  }
+}
+
+const std::array<std::uint64_t, kWarp>& emulator::exchange(std::uint64_t bits) {
   Warp& warp = block.warps[threadIdx.x / kWarp];
   auto& offers = warp.offers[warp.shuffles / kWarp % 2];
   offers[threadIdx.x % kWarp] = bits;
   ++warp.shuffles;
   wait_among(warp.waiting, kWarp);
-  return offers.at(lane);
+  return offers;
 }
 
-// NOLINTNEXTLINE(bugprone-reserved-identifier, readability-identifier-naming)
-void __syncthreads() { wait_among(block.at_barrier, block.warps.size() * kWarp); }
+// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming)
+int __syncthreads_or(int predicate) {
+  const std::size_t threads = block.warps.size() * kWarp;
+  int& vote = block.votes[block.arrivals / threads % 2];
+  if (block.arrivals++ % threads == 0) vote = 0;
+  vote |= predicate != 0 ? 1 : 0;
+  wait_among(block.at_barrier, threads);
+  return vote;
+}
+
+unsigned __match_any_sync(unsigned /*whole_warp*/, int value) {
+  const auto& offers = emulator::exchange(value);
+  unsigned peers = 0;
+  for (unsigned lane = 0; lane < kWarp; ++lane) {
+    peers |= (offers[lane] == offers[threadIdx.x % kWarp] ? 1U : 0U) << lane;
+  }
+  return peers;
+}
+// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
 
 void refuse_index() { is_refused = true; }
 

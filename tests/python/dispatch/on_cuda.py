@@ -40,8 +40,7 @@ def calls(monkeypatch):
 
     class Recording:
         def __getattr__(self, name):
-            if name != "prefers_atomics":
-                seen.append(name)
+            seen.append(name)
             return getattr(extension, name)
 
     for op in NATIVE:
@@ -71,18 +70,6 @@ def test_a_graph_is_planned_once(calls):
     graph = ew.Graph(skewed_edges().to(DEVICE), NODES)
     everything(graph, *operands(4))
     assert calls.count("plan") == 2
-    assert "scatter" not in calls
-
-
-def test_determinism_rules_out_atomics(calls):
-    x, index = torch.ones(5, 2).to(DEVICE), torch.tensor([1, 0, 1, 2, 0]).to(DEVICE)
-    ew.scatter(x, index, 0, 3)
-    torch.use_deterministic_algorithms(True)
-    try:
-        assert ew.scatter(x, index, 0, 3)[:, 0].tolist() == [2, 2, 1]
-    finally:
-        torch.use_deterministic_algorithms(False)
-    assert calls == ["scatter", "plan", "reduce"]
 
 
 def test_second_derivatives():

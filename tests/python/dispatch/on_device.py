@@ -45,6 +45,13 @@ def faults():
     routes.choices.update(known)
 
 
+@pytest.fixture
+def _at_any_size():
+    """On CUDA, the hooks would leave such small calls to PyG."""
+    if NAME in ("cuda", "emulated"):
+        ew.set_route("native")
+
+
 def assert_same(actual, expected):
     torch.testing.assert_close(actual, expected, check_device=False, rtol=1e-3, atol=1e-4)
 
@@ -77,6 +84,7 @@ def test_op(name, form, monkeypatch):
 @pytest.mark.parametrize(
     "kind", [nn.GCNConv, nn.GATConv, nn.GATv2Conv, nn.SAGEConv, nn.TransformerConv]
 )
+@pytest.mark.usefixtures("_at_any_size")
 def test_layers_with_loops_are_fused_and_equal_stock(kind, flow):
     stock, x, edges = kind(4, 3, flow=flow), torch.randn(9, 4), torch.randint(9, (2, 40))
     layer = ew.accelerate(copy.deepcopy(stock).to(DEVICE))
@@ -98,6 +106,7 @@ def test_layers_with_loops_are_fused_and_equal_stock(kind, flow):
         (nn.ChebConv, {"K": 3}, (40,)),
     ],
 )
+@pytest.mark.usefixtures("_at_any_size")
 def test_loops_among_edges_with_features(kind, options, attr):
     # One loop at most on a node: which of several weights PyG keeps is undefined off the CPU.
     pairs = torch.randperm(81)[:40]

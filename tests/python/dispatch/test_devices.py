@@ -69,7 +69,7 @@ def test_the_op_suite_on_the_emulated_cuda_kernels(tmp_path):
 @pytest.mark.skipif(torch.cuda.is_available(), reason="there is a driver")
 def test_the_cuda_extension_loads_without_a_driver():
     with pytest.raises(RuntimeError, match="CUDA says"):
-        import_module("edgewise._cuda").plan(0, 0, int, ((0, True, 0), (0, True, 0), 0, 0, 0, 0))
+        import_module("edgewise._cuda").degree_scales(0, 0, int, int, ((0,) * 7, False, 0, 0))
 
 
 def test_an_exported_cuda_program_calls_the_kernels(monkeypatch):

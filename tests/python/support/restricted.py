@@ -15,8 +15,14 @@ _setup_privateuseone_for_python_backend("restricted")
 DEVICE = torch.device("restricted:0")
 FAULTS = json.loads(os.environ.get("RESTRICTED_FAULTS", "{}"))
 REFUSED = {"nonzero", "masked_select", "_unique2", "unique_dim", "searchsorted", "bincount"}
-# The largest tensor made so far, and whether a value may be read back.
-STATE = {"largest": 0, "reads": True}
+# The largest tensor made so far; whether a value may be read back; whether anything is refused; and
+# what runs each op, given it and its arguments with and without their device.
+STATE = {
+    "largest": 0,
+    "reads": True,
+    "refuses": True,
+    "run": lambda function, given, args, kwargs: function(*args, **kwargs),
+}
 
 
 def _map_tensors(function, value):
@@ -33,7 +39,8 @@ def _check(name, arguments):
     _map_tensors(given.append, arguments)
     tensors = [x for x in given if isinstance(x, Held)]
     is_masking = name.startswith("index") and any(x.dtype == torch.bool for x in tensors[1:])
-    if name in REFUSED or "sparse" in name or is_masking or FAULTS.get(name) == "missing":
+    is_refused = STATE["refuses"] and (name in REFUSED or is_masking)
+    if is_refused or "sparse" in name or FAULTS.get(name) == "missing":
         raise NotImplementedError(f"{name} is not supported on this device")
     if name == "_local_scalar_dense" and not STATE["reads"]:
         raise RuntimeError("a value was read back")
@@ -49,7 +56,7 @@ def _check(name, arguments):
 class Held(torch.Tensor):
     @staticmethod
     def __new__(cls, data):
-        if data.dtype == torch.float64:
+        if data.dtype == torch.float64 and STATE["refuses"]:
             raise TypeError("this device has no float64")
         STATE["largest"] = max(STATE["largest"], data.untyped_storage().nbytes())
         layout = {"strides": data.stride(), "storage_offset": data.storage_offset()}
@@ -66,7 +73,7 @@ class Held(torch.Tensor):
 
     def tolist(self):
         _check("_local_scalar_dense", ())
-        return self.held.tolist()
+        return self.cpu().tolist()
 
     @classmethod
     def __torch_dispatch__(cls, function, types, args=(), kwargs=None):
@@ -76,7 +83,7 @@ class Held(torch.Tensor):
         leaves = options.get("device") is not None and options["device"].type == "cpu"
         if "device" in options:
             options["device"] = torch.device("cpu")
-        out = function(*plain, **options)
+        out = STATE["run"](function, (args, kwargs), plain, options)
         if leaves or (name == "copy_" and not isinstance(args[0], Held)):
             return out
         if FAULTS.get(name) == "wrong":

@@ -12,6 +12,7 @@ from edgewise.graph.arguments import edges_between
 from edgewise.graph.edges import Edges
 from edgewise.graph.graph import Graph
 from edgewise.ops.attention.primitives import Attention
+from edgewise.ops.spmm import cuda
 
 Attended = Tensor | Any  # a pair with `return_weights`, which callers need not narrow
 _HEADS = (None, None, None)
@@ -27,6 +28,7 @@ def attend(call: Attention) -> tuple[Tensor, Tensor]:
             setattr(call, name, operand.to(exact))
     if call.dropout > 0:
         call.seed = torch.randint(1 << 62, (), device=call.edges.edge_index.device)
+    call.edges = cuda.planned("attention", call.edges, call.value)
     out, _, weights = call.run()
     return cast(out, dtype), cast(weights, dtype)
 
@@ -129,7 +131,7 @@ def gatv2_attention(
         x_target: [targets, heads, columns].
         att: [heads, columns].
         edge_attr: [edges, heads, columns], or [edges, D] with `edge_projection`.
-        edge_projection: [D, heads, columns], applied to a few edges at a time.
+        edge_projection: [D, heads, columns], applied to a few edges at a time; on CUDA, to all.
     """
     op = "gatv2_attention"
     _check_heads(op, "x_source", x_source, x_source)

@@ -32,9 +32,28 @@ def scores(
     vector: Tensor | None,
 ) -> Tensor:
     sources, targets = ends("attention", edges)
-    queries, keys = targets.spread(query), sources.spread(key)
-    keys = keys if edge is None else keys + edge_rows(edge, projection, key)
+    rows = targets.spread(query), sources.spread(key)
+    return scores_of_rows(score, factor, *rows, edge, projection, vector)
+
+
+def scores_of_rows(
+    score: str,
+    factor: float,
+    queries: Tensor,
+    keys: Tensor,
+    edge: Tensor | None,
+    projection: Tensor | None,
+    vector: Tensor | None,
+) -> Tensor:
+    keys = keys if edge is None else keys + edge_rows(edge, projection, keys)
     if score == "dot":
         return (queries * keys).sum(-1) * factor
     rectified = leaky_relu(queries + keys, factor)
     return rectified if vector is None else (rectified * vector).sum(-1)
+
+
+def messages(
+    weights: Tensor, values: Tensor, edge: Tensor | None, projection: Tensor | None
+) -> Tensor:
+    values = values if edge is None else values + edge_rows(edge, projection, values)
+    return values * weights.unsqueeze(-1)

@@ -4,25 +4,21 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 
-import torch
 from torch import Tensor
-from torch.nn.functional import leaky_relu
 
 from edgewise import _native
-from edgewise.dispatch.composite import recomputed
+from edgewise.dispatch.chunks import Read, in_chunks
 from edgewise.dispatch.derived import Backward, Fused
-from edgewise.dispatch.routes import ROUTES, is_eager_on_kernels
 from edgewise.dispatch.runtime import new_output
 from edgewise.dispatch.samples import SOURCES, WITH_REPEATS, sample_of
-from edgewise.graph import device_plans
 from edgewise.graph.edges import Edges
 from edgewise.ops.attention import portable
-from edgewise.ops.attention.cuda import RectifiedScores
+from edgewise.ops.attention.cuda import Operands, attend_on_cuda, pull_back_on_cuda
 from edgewise.ops.reduce.groups import Groups
 from edgewise.ops.reduce.normalizing import Softmax
 from edgewise.ops.spmm.cuda import can_pass
-from edgewise.ops.spmm.portable import chunks_of, edge_rows, ends, is_large, part_of
-from edgewise.ops.spmm.primitives import Sddmm, Spmm
+from edgewise.ops.spmm.portable import chunks_of, ends, is_large
+from edgewise.ops.spmm.primitives import Spmm
 from edgewise.ops.zeros.edges import live_edges
 
 Attended = tuple[Tensor, Tensor, Tensor]
@@ -60,7 +56,6 @@ class Attention(Fused[Attended], name="attention"):
 
     outputs = "out", "normalizers", "weights"
     learned = "query", "key", "value", "edge", "projection", "vector"
-    routes = ROUTES  # On CUDA it is composed of other ops' kernels.
 
     def allocate(self) -> Attended:
         targets, (_, heads, columns), value = self.query.shape[0], self.value.shape, self.value
@@ -94,75 +89,41 @@ class Attention(Fused[Attended], name="attention"):
         sources, targets = ends("attention", self.edges)
         operands = self.query, self.key, self.edge, self.projection, self.vector
         softmax = targets.softmax(portable.scores(self.edges, self.score, self.factor, *operands))
-        applied, values = (
-            portable.dropped(softmax, self.dropout, self.seed, self.dropout_ids()),
-            sources.spread(self.value),
-        )
-        if self.edge is not None and self.score == "dot":
-            values = values + edge_rows(self.edge, self.projection, self.value)
-        return self._results(targets.sum(values * applied.unsqueeze(-1)), softmax, applied)
+        applied = portable.dropped(softmax, self.dropout, self.seed, self.dropout_ids())
+        added = self.edge if self.score == "dot" else None
+        sent = portable.messages(applied, sources.spread(self.value), added, self.projection)
+        return self._results(targets.sum(sent), softmax, applied)
 
     def on_device(self) -> Attended:
-        edges = self.edges
-        if self._can_use_kernels():
-            planned = device_plans.planned(edges.edge_index, edges.num_rows, edges.num_columns)
-            return replace(self, edges=edges.replaced(planned))._from_other_ops(uses_kernels=True)
-        return (
-            self._from_other_ops(uses_kernels=False)
-            if is_large(edges, self.value)
-            else self.portable()
-        )
-
-    def _can_use_kernels(self) -> bool:
-        operands = (getattr(self, name) for name in self.learned)
-        return (
-            self.edges.num_edges > 0
-            and can_pass(self.edges, self.value)
-            and all(x is None or is_eager_on_kernels(self.name, x) for x in operands)
-        )
-
-    def _scores(self, uses_kernels: bool) -> Tensor:
-        edges, query, key, edge, factor = self.edges, self.query, self.key, self.edge, self.factor
-        if self.score == "gat":
-            sums = Sddmm(edges, key, query, "add", 2).run()
-            return leaky_relu(
-                sums if edge is None else sums + edge_rows(edge, self.projection, key), factor
-            )
-        if edge is None and self.score == "dot":
-            return Sddmm(edges, key, query, "dot", 2).run() * factor
-        if edge is None and self.vector is not None and uses_kernels:
-            scores = RectifiedScores(edges, key, query, self.vector, factor)
-            return scores.recorded(scores.cuda)
-
-        def part(chunk: slice) -> Tensor:
-            scores = partial(portable.scores, edges.part(chunk), self.score, factor)
-            return recomputed(
-                scores, query, key, part_of(edge, chunk), self.projection, self.vector
-            )
-
-        return torch.cat([part(chunk) for chunk in chunks_of(edges, self.value)])
-
-    def _from_other_ops(self, uses_kernels: bool) -> Attended:
-        """As SDDMM, softmax and SpMM, which hold no message for every edge."""
+        """A large call is scores, softmax and SpMM, which hold no message for every edge."""
         edges, value = self.edges, self.value
-
-        def edge_sums(
-            chunk: slice, part: Tensor, projection: Tensor | None, shares: Tensor
-        ) -> Tensor:
-            _, targets = ends("attention", edges.part(chunk))
-            return targets.sum(edge_rows(part, projection, value) * shares.unsqueeze(-1))
-
-        softmax = Softmax(
-            self._scores(uses_kernels), Groups(edges.targets), self.query.shape[0]
-        ).run()
+        if not is_large(edges, value):
+            return self.portable()
+        (sources, targets), chunks = ends("attention", edges), chunks_of(edges, value)
+        of_edges = Read(self.edge), Read(self.projection, is_whole=True)
+        reads = Read(self.query, targets.index), Read(self.key, sources.index), *of_edges
+        step = partial(portable.scores_of_rows, self.score, self.factor)
+        scores = in_chunks(step, [*reads, Read(self.vector, is_whole=True)], chunks)
+        softmax = Softmax(scores, Groups(edges.targets), self.query.shape[0]).run()
         applied = portable.dropped(softmax, self.dropout, self.seed, self.dropout_ids())
-        out = Spmm(edges, value, applied).run()
         if self.score == "dot" and self.edge is not None:
-            for c in chunks_of(edges, value):
-                out = out + recomputed(
-                    partial(edge_sums, c), self.edge[c], self.projection, applied[c]
-                )
+            sent = Read(applied), Read(value, sources.index), *of_edges
+            out = in_chunks(portable.messages, sent, chunks, targets.index, targets.size)
+        else:
+            out = Spmm(edges, value, applied).run()
         return self._results(out, softmax, applied)
+
+    def fits_cuda(self) -> bool:
+        return can_pass(self.edges, self.value) and self.dropout_ids() is None
+
+    def cuda_operands(self) -> Operands:
+        return Operands._make(getattr(self, name) for name in Operands._fields)
+
+    def cuda(self) -> Attended:
+        out, normalizers, weights = self.allocate()
+        wanted = None if self.report == "none" else weights
+        attend_on_cuda(self.cuda_operands(), out, normalizers, wanted)
+        return out, normalizers, weights
 
 
 class AttentionBackward(Backward, name="attention_backward"):
@@ -175,10 +136,19 @@ class AttentionBackward(Backward, name="attention_backward"):
     for_edge: bool
     for_projection: bool
 
+    def _reported(self) -> tuple[Tensor | None, Tensor | None]:
+        """The weights and their gradient, if they have one."""
+        is_read = self.forward.report != "none" and self.grad_weights is not None
+        return (self.weights, self.grad_weights) if is_read else (None, None)
+
+    def fill_on_cuda(self, gradients: Mapping[str, Tensor]) -> None:
+        weights, grad_weights = self._reported()
+        results = self.out, self.normalizers, weights
+        pull_back_on_cuda(self.forward.cuda_operands(), results, self.grad, grad_weights, gradients)
+
     def fill(self, gradients: Mapping[str, Tensor]) -> None:
-        call = self.forward
-        is_read = call.report != "none" and self.grad_weights is not None
-        weights, grad_weights = (self.weights, self.grad_weights) if is_read else (None, None)
+        call, (weights, grad_weights) = self.forward, self._reported()
+        is_read = grad_weights is not None
         grad, ids, grad_edge = self.grad.contiguous(), call.dropout_ids(), gradients.get("edge")
         if live := None if is_read else live_edges(call.edges, grad, passes=3):
             call = replace(call, edges=live.edges, edge=live.of(call.edge))

@@ -49,6 +49,11 @@ class SegmentMatmul(Primitive[Tensor], name="segment_matmul"):
             out = torch.where(is_inside, torch.where(is_inside, x, 0) @ weights[i], out)
         return out
 
+    def on_device(self) -> Tensor:
+        """Under autograd, each run's slice would make a whole gradient."""
+        is_sliced = self.ptr.is_cpu or self.ptr.is_cuda
+        return self.recorded(self.portable) if is_sliced else self.portable()
+
     def gradients(self, grad: Tensor, wanted: Wanted, kept: Sequence[Tensor]) -> Gradients:
         calls: dict[str, Primitive[Tensor]] = {
             "x": SegmentMatmul(grad, self.ptr, self.weights.transpose(1, 2)),

@@ -5,12 +5,12 @@ from torch import Tensor
 
 from edgewise.dispatch.cuda import (
     DTYPES,
-    NO_IDS,
     PAIRINGS,
     REDUCTIONS,
     RULE,
     Finish,
     Ids,
+    Segments,
     call,
     fits,
     ids,
@@ -18,25 +18,25 @@ from edgewise.dispatch.cuda import (
     width_of,
 )
 from edgewise.graph import device_plans
-from edgewise.graph.device_plans import Segments
 from edgewise.ops.reduce.groups import Groups
 
 
-def can_reduce(src: Tensor, size: int, how: str = "sum") -> bool:
-    return src.dtype in DTYPES and how in REDUCTIONS and fits(size)
+def can_reduce(src: Tensor, groups: Groups, size: int, how: str = "sum") -> bool:
+    can_sort = groups.by_ptr or fits(groups.tensor.shape[0])
+    return src.dtype in DTYPES and how in REDUCTIONS and fits(size) and can_sort
 
 
 def _segments(groups: Groups, size: int, length: int) -> Segments:
     if groups.by_ptr:
         return Segments(groups.tensor.long(), size, length)
-    return (
-        device_plans.known(groups.tensor, size) or device_plans.Plan(groups.tensor, size)
-    ).segments
+    if length == 0:
+        return Segments(groups.tensor.new_zeros(size + 1, dtype=torch.int64), size, 0)
+    return device_plans.segments_of(groups.tensor, size)
 
 
 def _ends(groups: Groups, size: int) -> tuple[Ids, Tensor | None]:
     if groups.by_ptr:
-        return Ids(None, False, size), groups.tensor.long()
+        return Ids(None, bound=size), groups.tensor.long()
     return ids(groups.tensor, size), None
 
 
@@ -50,10 +50,7 @@ def _reduced(
 ) -> Tensor:
     out, length = rows.new_empty(size, *rows.shape[1:]), rows.shape[0]
     work = messages(rows), Finish(REDUCTIONS[how], out, arg)
-    if not groups.by_ptr and device_plans.takes_atomics(groups.tensor, size, how, width_of(rows)):
-        call("scatter", rows.device, ids(groups.tensor, size), NO_IDS, length, *work)
-    else:
-        call("reduce", rows.device, _segments(groups, size, length), *work, tile)
+    call("reduce", rows.device, _segments(groups, size, length), *work, tile)
     return out
 
 

@@ -30,7 +30,7 @@ class Softmax(Primitive[Tensor], name="softmax"):
         return portable.softmax(self.src, self.groups, self.size)
 
     def fits_cuda(self) -> bool:
-        return cuda.can_reduce(self.src, self.size)
+        return cuda.can_reduce(self.src, self.groups, self.size)
 
     def cuda(self) -> Tensor:
         return cuda.for_each_row("softmax", self.groups, self.size, self.src, self.src)
@@ -66,7 +66,7 @@ class SoftmaxBackward(Primitive[Tensor], name="softmax_backward", serves="softma
         return portable.softmax_backward(self.grad, self.result, self.groups, self.size)
 
     def fits_cuda(self) -> bool:
-        return cuda.can_reduce(self.grad, self.size)
+        return cuda.can_reduce(self.grad, self.groups, self.size)
 
     def cuda(self) -> Tensor:
         inputs = self.grad, self.result

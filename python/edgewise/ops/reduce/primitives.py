@@ -50,7 +50,7 @@ class Reduce(Primitive[Tensor], name="reduce"):
         return portable.reduce(self.src, self.groups, self.size, self.how)
 
     def fits_cuda(self) -> bool:
-        return cuda.can_reduce(self.src, self.size, self.how)
+        return cuda.can_reduce(self.src, self.groups, self.size, self.how)
 
     def cuda(self) -> Tensor:
         return cuda.reduce(self.src, self.groups, self.size, self.how)
@@ -114,7 +114,7 @@ class ReduceBackward(Primitive[Tensor], name="reduce_backward", serves="reduce")
         return pull_back(product, [self.src], [self.grad])[0]
 
     def fits_cuda(self) -> bool:
-        return cuda.can_reduce(self.src, self.size, self.how)
+        return cuda.can_reduce(self.src, self.groups, self.size, self.how)
 
     def cuda(self) -> Tensor:
         inputs = self.grad, self.src, self.result
@@ -142,7 +142,7 @@ class ReduceArg(Primitive[tuple[Tensor, Tensor]], name="reduce_arg"):
         return portable.reduce_arg(self.src, self.groups, self.size, self.how)
 
     def fits_cuda(self) -> bool:
-        return cuda.can_reduce(self.src, self.size, self.how)
+        return cuda.can_reduce(self.src, self.groups, self.size, self.how)
 
     def cuda(self) -> tuple[Tensor, Tensor]:
         return cuda.reduce_arg(self.src, self.groups, self.size, self.how)

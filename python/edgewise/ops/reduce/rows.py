@@ -106,9 +106,12 @@ class Rows:
 
     def product(self, src: Tensor) -> Tensor:
         """A tree of plain products, whose derivatives divide by nothing, and so hold anywhere."""
-        if not src.is_floating_point():
+        is_integer = not src.is_floating_point()
+        # CUDA's own product is refused where determinism is asked for.
+        if is_integer and not (src.is_cuda and torch.are_deterministic_algorithms_enabled()):
             return self.combine(src, "prod", 1)
-        if src.dtype != torch.float64 and (src.is_cpu or src.is_cuda):  # Other devices may lack it.
+        has_doubles = src.is_cpu or src.is_cuda
+        if has_doubles and not is_integer and src.dtype != torch.float64:
             return self.product(src.double()).to(src.dtype)
         sizes = Rows(self.index, 0, self.size).count(1)
         levels = [_sorted(self.index, src, self.dim)[1]]

@@ -1,17 +1,22 @@
 """Applying a B-spline kernel to each edge, in float32 or float64."""
 
-from functools import partial
-
-import torch
 from torch import Tensor
 
 from edgewise import _native
 from edgewise.dispatch.checks import check_bounds
-from edgewise.dispatch.chunks import slices
-from edgewise.dispatch.composite import recomputed
+from edgewise.dispatch.chunks import Read, in_chunks, slices
 from edgewise.dispatch.derived import Multilinear, given
 from edgewise.dispatch.operands import Count
 from edgewise.dispatch.samples import ROWS, WITH_REPEATS, sample_of
+
+
+def _products(x: Tensor, matrices: Tensor) -> Tensor:
+    """[edges, products, outputs]"""
+    return (x[:, None, :, None] * matrices).sum(2)
+
+
+def _weighted(x: Tensor, matrices: Tensor, basis: Tensor) -> Tensor:
+    return (_products(x, matrices) * basis[:, :, None]).sum(1)
 
 
 class Weighting(Multilinear, name="spline_weighting"):
@@ -55,10 +60,9 @@ class Weighting(Multilinear, name="spline_weighting"):
         if x is None:
             inputs = (weight[index] * given(out)[:, None, None, :]).sum(3)
             return (inputs * given(basis)[:, :, None]).sum(1)
-        products = (x[:, None, :, None] * weight[index]).sum(2)  # [edges, products, outputs]
         if basis is None:
-            return (products * given(out)[:, None, :]).sum(2)
-        return (products * basis[:, :, None]).sum(1)
+            return (_products(x, weight[index]) * given(out)[:, None, :]).sum(2)
+        return _weighted(x, weight[index], basis)
 
     def on_device(self) -> Tensor:
         """The portable form gathers a matrix for each product, so few edges go at a time."""
@@ -66,11 +70,8 @@ class Weighting(Multilinear, name="spline_weighting"):
         if x is None or weight is None or basis is None:
             return self.portable()
 
-        def part(chunk: slice, x: Tensor, weight: Tensor, basis: Tensor) -> Tensor:
-            return Weighting(index[chunk], self.matrices, x, weight, basis).portable()
-
         chunks = slices(index.shape[0], index.shape[1] * weight[:1].numel()) or [slice(0)]
-        return torch.cat([recomputed(partial(part, c), x[c], weight, basis[c]) for c in chunks])
+        return in_chunks(_weighted, [Read(x), Read(weight, index), Read(basis)], chunks)
 
 
 @sample_of(Weighting, WITH_REPEATS, (7, 3), (5, 3, 2), ROWS)

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from edgewise import _native
-from edgewise.dispatch.cuda import call, ids, messages
+from edgewise.dispatch.cuda import call, messages
 from edgewise.dispatch.primitive import Primitive
 from edgewise.graph.edges import Edges
 from edgewise.ops.reduce.rows import Rows
@@ -77,8 +77,7 @@ class ExtremeBackward(
         return cuda.can_pass(self.edges, self.grad)
 
     def cuda(self) -> tuple[Tensor, Tensor]:
-        sources, targets = cuda.ends(self.edges)
-        graph = ids(*sources), ids(*targets), targets.incoming(sources), sources.incoming(targets)
+        graph = *cuda.ends(self.edges), *cuda.both_ways(self.edges)
         grad_x, grad_weight = self.allocate()
         inputs = messages(self.x, self.weight), self.grad, self.result
         wanted = grad_weight if self.for_weight else None

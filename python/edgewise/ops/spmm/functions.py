@@ -10,6 +10,7 @@ from edgewise.dispatch.modes import has_plain_memory, skips_dispatch, writable
 from edgewise.graph.arguments import edges_between, edges_leaving
 from edgewise.graph.graph import Graph, Size
 from edgewise.graph.plans import cached_plan
+from edgewise.ops.spmm import cuda
 from edgewise.ops.spmm.primitives import Sddmm, Spmm
 
 SPMM_REDUCTIONS = ("sum", "mean", "min", "max")
@@ -93,7 +94,8 @@ def spmm(
         weight = _as_weight(weight, x, edges.num_edges)
         dtype = torch.promote_types(dtype, weight.dtype)
         weight = cast(weight, kernel_dtype(dtype))
-    out = Spmm(edges, cast(x, kernel_dtype(dtype)), weight, reduce).run()
+    x = cast(x, kernel_dtype(dtype))
+    out = Spmm(cuda.planned("spmm", edges, x), x, weight, reduce).run()
     return cast(out if reduce in ("sum", "mean") else writable(out), dtype)
 
 

@@ -10,11 +10,13 @@ import torch
 from torch import Tensor
 
 from edgewise import _native
+from edgewise.dispatch.cuda import RULE
 from edgewise.dispatch.primitive import Gradients, Wanted
 from edgewise.dispatch.samples import NODES, WITH_REPEATS, sample_of
 from edgewise.graph.edges import Edges
 from edgewise.graph.plans import kept_with
 from edgewise.ops.reduce.rows import along
+from edgewise.ops.spmm import cuda
 from edgewise.ops.spmm.primitives import Product, Spmm
 
 
@@ -50,6 +52,12 @@ class SpmmWithoutLoops(Product, name="spmm_without_loops", serves="spmm"):
         weight = None if self.weight is None else self._zero_at_loops(self.weight)
         edges = Edges(diverted, edges.num_sources, spare + 1)
         return self.finished(Spmm(edges, self.x, weight, self.reduce, self.source_scale).run()[:-1])
+
+    def fits_cuda(self) -> bool:
+        return self.reduce == "sum" and cuda.can_pass(self.edges, self.x)
+
+    def cuda(self) -> Tensor:
+        return self.on_kernels(RULE, skips_loops=True)
 
     def gradients(self, grad: Tensor, wanted: Wanted, kept: Sequence[Tensor]) -> Gradients:
         found = super().gradients(grad, wanted, kept)

@@ -1,5 +1,6 @@
 """What the portable forms of message passing share. Unlike the kernels, they hold every message."""
 
+from collections.abc import Mapping
 from math import prod
 
 import torch
@@ -32,9 +33,9 @@ def sum_after(values: Tensor, ndim: int) -> Tensor:
     return values if values.ndim == ndim else values.sum(list(range(ndim, values.ndim)))
 
 
-def chunks_of(edges: Edges, rows: Tensor) -> list[slice]:
+def chunks_of(edges: Edges, rows: Tensor, least: int = 1) -> list[slice]:
     """Runs of edges whose messages, each like one of `rows`, can be held at once."""
-    return slices(edges.num_edges, prod(rows.shape[1:]))
+    return slices(edges.num_edges, prod(rows.shape[1:]), least)
 
 
 def is_large(edges: Edges, rows: Tensor) -> bool:
@@ -51,3 +52,13 @@ def edge_rows(edge: Tensor, projection: Tensor | None, like: Tensor) -> Tensor:
         with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
             edge = edge @ projection.flatten(1)
     return edge.reshape(edge.shape[0], *like.shape[1:])
+
+
+def pull_projection(
+    edge: Tensor, projection: Tensor, grad_rows: Tensor, gradients: Mapping[str, Tensor]
+) -> None:
+    """Writes those gradients of `edge_rows` that are asked for. Autocast leaves `out=` alone."""
+    if "edge" in gradients:
+        torch.mm(grad_rows, projection.flatten(1).t(), out=gradients["edge"])
+    if "projection" in gradients:
+        torch.mm(edge.t(), grad_rows, out=gradients["projection"].flatten(1))

@@ -19,7 +19,6 @@ from edgewise.dispatch.cuda import (
     Finish,
     as_floats,
     call,
-    ids,
     messages,
     width_of,
 )
@@ -27,7 +26,7 @@ from edgewise.dispatch.dtypes import accumulator_dtype, cast, full_precision
 from edgewise.dispatch.primitive import Gradients, Primitive, Wanted
 from edgewise.dispatch.runtime import new_output
 from edgewise.dispatch.samples import NODES, WITH_REPEATS, sample_of
-from edgewise.graph import device_plans
+from edgewise.dispatch.tuning import prefers_cusparse
 from edgewise.graph.edges import Edges
 from edgewise.ops.reduce.groups import Groups
 from edgewise.ops.reduce.primitives import EXTREMES, LINEAR, Reduce
@@ -43,6 +42,12 @@ _ELEMENTWISE = {"add": operator.add, "sub": operator.sub, "div": operator.truedi
 
 def row_for_each_target(edges: Edges, x: Tensor) -> Tensor:
     return new_output("spmm", x, (edges.num_targets, *x.shape[1:]))
+
+
+def _inverse_degrees(edges: Edges, grad: Tensor) -> Tensor:
+    if cuda.is_on_kernels("spmm", edges, grad):
+        return cuda.inverse_degrees(edges)
+    return inverse_degrees(edges, accumulator_dtype(grad.dtype))
 
 
 class Product(Primitive[Tensor]):
@@ -83,6 +88,18 @@ class Product(Primitive[Tensor]):
                 out = out + term
         return cast(out, x.dtype)
 
+    def on_kernels(self, tile: tuple[bool, int], skips_loops: bool) -> Tensor:
+        x, edges = self.x, self.edges
+        out = x.new_empty(edges.num_targets, *x.shape[1:])
+        addend = None if self.addend is None else cast(self.addend, x.dtype)
+        bias = None if self.bias is None else cast(self.bias, x.dtype)
+        sent = messages(x, self.weight, self.source_scale, self.target_scale, skips_loops)
+        finish = Finish(
+            REDUCTIONS[self.reduce], out, None, as_floats(self.self_scale), addend, bias
+        )
+        call("reduce", x.device, cuda.incoming(edges), sent, finish, tile)
+        return out
+
     def unread(self) -> Sequence[str]:
         reads_x = self.reduce in EXTREMES or (self.weight is not None and self.weight.requires_grad)
         return ("addend", "bias") if reads_x else ("x", "addend", "bias")
@@ -97,7 +114,7 @@ class Product(Primitive[Tensor]):
             return self._extreme_gradients(grad, result, for_weight="weight" in wanted)
         edges, source_scale, target_scale = self.edges, self.source_scale, self.target_scale
         if self.reduce == "mean":
-            inverse = inverse_degrees(edges, accumulator_dtype(grad.dtype))
+            inverse = _inverse_degrees(edges, grad)
             target_scale = inverse if target_scale is None else inverse * target_scale
         found, weight, passes = {}, self.weight, ("x" in wanted) + ("weight" in wanted)
         if live := live_edges(edges, grad, passes):
@@ -143,7 +160,8 @@ class Spmm(Product, name="spmm"):
         sources, targets = ends("spmm", self.edges)
         x, reduce = times(full_precision(self.x), self.source_scale), self.reduce
         out = x.new_full((targets.size, *x.shape[1:]), {"min": inf, "max": -inf}.get(reduce, 0))
-        for chunk in chunks_of(self.edges, x):
+        # A min or max writes the whole result anew, so a chunk must be worth that.
+        for chunk in chunks_of(self.edges, x, 1 if reduce in LINEAR else targets.size):
             sent = times(x.index_select(0, sources.index[chunk]), part_of(self.weight, chunk))
             if reduce in LINEAR:
                 out.index_add_(0, targets.index[chunk], sent)
@@ -158,19 +176,24 @@ class Spmm(Product, name="spmm"):
         return cuda.can_pass(self.edges, self.x)
 
     def cuda(self, tile: tuple[bool, int] = RULE) -> Tensor:
-        x, (sources, targets) = self.x, cuda.ends(self.edges)
-        out = x.new_empty(targets.size, *x.shape[1:])
-        addend, bias = (
-            None if term is None else term.to(x.dtype) for term in (self.addend, self.bias)
+        x, weight = self.x, self.weight
+        if self.reduce == "mean" and x.requires_grad:
+            # By the backward pass, this direction's plan would have to be confirmed again.
+            cuda.inverse_degrees(self.edges)
+        if tile is RULE and prefers_cusparse(width_of(x)) and self._fits_cusparse():
+            product = cuda.sum_by_cusparse(self.edges, times(x, self.source_scale), weight)
+            return self.finished(product)
+        return self.on_kernels(tile, skips_loops=False)
+
+    def _fits_cusparse(self) -> bool:
+        x, weight = self.x, self.weight
+        return (
+            (self.reduce, x.ndim, x.dtype) == ("sum", 2, torch.float32)
+            and (weight is None or (weight.ndim, weight.dtype) == (1, torch.float32))
+            # Its sums may differ from run to run, and may overflow before a scale is applied.
+            and not torch.are_deterministic_algorithms_enabled()
+            and self.target_scale is None
         )
-        scales = as_floats(self.target_scale), as_floats(self.self_scale)
-        finish = Finish(REDUCTIONS[self.reduce], out, None, *scales, addend, bias)
-        work = messages(x, self.weight, self.source_scale), finish
-        if device_plans.takes_atomics(*targets, self.reduce, width_of(x)):
-            call("scatter", x.device, ids(*targets), ids(*sources), self.edges.num_edges, *work)
-        else:
-            call("reduce", x.device, targets.incoming(sources), *work, tile)
-        return out
 
 
 class Sddmm(Primitive[Tensor], name="sddmm"):
@@ -223,7 +246,10 @@ class Sddmm(Primitive[Tensor], name="sddmm"):
         a, b, (sources, targets) = self.a, self.b.to(self.a.dtype), cuda.ends(self.edges)
         out = a.new_empty(self.edges.num_edges, *a.shape[1 : self.ndim])
         shape = out.shape[0], width_of(a), width_of(out), DTYPES[a.dtype]
-        operands = sources.operand(a, self.source_scale), targets.operand(b, self.target_scale)
+        operands = (
+            cuda.operand(a, sources, self.source_scale),
+            cuda.operand(b, targets, self.target_scale),
+        )
         call("sddmm", a.device, shape, PAIRINGS[self.op], *operands, out)
         return out
 

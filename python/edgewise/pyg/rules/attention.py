@@ -8,11 +8,13 @@ from torch_geometric import EdgeIndex
 from torch_geometric.nn import GATConv, GATv2Conv, MessagePassing, TransformerConv, conv
 
 from edgewise.dispatch.dtypes import accumulator_dtype, autocast_dtype, cast
+from edgewise.dispatch.routes import is_eager_on_kernels
 from edgewise.graph.edges import Edges, planned_edges
 from edgewise.ops.attention.functions import attend
 from edgewise.ops.attention.head_scores import HeadScores
 from edgewise.ops.attention.primitives import Attention
 from edgewise.ops.dropout.switch import keeps_torchs_draws
+from edgewise.ops.spmm import cuda
 from edgewise.pyg import deferring
 from edgewise.pyg.fingerprints import is_generated
 from edgewise.pyg.linear import edge_operands
@@ -78,8 +80,12 @@ def _checked_edges(
 
 def _with_loops_unmasked(edges: Edges, count: int) -> Edges:
     """No shape depends on the data: the graph's own loops lead into one spare target instead."""
+    if is_eager_on_kernels("attention", edges.edge_index) and cuda.can_sort(edges):
+        return cuda.with_loops(edges, count)
     loops = torch.arange(count, dtype=edges.edge_index.dtype, device=edges.edge_index.device)
-    targets = torch.where(edges.is_loop(), edges.num_targets, edges.targets)
+    given, spare = edges.targets, edges.num_targets
+    # A target that is out of range must stay so, for the device to refuse.
+    targets = torch.where(given >= spare, given + 1, torch.where(edges.is_loop(), spare, given))
     ends = torch.stack([torch.cat([edges.sources, loops]), torch.cat([targets, loops])])
     return Edges(ends, edges.num_sources, edges.num_targets + 1)
 
@@ -181,7 +187,11 @@ def _head_scores(rows: Tensor, *vectors: Tensor) -> tuple[Tensor, ...]:
     exact = accumulator_dtype(dtype)
     scores = cast(HeadScores(cast(rows, exact), cast(torch.cat(vectors), exact)).run(), dtype)
     # Unbinding has the cheaper gradient, but fails on the lazy device.
-    return scores.unbind() if scores.is_cpu else tuple(scores[i] for i in range(len(vectors)))
+    return (
+        scores.unbind()
+        if scores.is_cpu or scores.is_cuda
+        else tuple(scores[i] for i in range(len(vectors)))
+    )
 
 
 def _edge_scores(layer: MessagePassing, attr: Tensor) -> Tensor:

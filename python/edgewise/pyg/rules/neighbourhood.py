@@ -143,7 +143,7 @@ def gine(
     sent = cast(x, exact) if bias is None else cast(x, exact) + cast(bias, exact)
     sent = propagate.to_keep(sent) if learns(sent, edge_attr, projection) else sent
     operands = _spread(sent, x.shape[0], width), cast(edge_attr, exact), projection
-    out = cast(RectifiedSum(propagate.edges, *operands).run(), dtype)
+    out = cast(RectifiedSum(propagate.plan_for_kernels(sent), *operands).run(), dtype)
     if root is None:
         return layer.nn(out)
     if isinstance(layer.eps, Tensor):

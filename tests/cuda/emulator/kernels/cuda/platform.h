@@ -5,9 +5,12 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cmath>
 #include <cstring>
 #include <functional>
+#include <utility>
 
 #include "kernels/cuda/ops.h"
 
@@ -16,14 +19,19 @@
 #define __device__
 #define __host__
 #define __shared__ static
-#define __launch_bounds__(threads, blocks)
+#define __launch_bounds__(...)
 
 namespace edgewise::cuda {
+
+inline constexpr int kThreads = 256;
 
 namespace emulator {
 /// Throws std::out_of_range if a thread refused an index, and std::logic_error at a deadlock.
 void run_grid(unsigned blocks, unsigned threads, const std::function<void()>& kernel);
-std::uint64_t shuffle(std::uint64_t bits, int lane);
+/// Likewise, for the phases of one launch.
+void run_phases(unsigned blocks, const std::function<bool(int)>& body);
+/// What each lane of the warp offers.
+const std::array<std::uint64_t, 32>& exchange(std::uint64_t bits);
 }  // namespace emulator
 
 struct Position {
@@ -36,20 +44,24 @@ using std::isnan;
 using std::max;
 using std::min;
 
-void __syncthreads();
+int __syncthreads_or(int predicate);
+inline void __syncthreads() { __syncthreads_or(0); }
+unsigned __match_any_sync(unsigned whole_warp, int value);
+inline int __popc(unsigned bits) { return std::popcount(bits); }
+inline int __ffs(int bits) { return __builtin_ffs(bits); }
 
 template <typename T>
 T __shfl_sync(unsigned /*whole_warp*/, T value, int lane) {
   std::uint64_t bits = 0;
   std::memcpy(&bits, &value, sizeof(T));
-  bits = emulator::shuffle(bits, lane);
+  bits = emulator::exchange(bits).at(lane);
   std::memcpy(&value, &bits, sizeof(T));
   return value;
 }
 
 template <typename T>
-void atomicAdd(T* total, T term) {
-  *total += term;
+T atomicAdd(T* total, T term) {
+  return std::exchange(*total, *total + term);
 }
 // NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
 
@@ -59,15 +71,21 @@ void start_kernel(const Context& /*context*/, void (*kernel)(Parameters...), uns
   emulator::run_grid(blocks, threads, [&] { kernel(arguments...); });
 }
 
+template <typename Body>
+int resident_blocks() {
+  return 19;  // More than the sort loads at once.
+}
+
+template <typename Body>
+void start_phases(const Context& /*context*/, int blocks, const Body& body) {
+  emulator::run_phases(blocks, body);
+}
+
 void refuse_index();
 
 float widen(Float16 value);
 float widen(BFloat16 value);
 void narrow(float value, Float16& out);
 void narrow(float value, BFloat16& out);
-
-void sort_pairs(const Context& context, const std::uint32_t* keys, std::uint32_t* sorted_keys,
-                const std::int64_t* values, std::int64_t* sorted_values, std::int64_t count,
-                int bits);
 
 }  // namespace edgewise::cuda
