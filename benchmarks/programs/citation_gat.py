@@ -19,8 +19,8 @@ class GAT(torch.nn.Module):
         return self.second(self.dropout(x), edge_index)
 
 
-epochs = loop.start(epochs=20)
-graph = NormalizeFeatures()(data.citations("CiteSeer"))
-model = GAT(graph.num_features, 8, 8, int(graph.y.max()) + 1)
+epochs, device = loop.start(epochs=20)
+graph = NormalizeFeatures()(data.citations("CiteSeer")).to(device)
+model = GAT(graph.num_features, 8, 8, int(graph.y.max()) + 1).to(device)
 optimizer = torch.optim.Adam(model.parameters(), lr=0.005, weight_decay=5e-4)
 loop.fit_whole_graph(epochs, model, optimizer, graph, graph.edge_index)

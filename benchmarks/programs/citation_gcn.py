@@ -20,8 +20,8 @@ class GCN(torch.nn.Module):
         return self.second(x, edge_index)
 
 
-epochs = loop.start(epochs=60)
-graph = NormalizeFeatures()(data.citations("Cora"))
-model = GCN(graph.num_features, 16, int(graph.y.max()) + 1)
+epochs, device = loop.start(epochs=60)
+graph = NormalizeFeatures()(data.citations("Cora")).to(device)
+model = GCN(graph.num_features, 16, int(graph.y.max()) + 1).to(device)
 optimizer = torch.optim.Adam(model.parameters(), lr=0.01, weight_decay=5e-4)
 loop.fit_whole_graph(epochs, model, optimizer, graph, graph.edge_index)

@@ -23,9 +23,10 @@ class DeepGCN(torch.nn.Module):
         return self.last(x, adjacency)
 
 
-epochs = loop.start(epochs=12)
+epochs, device = loop.start(epochs=12)
 graph = data.like_arxiv(nodes=20_000)
 adjacency = SparseTensor.from_edge_index(graph.edge_index, sparse_sizes=graph.size()).t()
-model = DeepGCN(graph.num_features, 256, int(graph.y.max()) + 1)
+graph, adjacency = graph.to(device), adjacency.to(device)
+model = DeepGCN(graph.num_features, 256, int(graph.y.max()) + 1).to(device)
 optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
 loop.fit_whole_graph(epochs, model, optimizer, graph, adjacency, evaluate_every=3)

@@ -1,5 +1,7 @@
 """GraphSAINT: subgraphs of random walks, with the loss weighted against the sampler's bias."""
 
+from copy import copy
+
 import torch
 import torch.nn.functional as F
 from common import data, loop
@@ -21,12 +23,13 @@ class Classifier(torch.nn.Module):
         return self.head(torch.cat(layers, dim=1))
 
 
-epochs = loop.start(epochs=4)
+epochs, device = loop.start(epochs=4)
 graph = data.like_flickr(nodes=20_000)
 loader = GraphSAINTRandomWalkSampler(
     graph, batch_size=1500, walk_length=2, num_steps=5, sample_coverage=50, log=False
 )
-model = Classifier(graph.num_features, 256, int(graph.y.max()) + 1)
+model = Classifier(graph.num_features, 256, int(graph.y.max()) + 1).to(device)
+whole = copy(graph).to(device)  # The loader reads the host's.
 optimizer = torch.optim.Adam(model.parameters(), lr=0.001)
 
 
@@ -40,7 +43,7 @@ def train():
 
 
 def evaluate():
-    return loop.accuracy_on_test_nodes(model, graph, graph.edge_index)
+    return loop.accuracy_on_test_nodes(model, whole, whole.edge_index)
 
 
 loop.fit(epochs, train, evaluate, "accuracy", evaluate_every=5)

@@ -6,7 +6,7 @@ from common import data, loop, metrics
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
-epochs = loop.start(epochs=8)
+epochs, device = loop.start(epochs=8)
 images, labels = data.like_mnist(images=2500)
 loader = DataLoader(TensorDataset(images[:2000], labels[:2000]), batch_size=64, shuffle=True)
 model = nn.Sequential(
@@ -21,7 +21,7 @@ model = nn.Sequential(
     nn.ReLU(),
     # No dropout: a faster one would hide what the rest of the program loses.
     nn.Linear(64, 10),
-)
+).to(device)
 optimizer = torch.optim.Adam(model.parameters(), lr=0.001)
 
 
@@ -37,7 +37,7 @@ def train():
 @torch.no_grad()
 def evaluate():
     model.eval()
-    return metrics.accuracy(model(images[2000:]), labels[2000:])
+    return metrics.accuracy(model(images[2000:].to(device)), labels[2000:].to(device))
 
 
 loop.fit(epochs, train, evaluate, "accuracy")

@@ -23,11 +23,11 @@ def score(z, pairs):
     return (z[sources] * z[targets]).sum(dim=1)
 
 
-epochs = loop.start(epochs=60)
+epochs, device = loop.start(epochs=60)
 graph = NormalizeFeatures()(data.citations("Cora"))
 split = RandomLinkSplit(0.05, 0.1, is_undirected=True, add_negative_train_samples=False)
-known, _, held_out = split(graph)
-model = Encoder(graph.num_features, 128, 64)
+known, _, held_out = (part.to(device) for part in split(graph))
+model = Encoder(graph.num_features, 128, 64).to(device)
 optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
 
 
@@ -38,7 +38,12 @@ def train():
     positives = known.edge_label_index
     negatives = negative_sampling(known.edge_index, known.num_nodes, positives.size(1))
     scores = torch.cat([score(z, positives), score(z, negatives)])
-    labels = torch.cat([torch.ones(positives.size(1)), torch.zeros(negatives.size(1))])
+    labels = torch.cat(
+        [
+            torch.ones(positives.size(1), device=device),
+            torch.zeros(negatives.size(1), device=device),
+        ]
+    )
     loss = F.binary_cross_entropy_with_logits(scores, labels)
     loss.backward()
     optimizer.step()

@@ -34,11 +34,12 @@ class Regressor(nn.Module):
         return self.head(global_add_pool(x, graphs.batch)).squeeze(1)
 
 
-epochs = loop.start(epochs=4)
+epochs, device = loop.start(epochs=4)
 dataset = data.like_zinc(graphs=1200)
-train_loader = DataLoader(dataset[:1000], batch_size=64, shuffle=True)
-test_loader = DataLoader(dataset[1000:], batch_size=64)
-model = Regressor(atom_kinds=28, bond_kinds=4, hidden=128)
+held_out = len(dataset) // 6
+train_loader = DataLoader(dataset[:-held_out], batch_size=64, shuffle=True)
+test_loader = DataLoader(dataset[-held_out:], batch_size=64)
+model = Regressor(atom_kinds=28, bond_kinds=4, hidden=128).to(device)
 optimizer = torch.optim.Adam(model.parameters(), lr=0.001)
 
 
@@ -53,7 +54,8 @@ def train():
 @torch.no_grad()
 def evaluate():
     model.eval()
-    total = sum(loss_of(batch).item() * batch.num_graphs for batch in test_loader)
+    batches = loop.batches_for(model, test_loader)
+    total = sum(loss_of(batch).item() * batch.num_graphs for batch in batches)
     return total / len(test_loader.dataset)
 
 

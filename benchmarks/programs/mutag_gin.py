@@ -33,11 +33,11 @@ class GIN(nn.Module):
         return self.head(global_add_pool(x, graphs.batch))
 
 
-epochs = loop.start(epochs=40)
+epochs, device = loop.start(epochs=40)
 dataset = data.small_graphs("MUTAG").shuffle()
 held_out = len(dataset) // 5
 train_loader = DataLoader(dataset[held_out:], batch_size=32, shuffle=True)
 test_loader = DataLoader(dataset[:held_out], batch_size=32)
-model = GIN(dataset.num_features, 32, dataset.num_classes)
+model = GIN(dataset.num_features, 32, dataset.num_classes).to(device)
 optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
 loop.fit_graph_classifier(epochs, model, optimizer, train_loader, test_loader)

@@ -5,8 +5,9 @@ import torch.nn.functional as F
 from common import data, loop, metrics
 from torch_geometric.nn import Node2Vec
 
-epochs = loop.start(epochs=3)
+epochs, device = loop.start(epochs=3)
 graph = data.citations("Cora")
+labels = graph.y.to(device)
 model = Node2Vec(
     graph.edge_index,
     embedding_dim=128,
@@ -15,7 +16,7 @@ model = Node2Vec(
     walks_per_node=5,
     num_nodes=graph.num_nodes,
     sparse=True,
-)
+).to(device)
 loader = model.loader(batch_size=128, shuffle=True)
 optimizer = torch.optim.SparseAdam(model.parameters(), lr=0.025)
 
@@ -27,8 +28,8 @@ def train():
 @torch.no_grad()
 def evaluate():
     z, known = F.normalize(model()), ~graph.test_mask
-    centres = F.normalize(F.one_hot(graph.y[known]).float().t() @ z[known])
-    return metrics.accuracy(z[graph.test_mask] @ centres.t(), graph.y[graph.test_mask])
+    centres = F.normalize(F.one_hot(labels[known]).float().t() @ z[known])
+    return metrics.accuracy(z[graph.test_mask] @ centres.t(), labels[graph.test_mask])
 
 
 loop.fit(epochs, train, evaluate, "accuracy")

@@ -35,8 +35,8 @@ class Classifier(nn.Module):
         return self.head(x)
 
 
-epochs = loop.start(epochs=10)
-graph = data.like_arxiv(nodes=6000)
-model = Classifier(graph.num_features, 64, int(graph.y.max()) + 1)
+epochs, device = loop.start(epochs=10)
+graph = data.like_arxiv(nodes=6000).to(device)
+model = Classifier(graph.num_features, 64, int(graph.y.max()) + 1).to(device)
 optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
 loop.fit_whole_graph(epochs, model, optimizer, graph, graph.edge_index, evaluate_every=5)

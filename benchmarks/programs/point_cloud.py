@@ -37,12 +37,12 @@ class PointNet(nn.Module):
         return self.head(global_max_pool(self.whole(torch.cat([x, pos], dim=1)), batch))
 
 
-epochs = loop.start(epochs=20)
+epochs, device = loop.start(epochs=20)
 dataset = data.shapes(
     transforms.Compose([transforms.SamplePoints(256), transforms.NormalizeScale()])
 )
 train_loader = DataLoader(dataset, batch_size=10, shuffle=True)
 test_loader = DataLoader(dataset, batch_size=10)
-model = PointNet(classes=40)
+model = PointNet(classes=40).to(device)
 optimizer = torch.optim.Adam(model.parameters(), lr=0.003)
 loop.fit_graph_classifier(epochs, model, optimizer, train_loader, test_loader, evaluate_every=10)

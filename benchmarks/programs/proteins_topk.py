@@ -25,11 +25,11 @@ class Hierarchy(nn.Module):
         return self.head(summary)
 
 
-epochs = loop.start(epochs=6)
+epochs, device = loop.start(epochs=6)
 dataset = data.small_graphs("PROTEINS").shuffle()
 held_out = len(dataset) // 10
 train_loader = DataLoader(dataset[held_out:], batch_size=64, shuffle=True)
 test_loader = DataLoader(dataset[:held_out], batch_size=64)
-model = Hierarchy(dataset.num_features, 128, dataset.num_classes)
+model = Hierarchy(dataset.num_features, 128, dataset.num_classes).to(device)
 optimizer = torch.optim.Adam(model.parameters(), lr=0.001)
 loop.fit_graph_classifier(epochs, model, optimizer, train_loader, test_loader)

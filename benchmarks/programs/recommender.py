@@ -35,12 +35,12 @@ class Recommender(nn.Module):
         return self.head(torch.cat([z["user"][user], z["movie"][movie]], dim=1)).squeeze(1)
 
 
-epochs = loop.start(epochs=25)
+epochs, device = loop.start(epochs=25)
 graph = ToUndirected()(data.movie_ratings())
 del graph[RATED_BY].edge_label
 split = RandomLinkSplit(0.1, 0.1, neg_sampling_ratio=0, edge_types=RATES, rev_edge_types=RATED_BY)
-known, _, held_out = split(graph)
-model = Recommender(graph, 64)
+known, _, held_out = (part.to(device) for part in split(graph))
+model = Recommender(graph, 64).to(device)
 optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
 
 

@@ -27,20 +27,20 @@ class SAGE(torch.nn.Module):
     def infer(self, x, loader):
         for conv in self.convs:
             rows = []
-            for batch in loader:
+            for batch in loop.batches_for(self, loader):
                 rows.append(self.layer(conv, x[batch.n_id], batch.edge_index)[: batch.batch_size])
             x = torch.cat(rows)
         return x
 
 
-epochs = loop.start(epochs=3)
+epochs, device = loop.start(epochs=3)
 graph = data.like_products(nodes=25_000)
 train_loader = NeighborLoader(
     graph, [15, 10, 5], input_nodes=graph.train_mask, batch_size=1024, shuffle=True
 )
 structure = Data(edge_index=graph.edge_index, num_nodes=graph.num_nodes)
 inference_loader = NeighborLoader(structure, [-1], batch_size=4096)
-model = SAGE(graph.num_features, 256, int(graph.y.max()) + 1)
+model = SAGE(graph.num_features, 256, int(graph.y.max()) + 1).to(device)
 optimizer = torch.optim.Adam(model.parameters(), lr=0.003)
 
 
@@ -56,8 +56,8 @@ def train():
 @torch.no_grad()
 def evaluate():
     model.eval()
-    scores = model.infer(graph.x, inference_loader)
-    return metrics.accuracy(scores[graph.test_mask], graph.y[graph.test_mask])
+    scores = model.infer(graph.x.to(device), inference_loader)
+    return metrics.accuracy(scores[graph.test_mask], graph.y[graph.test_mask].to(device))
 
 
 loop.fit(epochs, train, evaluate, "accuracy", evaluate_every=5)

@@ -12,20 +12,41 @@ from common.metrics import accuracy
 
 
 def start(epochs):
-    """Seeds every generator, and returns the number of epochs to train for."""
+    """Seeds every generator, and returns the number of epochs to train for, and the device."""
     parser = argparse.ArgumentParser()
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--epochs", type=int, default=epochs)
+    parser.add_argument("--device", type=torch.device, default="cpu")
     options = parser.parse_args()
     if options.epochs < 1:
         parser.error("--epochs must be at least 1")
     seed_everything(options.seed)
-    return options.epochs
+    return options.epochs, options.device
+
+
+def batches_for(model, loader):
+    """The loader's batches, on the model's device."""
+    device = next(model.parameters()).device
+    if device.type == "cpu":  # Even a move that copies nothing takes time.
+        return loader
+    return (
+        [part.to(device) for part in batch]
+        if isinstance(batch, (list, tuple))
+        else batch.to(device)
+        for batch in loader
+    )
+
+
+def _wait_for_gpu():
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
 
 
 def _timed(step, epoch, work, quantity):
+    _wait_for_gpu()
     wall, cpu = time.perf_counter(), time.process_time()
     value = float(work())
+    _wait_for_gpu()
     wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
     print(f"{step} {epoch}: {wall:.6f} s ({cpu:.6f} s of CPU), {quantity} {value:.4f}")
 
@@ -65,7 +86,7 @@ def train_on_batches(model, optimizer, loader, loss_of):
     """One epoch. Returns the mean of `loss_of(batch)`."""
     model.train()
     total = 0
-    for batch in loader:
+    for batch in batches_for(model, loader):
         optimizer.zero_grad()
         loss = loss_of(batch)
         loss.backward()
@@ -83,7 +104,8 @@ def fit_graph_classifier(epochs, model, optimizer, train_loader, test_loader, ev
     @torch.no_grad()
     def evaluate():
         model.eval()
-        correct = sum(int((model(batch).argmax(-1) == batch.y).sum()) for batch in test_loader)
+        batches = batches_for(model, test_loader)
+        correct = sum(int((model(batch).argmax(-1) == batch.y).sum()) for batch in batches)
         return correct / len(test_loader.dataset)
 
     train = partial(train_on_batches, model, optimizer, train_loader, loss_of)
