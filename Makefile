@@ -15,7 +15,7 @@ TOOLS := $(ENV)/edgewise-tools-installed
 BUILT := build/cpp/installed
 
 .PHONY: demo check test test-all built lint lint-python lint-cpp format test-cpp test-sanitized \
-  test-races test-python test-differential test-slow test-oldest test-aarch64 test-xla test-gpu docs bench \
+  test-races test-python test-differential test-slow test-oldest test-aarch64 test-xla docs bench \
   bench-programs publish know-pyg
 
 demo: $(INSTALLED)
@@ -142,18 +142,6 @@ test-xla:
 	  pandas scikit-learn tensorboard
 	PJRT_DEVICE=CPU TEST_DEVICE=xla "$(XLA_ENV)/bin/pytest" --quiet -rP \
 	  tests/python/dispatch/on_device.py tests/python/dispatch/on_xla.py
-
-# It needs no network if torch, the package's other dependencies and requirements-dev.txt are there.
-test-gpu: export TEST_DEVICE := cuda
-test-gpu: $(TOOLS)
-	EDGEWISE_CUDA=ON "$(PYTHON)" -m pip install --quiet --no-build-isolation .
-	"$(PYTHON)" -m pytest --quiet tests/python/dispatch/on_device.py tests/python/dispatch/on_cuda.py
-	for tool in memcheck racecheck; do \
-	  PYTORCH_NO_CUDA_MEMORY_CACHING=1 timeout 75 compute-sanitizer --tool $$tool \
-	    --error-exitcode 1 --kernel-name kns=edgewise \
-	    "$(PYTHON)" -m pytest --quiet tests/python/dispatch/on_cuda.py -k 'planned or strided' || exit 1; \
-	done
-	timeout 210 "$(PYTHON)" benchmarks/cuda_peers.py
 
 test-slow: $(INSTALLED) $(TOOLS)
 	"$(PYTHON)" -m pytest --quiet -m slow

@@ -44,6 +44,7 @@ nav:
       - benchmark-cases.md
   - For contributors:
       - development.md
+      - gpu-run.md
       - architecture.md
 
 validation:

@@ -1,39 +1,31 @@
-"""The CUDA kernels beside torch's scatter, segment_reduce, cuSPARSE and torch.compile."""
+"""The step `kernels` of a GPU run: ours beside torch's ops, cuSPARSE and torch.compile."""
 
-import argparse
-import json
-import time
-from pathlib import Path
-from statistics import geometric_mean, median
+import sys
+import traceback
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import NamedTuple
 
-import numpy as np
 import torch
-import workloads
+from case import random_values
+from cuda_device import call_seconds, device_seconds, graph_named, race, relative_error, set_up
+from cuda_fitting import WIDTHS
+from cuda_record import Record, needs_new_process
+from suites import OURS
 
 import edgewise as ew
+from edgewise.graph.device_plans import planned_for_good
 
-WIDTHS = (1, 2, 4, 8, 16, 32, 64, 128)
-ROUNDS, CALLS = 5, 10
-
-
-def seconds_for(run, device):
-    wait = torch.cuda.synchronize if device.type == "cuda" else lambda: None
-    wait()
-    start = time.perf_counter()
-    for _ in range(CALLS):
-        run()
-    wait()
-    return (time.perf_counter() - start) / CALLS
+TOLERANCE = 1e-4
 
 
-def race(contenders, device):
-    """Checks each against the first, and then times them in turn: (median, half the range)."""
-    expected, *results = (run() for run in contenders.values())
-    for result in results:
-        torch.testing.assert_close(result, expected, rtol=1e-3, atol=1e-2)
-    rounds = [[seconds_for(run, device) for run in contenders.values()] for _ in range(ROUNDS)]
-    times = zip(contenders, zip(*rounds, strict=True), strict=True)
-    return {name: (median(each), float(np.ptp(each)) / 2) for name, each in times}
+class Contest(NamedTuple):
+    ours: Callable
+    peers: dict
+    expected: torch.Tensor  # from torch, in float64
+    least_bytes: int
+    # From a contender's result to what is compared.
+    answer_of: Callable = lambda result: result
 
 
 def scattered(src, index, nodes, how="sum"):
@@ -47,74 +39,148 @@ def propagated(x, weight, edges):
     return scattered(x[edges[0]] * weight.unsqueeze(1), edges[1], len(x))
 
 
-def cases(edges, nodes, width):
-    """Each case's name, the least bytes that it must move, and its contenders."""
-    count, targets, device = edges.shape[1], edges[1], edges.device
-    x, src = (torch.rand(rows, width, device=device) for rows in (nodes, count))
-    weight, shuffled = src[:, 0].clone(), targets[torch.randperm(count, device=device)]
-    ptr = torch.searchsorted(targets, torch.arange(nodes + 1, device=device))
-    graph = ew.Graph(edges, nodes)
-    matrix = torch.sparse_csr_tensor(ptr.int(), edges[0].int(), weight, (nodes, nodes))
-    torch.compiler.reset()
-    compiled_scatter, compiled_spmm = torch.compile(scattered), torch.compile(propagated)
+def csr_products(ptr, columns, values, dense):
+    matrix = torch.sparse_csr_tensor(ptr.int(), columns.int(), values, (len(ptr) - 1, len(dense)))
+    products = {"cuSPARSE": lambda: matrix @ dense}
+    if dense.shape[1] == 1:
+        products["cuSPARSE's SpMV"] = lambda: torch.mv(matrix, dense[:, 0]).unsqueeze(1)
+    return products
 
-    def scatters(index, how):
-        return {
-            "scatter": lambda: scattered(src, index, nodes, how),
-            "compiled": lambda: compiled_scatter(src, index, nodes, how),
-        }
 
-    def segments(how):
-        # torch leaves -inf in an empty row, unless it starts from 0; the values are positive.
-        options = {"offsets": ptr, "unsafe": True, "initial": 0}
-        return {
-            "edgewise": lambda: ew.segment(src, ptr, how),
-            "segment_reduce": lambda: torch.segment_reduce(src, how, **options),
-            **scatters(targets, how),
-        }
+class Contests:
+    """On one graph. The tests' device has no sparse tensors, so a rehearsal's peers use the CPU."""
 
-    rows = src.nbytes + x.nbytes
-    yield "sorted sum", rows + ptr.nbytes, segments("sum")
-    yield "sorted max", rows + ptr.nbytes, segments("max")
-    ours = {"edgewise": lambda: ew.scatter(src, shuffled, 0, nodes)}
-    yield "unsorted sum", rows + shuffled.nbytes, ours | scatters(shuffled, "sum")
-    products = {
-        "edgewise": lambda: ew.spmm(graph, x, weight),
-        "cusparse": lambda: matrix @ x,
-        "scatter": lambda: propagated(x, weight, edges),
-        "compiled": lambda: compiled_spmm(x, weight, edges),
+    def __init__(self, graph, device):
+        self.graph, self.nodes, self.device = graph, graph.nodes, device
+        self.of_peers = device if device.type == "cuda" else torch.device("cpu")
+        self.edges, self.ptr = graph.by_target.to(self.of_peers), graph.ptr.to(self.of_peers)
+        self.unsorted = graph.edges.to(self.of_peers)
+        self.count = self.edges.shape[1]
+
+    @cached_property
+    def planned(self):
+        return ew.Graph(self.edges.to(self.device), self.nodes)
+
+    def _values(self, rows, width):
+        """Positive, so that a maximum may start from 0."""
+        return random_values(rows, width).to(self.of_peers).abs_()
+
+    def _ours(self, op, *arguments):
+        moved = (each.to(self.device) if torch.is_tensor(each) else each for each in arguments)
+        return partial(op, *moved)
+
+    def _compiled(self, function, *arguments):
+        torch.compiler.reset()  # Or it would turn to slower code, for any width.
+        backend = "inductor" if self.device.type == "cuda" else "eager"
+        return partial(torch.compile(function, backend=backend), *arguments)
+
+    def _by_index(self, src, index, how):
+        arguments = src, index, self.nodes, how
+        peers = {"scatter": partial(scattered, *arguments)}
+        peers["torch.compile"] = self._compiled(scattered, *arguments)
+        if how == "sum":
+            shape = self.nodes, src.shape[1]
+            peers["index_add"] = lambda: src.new_zeros(shape).index_add_(0, index, src)
+        return peers, scattered(src.double(), *arguments[1:])
+
+    def segments(self, how, width):
+        src, ptr = self._values(self.count, width), self.ptr
+        peers, expected = self._by_index(src, self.edges[1], how)
+        peers["segment_reduce"] = partial(
+            torch.segment_reduce, src, how, offsets=ptr, unsafe=True, initial=0
+        )
+        if how == "sum":
+            columns = torch.arange(self.count, device=src.device)
+            peers |= csr_products(ptr, columns, src.new_ones(self.count), src)
+        least = src.nbytes + ptr.nbytes + expected.nbytes // 2
+        return Contest(self._ours(ew.segment, src, ptr, how), peers, expected, least)
+
+    def unsorted_sum(self, width):
+        src, index = self._values(self.count, width), self.unsorted[1]
+        peers, expected = self._by_index(src, index, "sum")
+        least = src.nbytes + index.nbytes + expected.nbytes // 2
+        return Contest(self._ours(ew.scatter, src, index, 0, self.nodes), peers, expected, least)
+
+    def weighted_spmm(self, width):
+        x, weight = self._values(self.nodes, width), self._values(self.count, 1)[:, 0]
+        peers = csr_products(self.ptr, self.edges[0], weight, x)
+        peers["scatter"] = partial(propagated, x, weight, self.edges)
+        peers["torch.compile"] = self._compiled(propagated, x, weight, self.edges)
+        expected = propagated(x.double(), weight.double(), self.edges)
+        ours = self._ours(ew.spmm, self.planned, x, weight)
+        return Contest(ours, peers, expected, 2 * x.nbytes + 8 * self.count)
+
+    def sorting(self):
+        """Both directions, as for a new `edge_index`. Torch only sorts, and makes no offsets."""
+        edges, x = self.unsorted, self._values(self.nodes, 1)
+
+        def sorts(dtype):
+            return [row.to(dtype).sort(stable=True) for row in edges]
+
+        def sums_by_target(result):
+            if torch.is_tensor(result):
+                return ew.spmm(result, x.to(self.device))
+            targets, order = result[1]
+            return scattered(x[edges[0][order]], targets.long(), self.nodes)
+
+        peers = {f"torch.sort, {kind}": partial(sorts, kind) for kind in (torch.int32, torch.int64)}
+        expected = scattered(x.double()[edges[0]], edges[1], self.nodes)
+        ours = self._ours(planned_for_good, edges, (self.nodes, self.nodes))
+        return Contest(ours, peers, expected, 2 * edges.nbytes, sums_by_target)
+
+
+def check_ours(found, expected, name=OURS):
+    if (error := relative_error(found, expected)) > TOLERANCE:
+        raise ValueError(f"{name} is off by {error:.2g}")
+
+
+def measure(make_contest, device):
+    contest = make_contest()
+    check_ours(contest.answer_of(contest.ours()), contest.expected)
+    contenders, notes = {OURS: contest.ours}, {}
+    for name, run in contest.peers.items():
+        try:
+            error = relative_error(contest.answer_of(run()), contest.expected)
+        except Exception as failure:
+            if needs_new_process(failure):
+                raise
+            traceback.print_exc()
+            notes[name] = f"did not run: {type(failure).__name__}"
+            continue
+        contenders[name] = run
+        if error > TOLERANCE:  # It still counts: leaving it out could only flatter Edgewise.
+            notes[name] = f"is off by {error:.2g}"
+    if len(contenders) == 1:
+        raise RuntimeError("no peer ran")
+    return {
+        "on_device": race(contenders, device_seconds, device),
+        "calls": race(contenders, call_seconds, device),
+        "bytes": contest.least_bytes,
+        "notes": notes,
     }
-    yield "weighted SpMM", rows + 8 * count, products
+
+
+def bandwidth(device):
+    block = torch.rand(1 << 27, device=device) if device.type == "cuda" else torch.rand(64)
+    return {"bytes": 2 * block.nbytes, **race({"on_device": block.clone}, device_seconds, device)}
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", type=torch.device, default="cuda")
-    parser.add_argument("--graph", default="small")
-    parser.add_argument("--widths", type=int, nargs="+", default=WIDTHS)
-    parser.add_argument("--output", type=Path, default=Path("build/bench"))
-    options = parser.parse_args()
-    file, nodes, _ = workloads.prepare(options.graph, options.output / "graphs")
-    edges = torch.from_numpy(np.load(file)["by_target"]).to(options.device)
-    block = torch.empty(1 << 26, device=options.device)
-    copying = race({"copy": block.zero_().clone}, options.device)["copy"][0]
-    print(f"Copying moves {2 * block.nbytes / copying / 1e9:.0f} GB/s.")
-    print("| Case | Width | Edgewise, µs | GB/s | Fastest peer | µs | Speed-up |")
-    results = []
-    for width in options.widths:
-        for name, moved, contenders in cases(edges, nodes, width):
-            times = race(contenders, options.device)
-            (ours, spread), peer = times["edgewise"], min(list(times)[1:], key=times.get)
-            ratio = times[peer][0] / ours
-            results.append({"case": name, "width": width, "seconds": times, "speedup": ratio})
-            print(
-                f"| {name} | {width} | {ours * 1e6:.0f} ±{spread * 1e6:.0f} "
-                f"| {moved / ours / 1e9:.0f} | {peer} "
-                f"| {times[peer][0] * 1e6:.0f} | {ratio:.2f}× |",
-                flush=True,
-            )
-            (options.output / "cuda.json").write_text(json.dumps(results))
-    print(f"Geometric mean: {geometric_mean(row['speedup'] for row in results):.2f}×")
+    record = Record(sys.argv[1], "kernels")
+    device = set_up(record.is_rehearsal)
+    contests = Contests(graph_named("small@0.0005" if record.is_rehearsal else "small"), device)
+    kinds = {
+        "sorted sum": partial(contests.segments, "sum"),
+        "sorted max": partial(contests.segments, "max"),
+        "unsorted sum": contests.unsorted_sum,
+        "weighted SpMM": contests.weighted_spmm,
+    }
+    makers = {"sorting": contests.sorting}
+    makers |= {
+        f"{kind}, {width}": partial(kinds[kind], width) for kind in kinds for width in WIDTHS
+    }
+    cases = {name: partial(measure, make, device) for name, make in makers.items()}
+    record.run({"copying": partial(bandwidth, device), **cases})
 
 
 if __name__ == "__main__":

@@ -1,82 +1,121 @@
-"""Fits the CUDA kernels' table of tile shapes on this GPU, and rewrites its header."""
+"""The step `tuner` of a GPU run: the timings from which cuda_fitting.py fits both tables."""
 
-import argparse
-from functools import partial
-from pathlib import Path
+import sys
+from functools import cache, partial
 from unittest.mock import patch
 
 import torch
-from cuda_peers import WIDTHS, race
+from case import random_values
+from cuda_device import call_seconds, device_seconds, race, set_up
+from cuda_duel import Duel
+from cuda_fitting import CORNERS, DEFAULT_WIDTH, WIDTHS, fastest_tile, is_gain
+from cuda_peers import check_ours, propagated, scattered
+from cuda_record import Record
+from suites import LAYERS, OURS
 
-from edgewise.dispatch.devices import set_up
-from edgewise.graph import device_plans as plans
-from edgewise.graph.edges import Edges
-from edgewise.ops.reduce import cuda as reducing
+import edgewise as ew
+from edgewise.dispatch import tuning
+from edgewise.graph.arguments import edges_leaving
+from edgewise.ops.reduce.cuda import reduce
 from edgewise.ops.reduce.groups import Groups
 from edgewise.ops.spmm.primitives import Spmm
 
-HEADER = Path(__file__).parents[1] / "src/kernels/cuda/tile_table.h"
 STEPS = (1, 2, 4, 8, 16, 32, 64)
-DEGREES = (8, 64)  # On either side of the rule's threshold, as the counts of edges are.
+WIDEST_SCAN = 16
+# On either side of the thresholds of `choose_shape`, in src/kernels/cuda/tiled_reduction.h.
+EDGES = {"few edges": 100_000, "many edges": 4_000_000}
+DEGREES = {"short rows": 8, "long rows": 64}
+# Edges times width, from the most down. A hook is timed until it no longer gains.
+ELEMENTS = tuple(1 << power for power in range(26, 12, -2))
+USUAL_WIDTH = 64
+_EDGES_OF_SMALL = 2_315_598
+_MOST_EDGES = 1 << 23  # More would take long to generate.
+TIMED_HOOKS = *LAYERS, "gather", "scatter/sum", "scatter/mean", "scatter/max", "softmax"
 
 
-def random_edges(count, degree, device):
-    nodes = count // degree
-    return (torch.rand(2, count) ** 2 * (nodes - 1)).long().to(device), nodes
+@cache
+def _random_graph(size, rows, device):
+    count = EDGES[size] if device.type == "cuda" else 128
+    nodes, random = count // DEGREES[rows], torch.Generator().manual_seed(0)
+    edges = (torch.rand(2, count, generator=random) ** 2 * nodes).long().clamp(max=nodes - 1)
+    targets = edges[1].sort().values
+    ptr = torch.searchsorted(targets, torch.arange(nodes + 1))
+    return edges.to(device), targets.to(device), ptr.to(device), ew.Graph(edges.to(device), nodes)
 
 
-def best_shape(edges, nodes, width):
-    """The one whose times for a segment sum and for SpMM have the least product."""
-    x, src = (torch.rand(rows, width).to(edges.device) for rows in (nodes, edges.shape[1]))
-    ptr = plans.known(edges[1], nodes).segments.ptr
-    shapes = [(False, steps) for steps in STEPS] + [(True, steps) for steps in STEPS if width <= 16]
-    ops = (
-        partial(reducing.reduce, src, Groups(ptr, by_ptr=True), nodes, "sum"),
-        Spmm(Edges(edges, nodes, nodes), x).cuda,
-    )
-    first, second = (race({s: partial(op, tile=s) for s in shapes}, edges.device) for op in ops)
-    is_parallel, steps = min(shapes, key=lambda shape: first[shape][0] * second[shape][0])
-    return -steps if is_parallel else steps
+def _shape(tile):
+    """From the table's form, in which a scan's steps are negated."""
+    return int(tile) < 0, abs(int(tile))
 
 
-def fitted_row(count, degree, device):
-    edges, nodes = random_edges(count, degree, device)
-    edges = plans.planned(edges, nodes, nodes)
-    return [best_shape(edges, nodes, width) for width in WIDTHS]
+def _checked_race(contenders, expected, clock):
+    for name, run in contenders.items():
+        check_ours(run(), expected, name)
+    return race(contenders, clock, expected.device)
 
 
-def widest_for_atomics(count, device):
-    (edges, nodes), widest = random_edges(count, DEGREES[0], device), 0
+def time_kernels(size, rows, width, device):
+    """Every tile on a segment sum and on SpMM, and then SpMM at its best beside cuSPARSE."""
+    edge_index, targets, ptr, graph = _random_graph(size, rows, device)
+    nodes, steps = len(ptr) - 1, STEPS if device.type == "cuda" else STEPS[:2]
+    x, src = (random_values(length, width).to(device) for length in (nodes, len(targets)))
+    weight = random_values(len(targets), seed=1).to(device)
+    edges = edges_leaving("spmm", graph, x, None)
+    plain, weighted = (Spmm(edges, x, each).cuda for each in (None, weight))
+    expected = {
+        plain: propagated(x, torch.ones_like(weight), edge_index),
+        weighted: propagated(x, weight, edge_index),
+    }
+    segment = partial(reduce, src, Groups(ptr, by_ptr=True), nodes, "sum")
+    tiles = [*steps, *(-each for each in steps if width <= WIDEST_SCAN)]
+    by_tile = [
+        _checked_race({t: partial(op, tile=_shape(t)) for t in tiles}, answer, device_seconds)
+        for op, answer in ((segment, scattered(src, targets, nodes)), (plain, expected[plain]))
+    ]
+    best = _shape(fastest_tile(by_tile))
+    with patch.object(tuning, "cusparse_widths", {width}):
+        products = [
+            _checked_race({OURS: partial(op, tile=best), "cuSPARSE": op}, answer, call_seconds)
+            for op, answer in expected.items()
+        ]
+    return {"tiles": by_tile, "products": products}
 
-    def scatter(src, is_atomic):
-        with patch.object(plans, "takes_atomics", lambda *_: is_atomic):
-            return reducing.reduce(src, Groups(edges[1]), nodes, "sum")
 
-    for width in WIDTHS:
-        src = torch.rand(count, width).to(device)
-        times = race({way: partial(scatter, src, way) for way in (False, True)}, device)
-        widest = width if times[True] < times[False] else widest
-    return widest
+def _graph_of(edges):
+    return f"small@{min(edges, _MOST_EDGES) / _EDGES_OF_SMALL:.6g}"
+
+
+def time_hook(name, least_width, duel):
+    """At its least width and at a usual one, on a repeated graph and on new ones."""
+    ladder, usual = ((1 << 10, 1 << 9), 16) if duel.is_rehearsal else (ELEMENTS, USUAL_WIDTH)
+    rungs = []
+    for elements in ladder:
+        duels = [
+            duel.measure(name, _graph_of(elements // width), width, is_new)
+            for width in sorted({least_width, max(least_width, usual)})
+            for is_new in (False, True)
+        ]
+        rungs.append({"elements": elements, "duels": duels})
+        if not all(map(is_gain, duels)):
+            break
+    return {"width": least_width, "rungs": rungs}
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", default="cuda")
-    parser.add_argument("--edges", type=int, nargs=2, default=(100_000, 4_000_000))
-    parser.add_argument("--header", type=Path, default=HEADER)
-    options = parser.parse_args()
-    device = set_up(options.device).device
-    table = [[fitted_row(count, degree, device) for degree in DEGREES] for count in options.edges]
-    name = torch.cuda.get_device_name(device) if device.type == "cuda" else device
-    text = HEADER.read_text()
-    options.header.write_text(
-        f"// Fitted on {name} by `benchmarks/cuda_tuner.py`, which rewrites this file.\n"
-        f"{text[text.index('#pragma') : text.index('[8] = ')]}[8] = "
-        f"{str(table).translate(str.maketrans('[]', '{}'))};\n"
-        "inline constexpr std::int64_t kWidestForAtomics = "
-        f"{widest_for_atomics(options.edges[1], device)};\n\n}}  // namespace edgewise::cuda\n"
-    )
-    print(f"Wrote {options.header}. Run `make format`, and install again.")
+    record = Record(sys.argv[1], "tuner")
+    device = set_up(record.is_rehearsal)
+    cases = {
+        f"{size}, {rows}, {width}": partial(time_kernels, size, rows, width, device)
+        for size, rows in CORNERS
+        for width in WIDTHS
+    }
+    with Duel(record.is_rehearsal, route="native") as duel:
+        for name, least in tuning.hooks.items():
+            if name in TIMED_HOOKS:
+                cases[name] = partial(
+                    time_hook, name, least.width if least else DEFAULT_WIDTH, duel
+                )
+        record.run(cases)
 
 
 if __name__ == "__main__":

@@ -132,10 +132,10 @@ def ranked_table(run, purpose_of):
     return markdown_table(header, rows, texts=2)
 
 
-def speedups(run):
-    """Of the graph programs that ran on both sides."""
+def speedups(run, left_out=(WITHOUT_GRAPHS,)):
+    """Of the programs that ran on both sides."""
     found = {name: _speedup(sides) for name, sides in _by_program(run).items()}
-    return {name: each for name, each in found.items() if each and name != WITHOUT_GRAPHS}
+    return {name: each for name, each in found.items() if each and name not in left_out}
 
 
 def _averages(speedups):
@@ -149,10 +149,14 @@ def _averages(speedups):
     )
 
 
-def _section(run):
-    programs = _by_program(run)
+def table_of(run):
     header = ["Program", "Data", *(f"Epoch of {side}, ms" for side in SIDES), "Speed-up"]
     header += [*_PAIRED_COLUMNS, "Final metric"]
+    return markdown_table(header, [_row(*each) for each in _by_program(run).items()])
+
+
+def _section(run):
+    programs = _by_program(run)
     notes = [
         _averages(speedups(run)),
         f"A pair of figures is {STOCK} / {OURS}. An epoch's ± is half its interquartile range, "
@@ -166,9 +170,8 @@ def _section(run):
         for side, samples in sides.items()
         if (problem := first_problem(samples))
     ]
-    table = markdown_table(header, [_row(*each) for each in programs.items()])
     listed = "".join(f"- {note}\n" for note in notes)
-    return f"## Under the {run['allocator']} allocator\n\n{table}\n{listed}"
+    return f"## Under the {run['allocator']} allocator\n\n{table_of(run)}\n{listed}"
 
 
 def write(folder):

@@ -12,7 +12,7 @@ _FIND_PACKAGE = (
 )
 
 
-def _write(file, value):
+def write_json(file, value):
     """Whole or not at all, whenever the run is killed."""
     unfinished = file.with_suffix(".part")
     unfinished.write_text(json.dumps(value))
@@ -45,7 +45,7 @@ def read_parts(folder):
 
 
 def write_parts(folder, parts):
-    _write(folder / "parts.json", parts)
+    write_json(folder / "parts.json", parts)
 
 
 class Results:
@@ -59,7 +59,7 @@ class Results:
         changed = [key for key in setting if before.get(key) != setting[key]]
         if self.runs and changed:
             sys.exit(f"{folder} holds a run with another {', '.join(changed)}: give a new --out")
-        _write(file, setting)
+        write_json(file, setting)
 
     def find(self, suite, allocator, case):
         """The saved case, or None."""
@@ -77,5 +77,5 @@ class Results:
         else:
             saved = {**case, "passes": 1, "results": results}
             run["cases"].append(saved)
-        _write(self.folder / f"{suite}.{allocator}.json", run)
+        write_json(self.folder / f"{suite}.{allocator}.json", run)
         return saved

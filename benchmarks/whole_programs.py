@@ -33,6 +33,7 @@ _REAL_DATA = re.compile(r"^data: (.+)$", re.MULTILINE)
 _MISSING_PACKAGE = re.compile(
     r"(Import|ModuleNotFound)Error: .*(torch.(scatter|sparse|cluster)|pyg.lib|'dgl')"
 )
+_NO_METIS = "ModuleNotFoundError: No module named 'pymetis'"
 _LIST_PACKAGES = """
 from importlib.metadata import distributions
 for name in "torch torch_geometric torch_scatter torch_sparse torch_cluster pyg_lib dgl".split():
@@ -65,9 +66,9 @@ def run_to_end(command, variables):
 
 
 def problem_of(status, printed, is_peer):
-    """The sample of a process that gave no figures. Only a peer may lack a package."""
+    """The sample of a process that gave no figures. Only a peer may lack one of PyG's packages."""
     last_line = printed.strip().rpartition("\n")[2]
-    if is_peer and _MISSING_PACKAGE.match(last_line):
+    if last_line == _NO_METIS or (is_peer and _MISSING_PACKAGE.match(last_line)):
         return {"problem": "absent", "reason": last_line}
     print(printed[-4000:], file=sys.stderr)
     return {"problem": "failed", "reason": f"status {status}: {last_line}"}
@@ -78,11 +79,14 @@ def launchers(python, stock_python):
 
 
 def measure(side, program, seed, options):
-    """One process's figures, or else its `problem`."""
     launcher = launchers(options.python, options.extensions_python)[side]
     command = [*launcher, PROGRAMS[program], f"--seed={seed}"]
     command += [f"--epochs={options.epochs}"] if options.epochs else []
-    variables = variables_for(options.allocator, options.threads)
+    return sample_of(command, variables_for(options.allocator, options.threads), side)
+
+
+def sample_of(command, variables, side):
+    """One process's figures, or else its `problem`."""
     status, printed, seconds, peak_bytes = run_to_end(command, variables)
     steps = STEP.findall(printed)
     if status or not steps:

@@ -157,6 +157,7 @@ GENERATED = {
     "cliques": _cliques,
     "molecules": _molecules,
     "tiny": partial(_skewed, 300, 4000),
+    "like-cora": partial(_skewed, 2708, 10_556),
     "mini": partial(_skewed, 16_000, 220_000),
     "small": partial(_skewed, 169_343, 2_315_598),
     "small-x10": partial(_skewed, 1_693_430, 23_155_980),

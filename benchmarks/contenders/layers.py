@@ -1,5 +1,7 @@
 """One PyG layer's forward and backward pass, 64 features in and out."""
 
+from math import gcd
+
 import torch
 from case import random_values
 from stock_pyg import import_pyg
@@ -21,40 +23,47 @@ class Pool(torch.nn.Module):
         return self.pool(x, batch)
 
 
-def _attention(kind, **options):
-    return lambda: kind(WIDTH, WIDTH // HEADS, HEADS, **options)
+def layers_of(width):
+    """Each layer, and the names of its arguments after x."""
+    heads = gcd(width, HEADS)
+
+    def attention(kind, **options):
+        return lambda: kind(width, width // heads, heads, **options)
+
+    def linear(inputs=width):
+        return torch.nn.Linear(inputs, width)
+
+    return {
+        "GCNConv": (lambda: nn.GCNConv(width, width), "edges"),
+        "SAGEConv": (lambda: nn.SAGEConv(width, width), "edges"),
+        "SAGEConv-multi": (lambda: nn.SAGEConv(width, width, SUMMARIES), "edges"),
+        "GINConv": (lambda: nn.GINConv(linear()), "edges"),
+        "GINEConv": (lambda: nn.GINEConv(linear(), edge_dim=EDGE_WIDTH), "edges attr"),
+        "GraphConv": (lambda: nn.GraphConv(width, width), "edges"),
+        "GATConv": (attention(nn.GATConv), "edges"),
+        "GATv2Conv": (attention(nn.GATv2Conv), "edges"),
+        "TransformerConv": (attention(nn.TransformerConv), "edges"),
+        "TransformerConv-edges": (attention(nn.TransformerConv, edge_dim=EDGE_WIDTH), "edges attr"),
+        "LGConv": (nn.LGConv, "edges"),
+        "APPNP": (lambda: nn.APPNP(3, 0.1), "edges"),
+        "SGConv": (lambda: nn.SGConv(width, width, 2), "edges"),
+        "TAGConv": (lambda: nn.TAGConv(width, width), "edges"),
+        "ChebConv": (lambda: nn.ChebConv(width, width, 3), "edges"),
+        "GCN2Conv": (lambda: nn.GCN2Conv(width, 0.1, 0.5, 1), "initial edges"),
+        "GatedGraphConv": (lambda: nn.GatedGraphConv(width, 2), "edges"),
+        "RGCNConv": (lambda: nn.RGCNConv(width, width, RELATIONS), "edges types"),
+        "PNAConv": (
+            lambda: nn.PNAConv(width, width, SUMMARIES, ["identity"], torch.ones(9)),
+            "edges",
+        ),
+        "EdgeConv": (lambda: nn.EdgeConv(linear(2 * width)), "edges"),
+        "global_add_pool": (lambda: Pool(nn.global_add_pool), "batch"),
+        "global_mean_pool": (lambda: Pool(nn.global_mean_pool), "batch"),
+        "global_max_pool": (lambda: Pool(nn.global_max_pool), "batch"),
+    }
 
 
-def _linear(inputs=WIDTH):
-    return torch.nn.Linear(inputs, WIDTH)
-
-
-# Each layer, and the names of its arguments after x.
-LAYERS = {
-    "GCNConv": (lambda: nn.GCNConv(WIDTH, WIDTH), "edges"),
-    "SAGEConv": (lambda: nn.SAGEConv(WIDTH, WIDTH), "edges"),
-    "SAGEConv-multi": (lambda: nn.SAGEConv(WIDTH, WIDTH, SUMMARIES), "edges"),
-    "GINConv": (lambda: nn.GINConv(_linear()), "edges"),
-    "GINEConv": (lambda: nn.GINEConv(_linear(), edge_dim=EDGE_WIDTH), "edges attr"),
-    "GraphConv": (lambda: nn.GraphConv(WIDTH, WIDTH), "edges"),
-    "GATConv": (_attention(nn.GATConv), "edges"),
-    "GATv2Conv": (_attention(nn.GATv2Conv), "edges"),
-    "TransformerConv": (_attention(nn.TransformerConv), "edges"),
-    "TransformerConv-edges": (_attention(nn.TransformerConv, edge_dim=EDGE_WIDTH), "edges attr"),
-    "LGConv": (nn.LGConv, "edges"),
-    "APPNP": (lambda: nn.APPNP(3, 0.1), "edges"),
-    "SGConv": (lambda: nn.SGConv(WIDTH, WIDTH, 2), "edges"),
-    "TAGConv": (lambda: nn.TAGConv(WIDTH, WIDTH), "edges"),
-    "ChebConv": (lambda: nn.ChebConv(WIDTH, WIDTH, 3), "edges"),
-    "GCN2Conv": (lambda: nn.GCN2Conv(WIDTH, 0.1, 0.5, 1), "initial edges"),
-    "GatedGraphConv": (lambda: nn.GatedGraphConv(WIDTH, 2), "edges"),
-    "RGCNConv": (lambda: nn.RGCNConv(WIDTH, WIDTH, RELATIONS), "edges types"),
-    "PNAConv": (lambda: nn.PNAConv(WIDTH, WIDTH, SUMMARIES, ["identity"], torch.ones(9)), "edges"),
-    "EdgeConv": (lambda: nn.EdgeConv(_linear(2 * WIDTH)), "edges"),
-    "global_add_pool": (lambda: Pool(nn.global_add_pool), "batch"),
-    "global_mean_pool": (lambda: Pool(nn.global_mean_pool), "batch"),
-    "global_max_pool": (lambda: Pool(nn.global_max_pool), "batch"),
-}
+LAYERS = layers_of(WIDTH)
 
 
 def one_pass(case, adapt=lambda layer: layer):

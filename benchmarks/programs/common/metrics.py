@@ -10,4 +10,4 @@ def roc_auc(scores, labels):
     negatives, positives = scores[labels == 0].sort().values, scores[labels == 1]
     below = torch.searchsorted(negatives, positives)
     not_above = torch.searchsorted(negatives, positives, right=True)
-    return (below + not_above).cpu().double().mean().item() / 2 / len(negatives)
+    return (below + not_above).double().mean().item() / 2 / len(negatives)
