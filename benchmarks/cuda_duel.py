@@ -15,7 +15,7 @@ from cuda_record import GRAPHS
 from program_report import SIDES, STOCK
 from suites import OURS
 
-_SAMPLE_SECONDS, _MOST_CALLS, _ROUNDS = 0.02, 40, 5
+_SAMPLE_SECONDS, _MOST_CALLS, _ROUNDS = 0.01, 40, 5
 
 
 class Duel:

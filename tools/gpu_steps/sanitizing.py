@@ -17,13 +17,17 @@ TOOLS = {
     "initcheck": (),  # It must see torch's kernels too, since they write what ours read.
     "synccheck": _ONLY_OURS,
 }
+# Importing torch may take longer than the tool would wait for the first call to CUDA.
+_OPTIONS = "--launch-timeout", 0, "--print-limit", 20
 _TESTS = *PYTEST, ON_CUDA, "-k", "sanitized"
 _MOST_KEPT_CHARACTERS = 1 << 19
 _FINDING = re.compile(
-    r"^={9} .*(Invalid |Uninitialized |Race reported|hazard detected|Barrier error).*", re.MULTILINE
+    r"^={9} .*(Invalid |[Uu]ninitialized |Race reported|[Hh]azard detected|Barrier error).*",
+    re.MULTILINE,
 )
 _REFUSAL = re.compile(
-    r"^={9} .*(Device not supported|Failed to initialize|Unable to find injection).*", re.MULTILINE
+    r"^={9} .*(Device not supported|on this device|debugger interface|injection library).*",
+    re.MULTILINE,
 )
 _SUMMARY = re.compile(r"^={9} (?:ERROR|RACECHECK) SUMMARY: (\d+).*", re.MULTILINE)
 
@@ -54,7 +58,7 @@ def _run_side_by_side(run, program, tools):
     variables = variables_for_tests(run) | {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
     files, processes = {tool: run.scratch / f"{tool}.txt" for tool in tools}, {}
     for tool, file in files.items():
-        command = program, "--tool", tool, "--print-limit", 20, *TOOLS[tool], *_TESTS
+        command = program, "--tool", tool, *_OPTIONS, *TOOLS[tool], *_TESTS
         with file.open("w") as output:
             processes[tool] = run.start(command, output, **variables)
     for tool, process in processes.items():
