@@ -17,6 +17,9 @@ from edgewise import __version__, standins
 from edgewise.dispatch.devices import DeviceError
 from edgewise.dispatch.runtime import instruction_set
 from edgewise.doctor.examination import CHECKS, TRAININGS, Answer
+from edgewise.standins.gpu.libraries import gpu_libraries
+from edgewise.standins.gpu.serving import GPU_KINDS
+from edgewise.standins.gpu.verdicts import new_verdict
 
 _SECONDS_FOR_A_CHECK = 600
 _PACKAGES = ("torch_geometric", "pymetis", "torch_xla", "habana_torch_plugin")
@@ -71,14 +74,29 @@ def _versions() -> dict[str, str]:
     return versions
 
 
-def _state_of(package: str) -> str:
+def _kernels_of(package: str, name: str) -> str:
+    """What the stand-in borrows from it on this device, after a new trial."""
+    if not gpu_libraries(package):
+        return "it borrows no GPU kernel"
+    if name.partition(":")[0] not in GPU_KINDS:
+        return "`--device cuda` tells which of its GPU kernels are borrowed"
+    try:
+        verdict = new_verdict(package, torch.device(name))
+    except RuntimeError:
+        return "its GPU kernels could not be tried"
+    borrowed = f"on {name} it borrows {', '.join(verdict.working) or 'no kernel'}"
+    return f"{borrowed} ({verdict.complaint})" if verdict.complaint else borrowed
+
+
+def _state_of(package: str, device: str) -> str:
     """Imported in a child without the `link` hook, since a broken one may crash."""
     unlink = "sys.meta_path[:] = [f for f in sys.meta_path if f.__module__ != '_edgewise_link']"
     command = [sys.executable, "-c", f"import sys; {unlink}; import {package}"]
     done = subprocess.run(command, capture_output=True, text=True)
     reason = done.stderr.strip().rpartition("\n")[2] or f"exit status {done.returncode}"
     state = "works" if done.returncode == 0 else f"broken ({reason})"
-    return f"{state}; `edgewise run` and `edgewise link` shadow it with the stand-in"
+    shadowing = "`edgewise run` and `edgewise link` shadow it with the stand-in"
+    return f"{state}; {shadowing}; {_kernels_of(package, device)}"
 
 
 def _answers(arguments: argparse.Namespace, first: int, last: int) -> Iterator[Answer]:
@@ -174,7 +192,7 @@ def run(arguments: argparse.Namespace) -> int:
         "versions": _versions(),
         "instruction_set": instruction_set(),
         "threads": torch.get_num_threads(),
-        "packages": {name: _state_of(name) for name in standins.installed()},
+        "packages": {name: _state_of(name, arguments.device) for name in standins.installed()},
         "device": arguments.device,
         "problem": None,
         "checks": [],

@@ -15,6 +15,7 @@ from pathlib import Path
 from types import ModuleType
 
 from edgewise import imports
+from edgewise.standins.gpu.libraries import gpu_libraries
 
 NAMES = ("torch_scatter", "torch_sparse", "torch_cluster", "pyg_lib")
 _FOLDER = Path(__file__).parent
@@ -60,8 +61,11 @@ def installed() -> list[str]:
 
 def announce_shadowed() -> None:
     shadowed = [name for name in installed() if name not in sys.modules]
+    line = f"edgewise: standing in for the installed {', '.join(shadowed)}"
+    if lenders := list(filter(gpu_libraries, shadowed)):
+        line += f"; on a GPU, the kernels of {', '.join(lenders)} are used where they work"
     if shadowed:
-        print(f"edgewise: standing in for the installed {', '.join(shadowed)}", file=sys.stderr)
+        print(line, file=sys.stderr)
 
 
 @contextmanager

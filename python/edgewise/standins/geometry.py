@@ -7,18 +7,24 @@ from edgewise.dispatch.checks import as_index
 from edgewise.dispatch.dtypes import cast
 from edgewise.ops.sparse.compressing import Expand
 from edgewise.ops.sparse.pattern import Pattern
-from edgewise.ops.spatial import downsampling, neighbors
+from edgewise.standins import points
+from edgewise.standins.gpu.clouds import expanded
+from edgewise.standins.gpu.serving import with_gpu_form
 from edgewise.standins.registering import operator
 
 
-def batch_of(op: str, ptr: Tensor | None, points: Tensor) -> Tensor | None:
+@with_gpu_form(expanded)
+def _expanded(ptr: Tensor, x: Tensor, op: str) -> Tensor:
+    return Expand(op, Pattern(ptr, x.new_empty(x.shape[0], dtype=torch.int32), 0)).run()
+
+
+def batch_of(op: str, ptr: Tensor | None, x: Tensor) -> Tensor | None:
     """A `ptr` of one column is the batch itself, which unlike a ptr may be in any order."""
     if ptr is None:
         return None
     if ptr.shape[1:] == (1,):
         return ptr[:, 0] if ptr.is_floating_point() else cast(ptr[:, 0], torch.int64)
-    ptr = cast(as_index(op, "ptr", ptr, 1), torch.int64)
-    return Expand(op, Pattern(ptr, points.new_empty(points.shape[0], dtype=torch.int32), 0)).run()
+    return _expanded(cast(as_index(op, "ptr", ptr, 1), torch.int64), x, op)
 
 
 def _clouds(
@@ -38,21 +44,7 @@ def knn(
     cosine: bool = False,
     num_workers: int = 1,
 ) -> Tensor:
-    return neighbors.knn(x, y, k, *_clouds("knn", x, y, ptr_x, ptr_y), cosine)
-
-
-def radius_by_batch(
-    x: Tensor,
-    y: Tensor,
-    r: float,
-    batch_x: Tensor | None,
-    batch_y: Tensor | None,
-    most: int,
-    skips_same: bool,
-) -> Tensor:
-    if not skips_same:
-        return neighbors.radius(x, y, r, batch_x, batch_y, most)
-    return neighbors.others_within(x, y, r, batch_x, batch_y, most)
+    return points.knn(x, y, k, *_clouds("knn", x, y, ptr_x, ptr_y), cosine)
 
 
 @operator("edgewise::geometry_radius", "torch_cluster::radius", "pyg::radius")
@@ -67,18 +59,18 @@ def radius(
     ignore_same_index: bool = False,
 ) -> Tensor:
     clouds = _clouds("radius", x, y, ptr_x, ptr_y)
-    return radius_by_batch(x, y, r, *clouds, max_num_neighbors, ignore_same_index)
+    return points.radius(x, y, r, *clouds, max_num_neighbors, ignore_same_index)
 
 
 @operator("edgewise::geometry_nearest", "torch_cluster::nearest", "pyg::nearest")
 def nearest(
     x: Tensor, y: Tensor, ptr_x: Tensor | None = None, ptr_y: Tensor | None = None
 ) -> Tensor:
-    return neighbors.nearest(x, y, *_clouds("nearest", x, y, ptr_x, ptr_y))
+    return points.nearest(x, y, *_clouds("nearest", x, y, ptr_x, ptr_y))
 
 
-def as_rows(points: Tensor) -> Tensor:
-    return points.flatten(1) if points.ndim > 2 else points
+def as_rows(x: Tensor) -> Tensor:
+    return x.flatten(1) if x.ndim > 2 else x
 
 
 @operator("edgewise::geometry_grid_cluster", "torch_cluster::grid", "pyg::grid_cluster")
@@ -86,4 +78,4 @@ def grid_cluster(
     pos: Tensor, size: Tensor, start: Tensor | None = None, end: Tensor | None = None
 ) -> Tensor:
     """The id of each point's cell in a regular grid."""
-    return downsampling.voxel_grid(as_rows(pos), size, None, start, end)
+    return points.voxel_grid(as_rows(pos), size, None, start, end)

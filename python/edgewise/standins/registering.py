@@ -10,6 +10,7 @@ from typing import ParamSpec, TypeVar
 import torch
 
 from edgewise.dispatch.operands import schema_type
+from edgewise.standins.gpu import names
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -49,6 +50,14 @@ def _forwarder(function: Callable[..., object], namespace: str, name: str) -> ob
     return scope[function.__name__]
 
 
+def _define(namespace: str, name: str, function: Callable[..., object]) -> None:
+    if namespace not in _libraries:
+        _libraries[namespace] = torch.library.Library(namespace, "FRAGMENT")
+    # Conservative, or else TorchScript would drop a call that only writes to `out`.
+    _libraries[namespace].define(name + _schema(function), "CONSERVATIVE")
+    _libraries[namespace].impl(name, function, "CompositeImplicitAutograd")
+
+
 def operator(
     own: str, *others: str
 ) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
@@ -72,13 +81,11 @@ def operator(
 
         for qualified in (own, *others):
             namespace, name = qualified.split("::")
-            if hasattr(getattr(torch.ops, namespace), name):  # A real package came first.
-                continue
-            if namespace not in _libraries:
-                _libraries[namespace] = torch.library.Library(namespace, "FRAGMENT")
-            # Conservative, or else TorchScript would drop a call that only writes to `out`.
-            _libraries[namespace].define(name + _schema(function), "CONSERVATIVE")
-            _libraries[namespace].impl(name, checked, "CompositeImplicitAutograd")
+            define = functools.partial(_define, namespace, name, checked)
+            if names.stays_free(namespace):
+                names.lend_name(namespace, name, own.partition("::")[2], define)
+            elif not hasattr(getattr(torch.ops, namespace), name):  # A real package may be first.
+                define()
         forwarder = functools.cache(lambda: _forwarder(function, *own.split("::")))
         vars(checked)["__prepare_scriptable__"] = forwarder
         return checked

@@ -9,15 +9,18 @@ from edgewise.ops.ordering import functions as ordering
 from edgewise.ops.sampling.drawing import SampleEntries
 from edgewise.ops.sampling.walking import RandomWalk, Walkers
 from edgewise.ops.sparse.compressing import Expand, IsSorted, edge_index_of, sorted_pattern
-from edgewise.ops.sparse.pattern import Pattern
 from edgewise.ops.sparse.selecting import Submatrix
 from edgewise.ops.spatial.thinning import MatchGreedily
+from edgewise.standins.gpu import traversal as forms
+from edgewise.standins.gpu.serving import with_gpu_form
 from edgewise.standins.patterns import pattern_of
 from edgewise.standins.registering import operator
 
 
+@with_gpu_form(forms.walk_rows)
 def walk_rows(
-    graph: Pattern,
+    rowptr: Tensor,
+    col: Tensor,
     ids: Tensor | None,
     start: Tensor,
     length: int,
@@ -29,7 +32,9 @@ def walk_rows(
     op = "random_walk"
     bias = as_number(op, "p", p), as_number(op, "q", q)
     walks = as_index(op, "start", start, 1), as_size(op, "walk_length", length), draw_seed()
-    return RandomWalk(op, graph, None, ids, *bias, Walkers(*walks, with_edges)).run()
+    return RandomWalk(
+        op, pattern_of(op, rowptr, col), None, ids, *bias, Walkers(*walks, with_edges)
+    ).run()
 
 
 def walk(
@@ -39,7 +44,7 @@ def walk(
     graph = pattern_of(op, rowptr, col)
     if (p != 1 or q != 1) and not IsSorted(op, graph, strictly=False).run():
         graph, ids = sorted_pattern(op, Expand(op, graph).run(), col, graph.width, graph.width)
-    return walk_rows(graph, ids, start, length, p, q, with_edges)
+    return walk_rows(graph.ptr, graph.columns, ids, start, length, p, q, with_edges)
 
 
 @operator("edgewise::traversal_random_walk", "pyg::random_walk", "torch_sparse::random_walk")
@@ -52,6 +57,7 @@ def random_walk(
 
 
 @operator("edgewise::traversal_graclus_cluster", "torch_cluster::graclus", "pyg::graclus_cluster")
+@with_gpu_form(forms.graclus)
 def graclus_cluster(rowptr: Tensor, col: Tensor, weight: Tensor | None = None) -> Tensor:
     weights = None if weight is None else weight.detach().double()
     return MatchGreedily("graclus", pattern_of("graclus", rowptr, col), weights, draw_seed()).run()

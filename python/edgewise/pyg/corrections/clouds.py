@@ -6,10 +6,11 @@ from torch_geometric.nn import pool
 from torch_geometric.nn.conv import edge_conv, gravnet_conv, x_conv
 from torch_geometric.utils.repeat import repeat
 
-from edgewise.ops.spatial.downsampling import Numbers, voxel_grid
+from edgewise.ops.spatial.downsampling import Numbers
 from edgewise.pyg.corrections.placing import precede, pyg_function
 from edgewise.pyg.patching import preceded
 from edgewise.standins.cluster import clouds
+from edgewise.standins.points import voxel_grid
 
 _FLOWS = ("source_to_target", "target_to_source")
 

@@ -3,8 +3,7 @@
 import torch
 from torch import Tensor
 
-from edgewise.ops.spatial import downsampling, neighbors
-from edgewise.standins import geometry
+from edgewise.standins import geometry, points
 from edgewise.standins.registering import operator
 
 
@@ -20,7 +19,7 @@ def knn(
     batch_size: int | None = None,
 ) -> Tensor:
     """The `k` nearest rows of `x` to each row of `y`. `batch_size` is accepted and not needed."""
-    return neighbors.knn(x, y, k, batch_x, batch_y, cosine)
+    return points.knn(x, y, k, batch_x, batch_y, cosine)
 
 
 @operator("edgewise::clustering_knn_graph")
@@ -34,7 +33,7 @@ def knn_graph(
     num_workers: int = 1,
     batch_size: int | None = None,
 ) -> Tensor:
-    return neighbors.knn_graph(x, k, batch, loop, flow, cosine)
+    return points.knn_graph(x, k, batch, loop, flow, cosine)
 
 
 @operator("edgewise::clustering_radius")
@@ -49,7 +48,7 @@ def radius(
     batch_size: int | None = None,
     ignore_same_index: bool = False,
 ) -> Tensor:
-    return geometry.radius_by_batch(x, y, r, batch_x, batch_y, max_num_neighbors, ignore_same_index)
+    return points.radius(x, y, r, batch_x, batch_y, max_num_neighbors, ignore_same_index)
 
 
 @operator("edgewise::clustering_radius_graph")
@@ -63,14 +62,14 @@ def radius_graph(
     num_workers: int = 1,
     batch_size: int | None = None,
 ) -> Tensor:
-    return neighbors.radius_graph(x, r, batch, loop, max_num_neighbors, flow)
+    return points.radius_graph(x, r, batch, loop, max_num_neighbors, flow)
 
 
 @operator("edgewise::clustering_nearest")
 def nearest(
     x: Tensor, y: Tensor, batch_x: Tensor | None = None, batch_y: Tensor | None = None
 ) -> Tensor:
-    return neighbors.nearest(x, y, batch_x, batch_y)
+    return points.nearest(x, y, batch_x, batch_y)
 
 
 @operator("edgewise::clustering__fps")
@@ -78,7 +77,7 @@ def _fps(
     src: Tensor, batch: Tensor | None, ratio: Tensor, random_start: bool, ptr: Tensor | None
 ) -> Tensor:
     batch = batch if ptr is None else geometry.batch_of("fps", ptr.to(src.device), src)
-    return downsampling.fps(geometry.as_rows(src), batch, ratio, random_start)
+    return points.fps(geometry.as_rows(src), batch, ratio, random_start)
 
 
 def fps(
@@ -104,6 +103,6 @@ def fps(
 
 @operator("edgewise::geometry_fps_by_ratios", "torch_cluster::fps")
 def fps_by_ratios(src: Tensor, ptr: Tensor, ratio: Tensor, random_start: bool) -> Tensor:
-    return downsampling.fps(
+    return points.fps(
         geometry.as_rows(src), geometry.batch_of("fps", ptr, src), ratio, random_start
     )

@@ -3,35 +3,37 @@
 from torch import Tensor
 
 from edgewise.dispatch.checks import as_index, as_size, check_values, count_from
-from edgewise.ops.sparse.compressing import sorted_pattern
-from edgewise.ops.sparse.pattern import Pattern
+from edgewise.ops.sparse.compressing import Sorted, SortEntries
 from edgewise.standins import traversal
+from edgewise.standins.gpu import structure
+from edgewise.standins.gpu.serving import with_gpu_form
 from edgewise.standins.registering import operator
 
 
-def _rows(
-    op: str, row: Tensor, col: Tensor, num_nodes: int | None, *others: Tensor
-) -> tuple[Pattern, Tensor]:
+@with_gpu_form(structure.sorted_rows)
+def _sorted_rows(row: Tensor, col: Tensor, nodes: int, op: str) -> Sorted:
+    return SortEntries(op, row, col, nodes, nodes).run()
+
+
+def _rows(op: str, row: Tensor, col: Tensor, num_nodes: int | None, *others: Tensor) -> Sorted:
     ends = [as_index(op, "an index", end, 1) for end in (row, col, *others)]
     row, col, *_ = ends
     nodes = max(map(count_from, ends)) if num_nodes is None else as_size(op, "num_nodes", num_nodes)
-    return sorted_pattern(op, row, col, nodes, nodes)
+    return _sorted_rows(row, col, nodes, op)
 
 
 @operator("edgewise::clustering_graclus_cluster")
 def graclus_cluster(
     row: Tensor, col: Tensor, weight: Tensor | None = None, num_nodes: int | None = None
 ) -> Tensor:
-    graph, ids = _rows("graclus", row, col, num_nodes)
+    rowptr, columns, ids = _rows("graclus", row, col, num_nodes)
     if weight is not None:
         check_values("graclus", "weight", weight)
         if weight.shape != row.shape:
             raise ValueError(
                 f"graclus: weight is {list(weight.shape)}, but there are {len(row)} edges"
             )
-    return traversal.graclus_cluster(
-        graph.ptr, graph.columns, None if weight is None else weight[ids]
-    )
+    return traversal.graclus_cluster(rowptr, columns, None if weight is None else weight[ids])
 
 
 @operator("edgewise::clustering__walk")
@@ -46,8 +48,10 @@ def _walk(
     num_nodes: int | None,
     with_edges: bool,
 ) -> tuple[Tensor, Tensor]:
-    graph, ids = _rows("random_walk", row, col, num_nodes, start)
-    return traversal.walk_rows(graph, None if sorts else ids, start, length, p, q, with_edges)
+    rowptr, columns, ids = _rows("random_walk", row, col, num_nodes, start)
+    return traversal.walk_rows(
+        rowptr, columns, None if sorts else ids, start, length, p, q, with_edges
+    )
 
 
 def random_walk(

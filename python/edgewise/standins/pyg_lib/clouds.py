@@ -2,8 +2,7 @@
 
 from torch import Tensor
 
-from edgewise.ops.spatial import downsampling
-from edgewise.standins import geometry
+from edgewise.standins import geometry, points
 from edgewise.standins.registering import operator
 
 
@@ -34,6 +33,6 @@ def radius(
 
 @operator("edgewise::geometry_fps", "pyg::fps")
 def fps(src: Tensor, ptr: Tensor, ratio: float = 0.5, random_start: bool = True) -> Tensor:
-    return downsampling.fps(
+    return points.fps(
         geometry.as_rows(src), geometry.batch_of("fps", ptr, src), ratio, random_start
     )

@@ -1,4 +1,4 @@
-"""`torch.classes.pyg.CPUHashMap`."""
+"""The hash maps of `torch.classes.pyg`."""
 
 import torch
 from torch import Tensor
@@ -11,17 +11,17 @@ class CPUHashMap:
 
     def __init__(self, key: Tensor, num_submaps: int = 0) -> None:
         self._keys = key.clone()
-        self._sorted = SortedKeys("CPUHashMap", key)
+        self._sorted = SortedKeys(type(self).__name__, key)
 
     def __getstate__(self) -> dict[str, Tensor]:
         return {"_keys": self._keys}
 
     def __setstate__(self, state: dict[str, Tensor]) -> None:
         self._keys = state["_keys"]
-        self._sorted = SortedKeys("CPUHashMap", self._keys)
+        self._sorted = SortedKeys(type(self).__name__, self._keys)
 
     def get(self, query: Tensor) -> Tensor:
-        return self._sorted.positions_of(query)
+        return self._sorted.positions_of(query.to(self._keys.device))
 
     def keys(self) -> Tensor:
         return self._keys.clone()
@@ -35,3 +35,10 @@ class CPUHashMap:
 
     def device(self) -> torch.device:
         return self._keys.device
+
+
+class CUDAHashMap(CPUHashMap):
+    """The same, for keys on a GPU, where they stay."""
+
+    def __init__(self, key: Tensor, load_factor: float = 0.5) -> None:
+        super().__init__(key)

@@ -3,10 +3,13 @@
 from torch import Tensor
 
 from edgewise.ops.matmul import functions as matmul
+from edgewise.standins.gpu import products
+from edgewise.standins.gpu.serving import with_gpu_form
 from edgewise.standins.registering import operator
 
 
 @operator("edgewise::library_ops_segment_matmul", "pyg::segment_matmul")
+@with_gpu_form(products.segment_matmul, is_once_differentiable=True)
 def segment_matmul(
     inputs: Tensor, ptr: Tensor, other: Tensor, bias: Tensor | None = None
 ) -> Tensor:

@@ -58,4 +58,4 @@ publish(
         },
     },
 )
-vars(torch.classes.pyg).update(named(hash_map, "CPUHashMap"))
+vars(torch.classes.pyg).update(named(hash_map, "CPUHashMap CUDAHashMap"))

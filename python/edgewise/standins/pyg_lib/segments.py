@@ -9,6 +9,8 @@ from edgewise.ops.reduce.groups import Groups
 from edgewise.ops.reduce.normalizing import SoftmaxBackward
 from edgewise.ops.reduce.scatter import BASIC_REDUCTIONS
 from edgewise.standins import reductions, results
+from edgewise.standins.gpu import products
+from edgewise.standins.gpu.serving import with_gpu_form
 from edgewise.standins.groupings import ByIndex, ByPtr
 from edgewise.standins.registering import operator
 
@@ -31,6 +33,7 @@ def softmax_csr_backward(out: Tensor, out_grad: Tensor, ptr: Tensor, dim: int = 
 
 
 @operator("edgewise::library_ops_segment_csr")
+@with_gpu_form(products.segment_csr, is_once_differentiable=True)
 def segment_csr(
     src: Tensor, indptr: Tensor, out: Tensor | None = None, reduce: str = "sum"
 ) -> Tensor:

@@ -6,10 +6,13 @@ from edgewise.dispatch.composite import parts_of
 from edgewise.ops.spline import functions as spline
 from edgewise.ops.spline.basis import Basis, BasisBackward
 from edgewise.ops.spline.weighting import Weighting
+from edgewise.standins.gpu import products
+from edgewise.standins.gpu.serving import with_gpu_form
 from edgewise.standins.registering import operator
 
 
 @operator("edgewise::library_ops_spline_basis", "pyg::spline_basis")
+@with_gpu_form(products.spline_basis, is_once_differentiable=True)
 def spline_basis(
     pseudo: Tensor, kernel_size: Tensor, is_open_spline: Tensor, degree: int = 1
 ) -> tuple[Tensor, Tensor]:
@@ -27,6 +30,7 @@ def spline_basis_backward(
 
 
 @operator("edgewise::library_ops_spline_weighting", "pyg::spline_weighting")
+@with_gpu_form(products.spline_weighting, is_once_differentiable=True)
 def spline_weighting(x: Tensor, weight: Tensor, basis: Tensor, weight_index: Tensor) -> Tensor:
     return spline.spline_weighting(x, weight, basis, weight_index)
 

@@ -9,6 +9,8 @@ from edgewise.dispatch.checks import as_edge_index
 from edgewise.graph import plans
 from edgewise.ops.sorting import functions as sort
 from edgewise.ops.spmm import functions as message_passing
+from edgewise.standins.gpu import structure
+from edgewise.standins.gpu.serving import with_gpu_form
 from edgewise.standins.registering import operator
 from edgewise.standins.sparse import indices, multiplying
 from edgewise.standins.sparse.tensor import SparseTensor
@@ -21,6 +23,7 @@ Entries = tuple[Tensor, Tensor | None]
 
 
 @operator("edgewise::coordinates_coalesce")
+@with_gpu_form(structure.coalesce)
 def coalesce(index: Tensor, value: Tensor | None, m: int, n: int, op: str = "add") -> Entries:
     index = as_edge_index("coalesce", index)
     if m != n:

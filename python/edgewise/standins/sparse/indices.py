@@ -14,18 +14,23 @@ from edgewise.ops.sparse import coordinates, entries, offsets
 from edgewise.ops.sparse.combining import Intersect
 from edgewise.ops.sparse.compressing import Compress, IsSorted, Transpose
 from edgewise.ops.sparse.selecting import SelectEntries, Submatrix
+from edgewise.standins.gpu import structure
+from edgewise.standins.gpu.serving import with_gpu_form
 from edgewise.standins.patterns import pattern_of
 from edgewise.standins.registering import operator
 
 _OP = "SparseTensor"
 
 # These take the same arguments as their ops.
-ptr2ind = operator("edgewise::indices_ptr2ind", "torch_sparse::ptr2ind")(offsets.ptr2ind)
+ptr2ind = operator("edgewise::indices_ptr2ind", "torch_sparse::ptr2ind")(
+    with_gpu_form(structure.ptr2ind)(offsets.ptr2ind)
+)
 rows_of = operator("edgewise::indices_rows_of")(by_position.rows_of)
 added_up = operator("edgewise::indices_added_up")(by_position.added_up)
 
 
 @operator("edgewise::indices_ind2ptr", "torch_sparse::ind2ptr")
+@with_gpu_form(structure.ind2ptr)
 def ind2ptr(ind: Tensor, size: int) -> Tensor:
     return Compress("ind2ptr", as_index("ind2ptr", "ind", ind, 1), size).run()
 
@@ -48,11 +53,13 @@ def values_at(values: Tensor | None, positions: Tensor) -> Tensor | None:
 
 
 @operator("edgewise::indices_is_ordered")
+@with_gpu_form(structure.is_ordered)
 def is_ordered(rowptr: Tensor, col: Tensor, width: int, strictly: bool) -> bool:
     return bool(IsSorted(_OP, pattern_of(_OP, rowptr, col, width), strictly).run())
 
 
 @operator("edgewise::indices_sort")
+@with_gpu_form(structure.sort)
 def sort(
     row: Tensor, col: Tensor, value: Tensor | None, height: int, width: int
 ) -> tuple[Tensor, Tensor, Tensor | None]:
@@ -60,6 +67,7 @@ def sort(
 
 
 @operator("edgewise::indices_merge")
+@with_gpu_form(structure.merge)
 def merge(
     row: Tensor, col: Tensor, value: Tensor | None, height: int, width: int, reduce: str
 ) -> tuple[Tensor, Tensor, Tensor | None]:
@@ -70,6 +78,7 @@ def merge(
 
 
 @operator("edgewise::indices_symmetric")
+@with_gpu_form(structure.symmetric)
 def symmetric(
     row: Tensor, col: Tensor, value: Tensor | None, size: int, reduce: str
 ) -> tuple[Tensor, Tensor, Tensor | None]:
@@ -80,12 +89,14 @@ def symmetric(
 
 
 @operator("edgewise::indices_transposed")
+@with_gpu_form(structure.transposed)
 def transposed(rowptr: Tensor, col: Tensor, width: int) -> tuple[Tensor, Tensor, Tensor]:
     """The colptr, and each entry's row and old position."""
     return Transpose(_OP, pattern_of(_OP, rowptr, col, width)).run()
 
 
 @operator("edgewise::indices_submatrix")
+@with_gpu_form(structure.submatrix)
 def submatrix(
     rowptr: Tensor, col: Tensor, width: int, rows: Tensor | None, columns: Tensor | None
 ) -> tuple[Tensor, Tensor, Tensor]:
@@ -103,6 +114,7 @@ def _from_front(index: Tensor | None, size: int, device: torch.device) -> Tensor
 
 
 @operator("edgewise::indices_masked")
+@with_gpu_form(structure.masked)
 def masked(rowptr: Tensor, col: Tensor, mask: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return SelectEntries("masked_select", pattern_of(_OP, rowptr, col, 0), mask.bool()).run()
 

@@ -41,9 +41,8 @@ def _torch_function(
     if function not in _PRODUCTS:  # A scripted module, for one, takes the matrix as it is.
         with torch._C.DisableTorchFunctionSubclass():
             return function(*args, **kwargs or {})
-    first = next(x for x in (*args, *(kwargs or {}).values()) if isinstance(x, SparseTensor))
-    if lacks_sparse_layouts(first.storage.col()):
-        return _product(*args, **kwargs or {})
+    if any(isinstance(x, SparseTensor) and lacks_sparse_layouts(x.storage.col()) for x in args):
+        return _product(*args, **kwargs or {})  # type: ignore[arg-type]
     operands = (x.to_torch_sparse_csr_tensor() if isinstance(x, SparseTensor) else x for x in args)
     return function(*operands, **kwargs or {})
 

@@ -1,0 +1,62 @@
+"""Leaving the real packages' operator names free, so that their libraries can be loaded later.
+
+A library defines its operators as it is loaded, and aborts the process if a name is taken. So
+where there is a GPU build, `torch.ops.pyg.knn` is only an attribute, which holds our operator.
+"""
+
+import functools
+from collections.abc import Callable
+from os import PathLike
+from typing import IO
+
+import torch
+
+from edgewise.standins.gpu.libraries import NAMESPACES, gpu_libraries
+
+# By namespace, what would define the names after all.
+_withheld: dict[str, list[Callable[[], None]]] = {}
+
+
+def is_taken(namespace: str) -> bool:
+    return any(name.startswith(f"{namespace}::") for name in torch._C._dispatch_get_all_op_names())
+
+
+@functools.cache
+def stays_free(namespace: str) -> bool:
+    package = next((name for name, own in NAMESPACES.items() if own == namespace), None)
+    return package is not None and bool(gpu_libraries(package)) and not is_taken(namespace)
+
+
+def lend_name(namespace: str, name: str, own: str, define: Callable[[], None]) -> None:
+    if not _withheld and hasattr(torch.jit, "load"):
+        torch.jit.load = _defining_on_demand(torch.jit.load)
+    _withheld.setdefault(namespace, []).append(define)
+    setattr(getattr(torch.ops, namespace), name, getattr(torch.ops.edgewise, own))
+
+
+def _defines_for(error: RuntimeError) -> bool:
+    for namespace, definitions in _withheld.items():
+        if f"Unknown builtin op: {namespace}::" in str(error) and not is_taken(namespace):
+            for define in definitions:
+                define()
+            return True
+    return False
+
+
+def _defining_on_demand(load: Callable[..., object]) -> Callable[..., object]:
+    """A saved TorchScript module may name those operators, and does not look in `torch.ops`."""
+
+    @functools.wraps(load)
+    def loaded(f: str | PathLike[str] | IO[bytes], *args: object, **kwargs: object) -> object:
+        file = None if isinstance(f, (str, PathLike)) else f
+        start = 0 if file is None else file.tell()
+        while True:
+            try:
+                return load(f, *args, **kwargs)
+            except RuntimeError as error:
+                if not _defines_for(error):
+                    raise
+            if file is not None:
+                file.seek(start)
+
+    return loaded
