@@ -116,8 +116,10 @@ def with_gpu_form(
 
         @functools.wraps(function)
         def served(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+            is_on_cpu = len(args) > 0 and isinstance(args[0], Tensor) and args[0].is_cpu
             if (
-                not is_compiling()
+                not is_on_cpu  # The usual call pays for no more than this.
+                and not is_compiling()
                 and _may_leave_the_cpu(args, kwargs)
                 and not modes.is_intercepted()
                 and (result := attempt(args, kwargs)) is not None
