@@ -20,15 +20,15 @@ def slices(count: int, elements_each: int, least: int = 1) -> list[slice]:
 
 
 class Read(NamedTuple):
-    """An operand of a step on edges: rows by an `index`, a row for each edge, or the whole."""
+    """An operand of a step on edges: rows by `ids`, a row for each edge, or the whole."""
 
     tensor: Tensor | None
-    index: Tensor | None = None
+    ids: Tensor | None = None
     is_whole: bool = False
 
     @property
     def is_shared(self) -> bool:
-        return self.is_whole or self.index is not None
+        return self.is_whole or self.ids is not None
 
 
 class _Work(NamedTuple):
@@ -78,7 +78,7 @@ class _Work(NamedTuple):
             for i in learned:
                 if i in pieces:
                     pieces[i].append(found[i])
-                elif (index := self.reads[i].index) is None:
+                elif (index := self.reads[i].ids) is None:
                     totals[i].add_(found[i])
                 else:
                     totals[i].index_add_(

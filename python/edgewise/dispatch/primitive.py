@@ -71,6 +71,8 @@ class Primitive(Op[Result]):
         for tensor in tensors:
             if tensor is not None:
                 if not modes.has_plain_memory(tensor):
+                    if self._is_for_kernels(tensor, tensors):
+                        return self._run_on_kernels(tensors)
                     return self._run_elsewhere(self.operands.flat(self), is_eager=True)
                 needs_grad = needs_grad or tensor.requires_grad
         if not (needs_grad and torch.is_grad_enabled()):
@@ -89,6 +91,23 @@ class Primitive(Op[Result]):
     def recorded(self, form: Callable[[], Result]) -> Result:
         """The results of a form that records no gradients, with those of `gradients`."""
         return self._apply(self, form, *self.operands.tensors(self))
+
+    def _is_for_kernels(self, first: Tensor, tensors: Sequence[Tensor | None]) -> bool:
+        """For an eager call. A small step on CUDA takes as long as its Python, so this is short."""
+        device, is_constant = first.device, not self.has_derivative and torch.is_grad_enabled()
+        for tensor in tensors:
+            if tensor is not None and (
+                not modes.has_device_memory(tensor)
+                or tensor.device != device
+                or (is_constant and tensor.requires_grad)
+            ):
+                return False
+        return routes.is_native(self.owner, device) and self.fits_cuda()
+
+    def _run_on_kernels(self, tensors: Sequence[Tensor | None]) -> Result:
+        if modes.learns(*tensors):
+            return self._apply_plainly(self, self.cuda, *tensors)
+        return self.cuda()
 
     def _run_intercepted(self) -> Result:
         values = traced_values(self, self.paths)
@@ -109,11 +128,9 @@ class Primitive(Op[Result]):
         route = routes.route_for(self.owner, str(device)) if modes.has_data(found[0]) else ""
         if route == "host":
             return modes.moved(self.restored(*modes.mapped(Tensor.cpu, values)).run(), device)
-        if route == "native" and self._takes_cuda(needs_grad):
-            if is_compiling() or modes.is_intercepted():
-                return self._call_registered(values)
-            if all(modes.has_device_memory(x) and x.device == device for x in tensors):
-                return self.recorded(self.cuda) if needs_grad else self.cuda()
+        is_recorded = is_compiling() or modes.is_intercepted()
+        if route == "native" and is_recorded and self._takes_cuda(needs_grad):
+            return self._call_registered(values)
         return self.on_device() if is_eager else self.portable()
 
     def _takes_cuda(self, needs_grad: bool) -> bool:

@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from functools import cache
 from importlib.util import find_spec
 
 import torch
@@ -93,13 +94,27 @@ def route_for(op: str, device: str) -> str:
     return choice_for(op, device).route
 
 
+@cache
+def _names_of(device: torch.device) -> tuple[str, str]:
+    """Each takes torch a microsecond."""
+    return device.type, str(device)
+
+
+def is_native(op: str, device: torch.device) -> bool:
+    """For eager code."""
+    kind, name = _names_of(device)
+    if kind not in kinds_with_kernels:
+        return False
+    is_free = not _forced and trial.route is None
+    return ((is_free and choices.get((kind, op))) or choice_for(op, name)).route == "native"
+
+
 def is_eager_on_kernels(op: str, tensor: torch.Tensor) -> bool:
     """Whether the CUDA kernels may read the tensor now, for this op."""
     return (
         not (torch.compiler.is_compiling() or modes.is_intercepted())
         and modes.has_device_memory(tensor)
-        and tensor.device.type in kinds_with_kernels
-        and route_for(op, str(tensor.device)) == "native"
+        and is_native(op, tensor.device)
     )
 
 

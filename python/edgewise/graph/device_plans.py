@@ -41,17 +41,14 @@ class Copy:
     def __init__(self, tensor: Tensor, sizes: tuple[int, ...], shared: list[Plan | None]) -> None:
         # Another object, since `tensor` is to own this one.
         self._ends, self.sizes, self._plans = tensor.detach(), sizes, shared
+        self.count = tensor.shape[-1]
         self._inverse_degrees: dict[int, Tensor] = {}
-
-    @property
-    def count(self) -> int:
-        return self._ends.shape[-1]
 
     def _addresses(self, ends: Tensor | None, side: int) -> tuple[int | None, int | None]:
         if ends is None:
             return _NOTHING
         first = driver.address(ends)
-        second = first + 4 * ends.shape[-1] if len(self.sizes) > 1 else None
+        second = first + 4 * self.count if len(self.sizes) > 1 else None
         return (second, first) if side else (first, second)
 
     def plan(self, side: int, given: Argument = _ALREADY_COPIED) -> Plan:
@@ -143,6 +140,9 @@ def _listed(
 
 
 def _known(edges: Tensor, sizes: tuple[int, int]) -> Copy | None:
+    copy = vars(edges).get("_copy")
+    if copy is not None:
+        return copy if copy.sizes == sizes else None
     copy = _copies[0].get(driver.address(edges))
     is_whole = copy and edges.shape[1] == copy.count and edges.stride() == (copy.count, 1)
     return copy if copy and is_whole and copy.sizes == sizes else None

@@ -88,7 +88,7 @@ def scatter(
         return _unless_refused(scattering.scatter_plain_rows, src, index, dim_size, reduce)
     if not (_applies(src, index) and reduce in _REDUCTIONS):
         return None
-    paying.check_rows(hook_of_scatter(reduce), "reduce", src, dim, index.shape[0], dim_size)
+    paying.check_rows(hook_of_scatter(reduce, src), "reduce", src, dim, index.shape[0], dim_size)
     return _unless_refused(scattering.scatter, src, index, dim, dim_size, reduce)
 
 

@@ -142,7 +142,7 @@ def neighbours_and_root(
     if is_kept:
         propagate.borrowed = tuple([each for each in propagate.borrowed if each is not x])
     weight = propagate.weight
-    is_rewritable = is_plain(linear) and (weight is None or weight.dtype == x.dtype)
+    is_rewritable = x.is_cpu and is_plain(linear) and (weight is None or weight.dtype == x.dtype)
     targets = propagate.edges.num_targets
     skips = (
         is_rewritable

@@ -51,6 +51,14 @@ def _scaled(
     return weight, None if loop_weight is None else loop_weight * scale * scale
 
 
+def _scales_of_weights(edges: Edges, weight: Tensor, loop_weight: Tensor | None) -> Scales:
+    """For constant weights and the CUDA kernels, which apply one scale at a time."""
+    degrees = Reduce(weight, Groups(edges.targets), edges.num_rows).run()
+    degrees = degrees if loop_weight is None else degrees.add_(loop_weight)
+    scale = degrees.rsqrt().masked_fill_(degrees == 0, 0)
+    return Scales(scale, scale, None if loop_weight is None else loop_weight * scale * scale)
+
+
 def _by_degrees(propagate: Propagation, loops: bool, x: Tensor) -> Propagation:
     if cuda.is_on_kernels("spmm", propagate.edges, x):
         inverses, roots = cuda.degree_scales(propagate.plan_for_kernels(x), loops)
@@ -72,7 +80,11 @@ def _weighted(propagate: Propagation, given: Tensor, loop_fill: float | None) ->
         slots = torch.where(is_loop, edges.sources, nodes).long()
         loop_weight = weight.new_full((nodes + 1,), loop_fill).scatter(0, slots, weight)[:nodes]
         weight = torch.where(is_loop, 0, weight)
-    propagate.weight, propagate.loop_weight = _scaled(edges, weight, loop_weight)
+    if learns(given) or not cuda.is_on_kernels("spmm", edges, given):
+        propagate.weight, propagate.loop_weight = _scaled(edges, weight, loop_weight)
+    else:
+        propagate.weight = weight.clone() if weight is given else weight
+        propagate.scales = _scales_of_weights(edges, weight, loop_weight)
     propagate.dtype = given.dtype
     return propagate
 
@@ -208,7 +220,8 @@ def adjacency_of(
     if how is None:
         return propagate
     loops, caches = bool(how.adds_loops), how.has_cache and layer.cached
-    if caches or how.is_explicit or propagate.reduce != "sum":
+    is_explicit = how.is_explicit or (x.is_cuda and learns(weight))  # PyG's has fewer launches.
+    if caches or is_explicit or propagate.reduce != "sum":
 
         def normalize() -> tuple[Tensor, Tensor]:
             return _as_pyg_normalizes(layer, propagate, x, weight, how)

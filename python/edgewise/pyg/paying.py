@@ -4,29 +4,57 @@ from torch import Tensor
 from torch_geometric import nn
 
 from edgewise.dispatch import tuning
+from edgewise.dispatch.modes import learns
 from edgewise.pyg.refusal import Unfused
+from edgewise.pyg.sublayers import reduction_of
 
 _ATTENDING = (nn.GATConv, nn.GATv2Conv, nn.TransformerConv)
-_MAY_NORMALIZE = (nn.APPNP, nn.GCN2Conv, nn.GCNConv, nn.LGConv, nn.TAGConv)
+_NORMALIZING = (nn.APPNP, nn.GCN2Conv, nn.GCNConv, nn.LGConv, nn.SGConv, nn.TAGConv)
 
 
-def _hook_of(layer: nn.MessagePassing) -> str:
-    if isinstance(layer, _MAY_NORMALIZE) and not layer.normalize:
-        return "GraphConv"  # With no normalisation to save, they have as little to gain.
-    stock = (kind for kind in type(layer).__mro__ if kind.__module__.startswith("torch_geometric."))
-    return next((kind.__name__ for kind in stock if kind.__name__ in tuning.hooks), "")
+def _leaves_normalization_to_pyg(layer: nn.MessagePassing, weight: Tensor | None) -> bool:
+    return (
+        not getattr(layer, "normalize", True)
+        or learns(weight)
+        or reduction_of(layer.aggr_module) != "sum"
+        or (isinstance(layer, nn.APPNP) and layer.training and layer.dropout > 0)
+    )
 
 
-def check_layer(layer: nn.MessagePassing, x: Tensor, edges: int, nodes: int) -> None:
+def _name_in_table(kind: type) -> str:
+    for base in kind.__mro__:
+        if base.__name__ in tuning.hooks and getattr(nn, base.__name__, None) is base:
+            return base.__name__
+    return ""
+
+
+def _hook_of(layer: nn.MessagePassing, weight: Tensor | None) -> str:
+    if isinstance(layer, _NORMALIZING):
+        if getattr(layer, "_cached_edge_index", None) is not None:
+            return "cached"
+        if _leaves_normalization_to_pyg(layer, weight):
+            return "GraphConv"  # They then have as little to gain.
+        if getattr(layer, "cached", False):
+            return "cached"
+        if weight is not None or not getattr(layer, "add_self_loops", True):
+            return "LGConv"  # Most is saved on unweighted edges that get loops.
+    return _name_in_table(type(layer))
+
+
+def check_layer(
+    layer: nn.MessagePassing, x: Tensor, weight: Tensor | None, edges: int, nodes: int
+) -> None:
     """For features on CUDA."""
-    op, width = "spmm", x.numel() // max(x.shape[-2], 1)
+    op, width = "spmm", x.shape[-1]
     if isinstance(layer, _ATTENDING):
         op, width = "attention", layer.heads * layer.out_channels
     elif isinstance(layer, nn.GCNConv):
-        width = x.shape[:-2].numel() * layer.out_channels
+        width = layer.out_channels
     elif isinstance(layer, nn.GINEConv):
         op = "rectified_sum"
-    if objection := tuning.objection(_hook_of(layer), op, x, edges, nodes, width):
+    # A batch of features is transposed for the kernels, and back.
+    hook = _hook_of(layer, weight) if x.ndim == 2 else ""
+    if objection := tuning.objection(hook, op, x, edges, nodes, width):
         raise Unfused(objection)
 
 

@@ -99,7 +99,7 @@ def check_matrix(
     )
     if x.is_cuda and not isinstance(matrix, Tensor):
         require(reduction_of(layer.aggr_module) in ("sum", "mean"), UNKNOWN)
-        paying.check_layer(layer, x, matrix.nnz(), max(sources, targets))
+        paying.check_layer(layer, x, matrix.storage.value(), matrix.nnz(), max(sources, targets))
     require(layer.flow == "source_to_target", "it has a matrix, and flows back")
     return sources, targets
 
@@ -199,7 +199,7 @@ def _plan_edges(
     reverse = layer.flow != "source_to_target"
     counts = _node_counts(x, root, size)
     if x.is_cuda:
-        paying.check_layer(layer, x, edge_index.shape[1], max(counts))
+        paying.check_layer(layer, x, weight, edge_index.shape[1], max(counts))
     edges = planned_edges(type(layer).__name__, edge_index, *counts, reverse)
     return Propagation(layer, edges, weight, borrowed)
 

@@ -2,10 +2,14 @@
 
 from typing import Protocol
 
+import torch
 from torch import Tensor
 
+from edgewise.dispatch import tuning
 from edgewise.dispatch.checks import as_dim, as_index, check_values
 from edgewise.ops.reduce.batched import BatchedSegments
+from edgewise.ops.reduce.grouping import rows_by_index
+from edgewise.ops.reduce.rows import along, with_size
 from edgewise.ops.reduce.scatter import gather, scatter, segment
 
 
@@ -34,10 +38,37 @@ class ByIndex:
         self._size = size if out is None else out.size(self._dim)
 
     def reduce(self, rows: Tensor, how: str, correction: float = 1) -> Tensor:
+        if rows.is_cuda and self._is_torch_as_fast(rows, how):
+            return self._by_torch(rows, how)
         return scatter(rows, self._index, self._dim, self._size, how, correction=correction)
 
     def reduce_arg(self, rows: Tensor, how: str) -> tuple[Tensor, Tensor]:
         return scatter(rows, self._index, self._dim, self._size, how, return_arg=True)
+
+    def _is_torch_as_fast(self, rows: Tensor, how: str) -> bool:
+        """In half precision ours are the more exact, so they take any call."""
+        index = self._index
+        has_product = how == "mul" and not torch.are_deterministic_algorithms_enabled()
+        is_exact = rows.is_floating_point() and rows.element_size() >= 4
+        is_plain = is_exact and (how in ("sum", "mean") or has_product)
+        if not (is_plain and index.shape == (rows.shape[self._dim],)):
+            return False
+        hook = tuning.hook_of_scatter(how, rows) if self._dim == 0 else ""
+        sizes = index.shape[0], self._size or 0, rows.shape[1:].numel()
+        return bool(tuning.objection(hook, "reduce", rows, *sizes))
+
+    def _by_torch(self, rows: Tensor, how: str) -> Tensor:
+        """In torch's own ops, as PyG would without the stand-in."""
+        grouping = rows_by_index("scatter", rows, self._index, self._dim, self._size)
+        index, dim, size = self._index.long(), self._dim, grouping.size
+        shape, spread = with_size(rows, dim, size), along(index, dim, rows.ndim).expand_as(rows)
+        if how == "mul":
+            return rows.new_ones(shape).scatter_reduce_(dim, spread, rows, "prod")
+        out = rows.new_zeros(shape).scatter_add_(dim, spread, rows)
+        if how == "sum":
+            return out
+        counts = index.new_zeros(size).scatter_add_(0, index, torch.ones_like(index))
+        return out / along(counts.clamp_(min=1), dim, rows.ndim)
 
 
 def _checked_ptr(op: str, src: Tensor, ptr: Tensor) -> Tensor:

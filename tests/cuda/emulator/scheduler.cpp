@@ -1,4 +1,7 @@
-// Each waiting thread of a block is a fiber.
+// Each waiting thread of a block is a fiber. Fibers switch by _longjmp, which unlike swapcontext
+// makes no system call, and which a fortified build would refuse.
+#undef _FORTIFY_SOURCE
+#include <setjmp.h>
 #include <ucontext.h>
 
 #include <array>
@@ -18,7 +21,7 @@ namespace {
 constexpr unsigned kWarp = 32;
 
 struct Fiber {
-  ucontext_t context = {};
+  jmp_buf resumption = {};
   std::vector<char> stack = std::vector<char>(1 << 15);
 };
 
@@ -43,35 +46,47 @@ struct Block {
 };
 
 Block block;
-ucontext_t scheduler;
+std::deque<Fiber> fibers;
+jmp_buf scheduler;
 bool is_refused = false;
 
-void run_threads() {
-  while (!block.unstarted.empty()) {
-    threadIdx.x = block.unstarted.back();
-    block.unstarted.pop_back();
-    (*block.kernel)();
-    --block.unfinished;
+void leave(jmp_buf& place);
+
+[[noreturn]] void run_threads() {
+  while (true) {
+    while (!block.unstarted.empty()) {
+      threadIdx.x = block.unstarted.back();
+      block.unstarted.pop_back();
+      (*block.kernel)();
+      --block.unfinished;
+    }
+    leave(block.current->resumption);
   }
 }
 
-/// Makes current a fiber that can run, and gives its context, or else null.
-ucontext_t* next_context() {
-  static std::deque<Fiber> fibers;
+void start_fiber(Fiber& fiber) {
+  static ucontext_t context;
+  getcontext(&context);
+  context.uc_stack = {fiber.stack.data(), 0, fiber.stack.size()};
+  makecontext(&context, run_threads, 0);
+  setcontext(&context);
+}
+
+/// For a fiber that can run, or else the scheduler. It returns when `place` is jumped to.
+void leave(jmp_buf& place) {
+  if (_setjmp(place) != 0) return;
   if (!block.ready.empty()) {
     block.current = block.ready.back();
     block.ready.pop_back();
-    return &block.current->context;
+  } else if (block.unstarted.empty()) {
+    _longjmp(scheduler, 1);
+  } else {
+    const bool is_new = block.fibers_used == fibers.size();
+    if (is_new) fibers.emplace_back();
+    block.current = &fibers[block.fibers_used++];
+    if (is_new) start_fiber(*block.current);
   }
-  if (block.unstarted.empty()) return nullptr;
-  if (block.fibers_used == fibers.size()) fibers.emplace_back();
-  block.current = &fibers[block.fibers_used++];
-  ucontext_t* context = &block.current->context;
-  getcontext(context);
-  context->uc_stack = {block.current->stack.data(), 0, block.current->stack.size()};
-  context->uc_link = &scheduler;
-  makecontext(context, run_threads, 0);
-  return context;
+  _longjmp(block.current->resumption, 1);
 }
 
 void wait_among(std::vector<Fiber*>& waiting, std::size_t count) {
@@ -81,22 +96,16 @@ void wait_among(std::vector<Fiber*>& waiting, std::size_t count) {
     return;
   }
   const Position self = threadIdx;
-  Fiber* fiber = block.current;
-  waiting.push_back(fiber);
-  // Straight to the next fiber, since each switch is a system call.
-  ucontext_t* next = next_context();
-  swapcontext(&fiber->context, next != nullptr ? next : &scheduler);
+  waiting.push_back(block.current);
+  leave(block.current->resumption);
   threadIdx = self;
 }
 
 void run_block() {
-  while (block.unfinished > 0) {
-    ucontext_t* next = next_context();
-    if (next == nullptr) {
-      throw std::logic_error("some threads wait at a barrier or shuffle that others never reach");
-    }
-    swapcontext(&scheduler, next);
-  }
+  leave(scheduler);
+  if (block.unfinished == 0) return;
+  fibers.clear();
+  throw std::logic_error("some threads wait at a barrier or shuffle that others never reach");
 }
 
 std::vector<unsigned> shuffled(unsigned count) {

@@ -116,6 +116,16 @@ def test_loops_among_edges_with_features(kind, options, attr):
     assert_same(layer(*(x.to(DEVICE) for x in inputs)).cpu(), stock(*inputs))
 
 
+@pytest.mark.skipif(NAME not in ("restricted", "emulated"), reason="a device may abort, or go on")
+@pytest.mark.usefixtures("_at_any_size")
+@pytest.mark.parametrize("kind", [nn.GATConv, nn.GATv2Conv, nn.GCNConv])
+@pytest.mark.parametrize("edge", [(0, 9), (9, 0), (9, 9), (0, 10), (0, -1)])
+def test_no_edge_may_name_a_spare_row(kind, edge):
+    edges = torch.tensor([(1, 2), (3, 3), edge]).t()
+    with pytest.raises((IndexError, RuntimeError), match="index"):
+        ew.accelerate(kind(4, 3).to(DEVICE))(torch.randn(9, 4).to(DEVICE), edges.to(DEVICE))
+
+
 def test_splines():
     def results(pseudo, x, weight):
         sizes = torch.tensor([3, 4]).to(x.device)

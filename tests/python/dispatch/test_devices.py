@@ -3,6 +3,7 @@ import os
 import re
 import subprocess
 import sys
+from collections import Counter
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -57,9 +58,29 @@ def test_the_op_suite(device, tmp_path):
     )
 
 
-@pytest.mark.lengthy
-@pytest.mark.skipif("EDGEWISE_EMULATOR" not in os.environ, reason="`make test-python` builds it")
-@needs_restricted_device
+def on_the_emulator(test):
+    is_missing = "EDGEWISE_EMULATOR" not in os.environ
+    needs_it = pytest.mark.skipif(is_missing, reason="`make test-python` builds it")
+    return pytest.mark.lengthy(needs_it(needs_restricted_device(test)))
+
+
+@on_the_emulator
+def test_no_hook_costs_more_than_stock_pyg_on_the_emulated_gpu(tmp_path):
+    passed = passed_on("emulated", tmp_path, "metered_layers.py")
+    assert passed > {"test_layer[GCNConv-cora-True]", "test_layer_on_the_small_graph[GATConv]"}
+
+
+@on_the_emulator
+def test_no_part_of_a_program_costs_more_once_installed():
+    runs = [python(HERE / "metered_programs.py", side) for side in ("stock", "installed")]
+    assert [run.returncode for run in runs] == [0, 0], [run.stderr for run in runs]
+    stock, ours = (json.loads(run.stdout) for run in runs)
+    assert [part for part in stock if not Counter(ours[part]) <= Counter(stock[part])] == []
+    assert ours["a GAT"]["bytes"] < stock["a GAT"]["bytes"] / 2
+    assert ours["dropout"] == stock["dropout"]
+
+
+@on_the_emulator
 def test_the_op_suite_on_the_emulated_cuda_kernels(tmp_path):
     passed = passed_on("emulated", tmp_path, "on_device.py", "on_cuda.py")
     assert passed > {"test_every_op_takes_the_native_route", *op_tests("chosen", "chunked")}

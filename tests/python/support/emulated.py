@@ -54,6 +54,15 @@ def _refusing_what_varies(function, given, args, kwargs):
     return function(*args, **kwargs)
 
 
+def _copy_from(source, target, non_blocking=False):
+    """For `torch.tensor(..., device=...)`, which goes round a subclass."""
+    target.held.copy_(source)
+    metering.spend("_copy_from", 1, 2 * source.nbytes, waits=1)
+    return target
+
+
+_library = torch.library.Library("aten", "IMPL")
+_library.impl("_copy_from", _copy_from, "PrivateUse1")
 driver.extension, driver.address, driver.multiply = _Extension, _address, _multiply
 driver.stream, driver.is_capturing = lambda device: 0, lambda: False
 modes.has_device_memory = lambda tensor: isinstance(tensor, restricted.Held)

@@ -82,5 +82,5 @@ def sum_by_cusparse(edges: Edges, x: Tensor, weight: Tensor | None) -> Tensor:
     assert order is not None
     assert sources is not None
     values = x.new_ones(count) if weight is None else weight.index_select(0, order)
-    with torch.autocast(x.device.type, enabled=False):
+    with torch.autocast("cuda", enabled=False):
         return driver.multiply(ptr.int(), sources, values, x)

@@ -8,6 +8,27 @@ from edgewise.pyg.corrections.placing import precede
 from edgewise.standins.sparse import products
 
 
+def _is_for_cusparse(other: Tensor, value: Tensor | None, reduce: str) -> bool:
+    """PyG gives these to torch's sparse product, unless it finds torch_sparse."""
+    return (
+        other.is_cuda
+        and other.ndim == 2
+        and other.dtype in (torch.float32, torch.float64)
+        and reduce in ("sum", "add", "mean")
+        and (
+            value is None
+            or (value.ndim, value.dtype, value.requires_grad) == (1, other.dtype, False)
+        )
+    )
+
+
+def _by_cusparse(
+    input: EdgeIndex, other: Tensor, value: Tensor | None, reduce: str, transpose: bool
+) -> Tensor:
+    out: Tensor = edge_index._TorchSPMM.apply(input, other, value, "sum", transpose)
+    return out / input.get_indptr().diff().clamp_(min=1).unsqueeze(1) if reduce == "mean" else out
+
+
 def _product(
     stock: object,
     input: EdgeIndex,
@@ -16,6 +37,8 @@ def _product(
     reduce: str = "sum",
     transpose: bool = False,
 ) -> Tensor:
+    if _is_for_cusparse(other, value, reduce):
+        return _by_cusparse(input, other, value, reduce, transpose)
     if value is not None:
         other = other.to(torch.promote_types(other.dtype, value.dtype))
         value = value.reshape(-1).expand(input.shape[1])

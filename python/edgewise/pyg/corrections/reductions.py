@@ -9,8 +9,10 @@ from torch import Tensor
 from torch_geometric.nn import Aggregation
 from torch_geometric.utils import _scatter, _segment
 
+from edgewise.dispatch import tuning
 from edgewise.pyg.corrections.placing import precede, pyg_function
 
+_BY_TORCH = pyg_function(_segment, "_torch_segment")
 _IDENTITIES = {"max": -inf, "amax": -inf, "min": inf, "amin": inf}
 
 
@@ -22,10 +24,20 @@ def _calls_torch_scatter(src: object) -> bool:
     )
 
 
-def _masked_as_empty(
+def _is_better_left(src: Tensor, ptr: Tensor) -> bool:
+    """On CUDA, to torch's own reduction of segments."""
+    if not (src.is_cuda and src.is_floating_point() and src.ndim > 0 and ptr.ndim == 1):
+        return False
+    sizes = src.shape[0], ptr.shape[0] - 1, src.shape[1:].numel()
+    return bool(tuning.objection("segment", "reduce", src, *sizes))
+
+
+def _segments(
     stock: Callable[..., Tensor], src: Tensor, ptr: Tensor, reduce: str = "sum"
 ) -> Tensor | None:
     """The max of a segment that was all masked with -inf is 0, as for an empty one."""
+    if _calls_torch_scatter(src) and _BY_TORCH is not None and _is_better_left(src, ptr):
+        return _BY_TORCH(src, ptr, reduce)
     if not (reduce in _IDENTITIES and _calls_torch_scatter(src) and src.is_floating_point()):
         return None
     out = stock(src, ptr, reduce)
@@ -61,7 +73,7 @@ def _by_index(
 
 
 def correct() -> None:
-    precede(_segment, "segment", _masked_as_empty)
+    precede(_segment, "segment", _segments)
     precede(_scatter, "scatter_argmax", _last_of_ties)
     # PyG 2.5 aggregates by `ptr` only with torch_scatter.
     reduce = pyg_function(Aggregation, "reduce")
