@@ -9,6 +9,8 @@ from edgewise.ops.reduce import scatter as ops
 from edgewise.ops.reduce import softmax as softmaxes
 from edgewise.ops.sorting.order import as_sorted_index
 from edgewise.standins import results
+from edgewise.standins.gpu import products
+from edgewise.standins.gpu.serving import with_gpu_form
 from edgewise.standins.groupings import ByIndex, ByPtr, aligned, spread_by_ptr
 from edgewise.standins.registering import operator
 
@@ -97,6 +99,7 @@ def scatter_max(
 
 
 @operator("edgewise::reductions_segment_coo")
+@with_gpu_form(products.segment_coo, is_once_differentiable=True)
 def segment_coo(
     src: Tensor,
     index: Tensor,
@@ -149,6 +152,7 @@ def gather_coo(src: Tensor, index: Tensor, out: Tensor | None = None) -> Tensor:
 
 
 @operator("edgewise::reductions_segment_csr")
+@with_gpu_form(products.segment_csr, is_once_differentiable=True)
 def segment_csr(
     src: Tensor, indptr: Tensor, out: Tensor | None = None, reduce: str = "sum"
 ) -> Tensor:
@@ -165,6 +169,7 @@ def segment_mean_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> 
 
 
 @operator("edgewise::reductions_gather_csr", *_both("gather_csr"))
+@with_gpu_form(products.gather_csr, is_once_differentiable=True)
 def gather_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor:
     """Rows of `out` that lie in no range keep what they hold."""
     if out is None:

@@ -12,11 +12,15 @@ from edgewise.ops.spmm.compressed import edges_into_rows
 from edgewise.ops.spmm.functions import SPMM_REDUCTIONS
 from edgewise.ops.spmm.primitives import Spmm
 from edgewise.ops.spmm.winners import SpmmArg
+from edgewise.standins.gpu import products as forms
+from edgewise.standins.gpu import structure
+from edgewise.standins.gpu.serving import with_gpu_form
 from edgewise.standins.patterns import pattern_of
 from edgewise.standins.registering import operator
 
 
 @operator("edgewise::indices_product")
+@with_gpu_form(structure.product)
 def product(
     rowptr: Tensor,
     col: Tensor,
@@ -55,6 +59,7 @@ def _like(rows: Tensor, dtype: torch.dtype) -> Tensor:
 
 
 @operator("edgewise::indices_spmm")
+@with_gpu_form(forms.spmm, is_once_differentiable=True)
 def spmm(rowptr: Tensor, col: Tensor, value: Tensor | None, mat: Tensor, reduce: str) -> Tensor:
     rows, weight = _operands(col, value, mat)
     how = as_reduce("matmul", reduce, SPMM_REDUCTIONS)

@@ -232,6 +232,8 @@ ON_MATRICES = {
     "no entries": lambda a, picked: a.index_select(0, picked[1:2]),
     "permuted": lambda a, picked: a[:12].permute(picked),
     "narrowed": lambda a, _: a.narrow(1, 2, 5),
+    "product": lambda a, _: a.t() @ a,
+    "product with ones": lambda a, _: a.set_value(None) @ a.t(),
 }
 
 
@@ -283,6 +285,16 @@ DIFFERENTIABLE = {
         lambda x, ptr: pyg_lib.ops.segment_csr(x, ptr, None, "mean"),
         [X],
         [torch.tensor([3, 9, 9, 100])],
+    ),
+    "csr": ("segment_sum_csr", "reduce", torch_scatter.segment_sum_csr, [X / 99], [PTR]),
+    "coo": ("segment_sum_csr", "reduce", torch_scatter.segment_mean_coo, [X], [BATCH]),
+    "gather": ("gather_csr", "gather", torch_scatter.gather_csr, [Y[:4] / 9], [PTR]),
+    "spmm": (
+        "spmm_sum",
+        "spmm",
+        lambda value, x, row, col: matrix(row, col, value).matmul(x, "mean"),
+        [torch.rand(60), X[:12]],
+        [ROW, COL],
     ),
 }
 
