@@ -1,8 +1,12 @@
 """The CUDA kernels through the public ops: on a GPU, or with TEST_DEVICE=emulated."""
 
 import gc
+import os
+import subprocess
+import sys
 import warnings
 import weakref
+from pathlib import Path
 
 import pytest
 import torch
@@ -220,6 +224,13 @@ def test_attention_with_scores_that_are_not_finite():
     inputs = edges, torch.rand(5, 1, 3), source, torch.zeros(6, 1)
     actual = ew.gat_attention(*(x.to(DEVICE) for x in inputs), return_weights=True)
     assert max(map(departure, actual, ew.gat_attention(*inputs, return_weights=True))) < 1e-6
+
+
+def test_a_program_with_the_stand_ins():
+    command = sys.executable, Path(__file__).with_name("installed_on_cuda.py")
+    variables = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    done = subprocess.run(command, env=variables, capture_output=True, text=True)
+    assert done.stdout == "agreed\n", done.stderr
 
 
 def test_second_derivatives():
