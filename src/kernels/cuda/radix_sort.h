@@ -63,7 +63,7 @@ class RadixSort {
   };
 
   static std::int64_t bits_below(std::int64_t bound) {
-    return std::bit_width(static_cast<std::uint64_t>(std::max<std::int64_t>(bound - 1, 1)));
+    return 32 - std::countl_zero(static_cast<std::uint32_t>(std::max<std::int64_t>(bound - 1, 1)));
   }
 
   /// The passes alternate, so that the last one writes the result.

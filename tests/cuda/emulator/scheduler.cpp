@@ -5,7 +5,7 @@
 #include <ucontext.h>
 
 #include <array>
-#include <deque>
+#include <memory>
 #include <numeric>
 #include <random>
 #include <stdexcept>
@@ -46,7 +46,7 @@ struct Block {
 };
 
 Block block;
-std::deque<Fiber> fibers;
+std::vector<std::unique_ptr<Fiber>> fibers;
 jmp_buf scheduler;
 bool is_refused = false;
 
@@ -82,8 +82,8 @@ void leave(jmp_buf& place) {
     _longjmp(scheduler, 1);
   } else {
     const bool is_new = block.fibers_used == fibers.size();
-    if (is_new) fibers.emplace_back();
-    block.current = &fibers[block.fibers_used++];
+    if (is_new) fibers.push_back(std::make_unique<Fiber>());
+    block.current = fibers[block.fibers_used++].get();
     if (is_new) start_fiber(*block.current);
   }
   _longjmp(block.current->resumption, 1);
