@@ -6,7 +6,7 @@ one launch compares the two on the device, and sorts only if they differ.
 """
 
 import weakref
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from functools import partial
 from typing import NamedTuple
 
@@ -25,10 +25,12 @@ _ALREADY_COPIED = (NO_IDS, None), NO_IDS, 0, -1
 class Plan:
     """`segments` reads each edge's own row of an array, and `from_sources` its source's."""
 
-    def __init__(self, like: Tensor, rows: int, count: int, has_sources: bool) -> None:
-        ptr = like.new_empty(rows + 1, dtype=torch.int64)
-        order, owners = like.new_empty(count), like.new_empty(count)
-        sources, loops = (like.new_empty(count), like.new_empty(rows)) if has_sources else _NOTHING
+    def __init__(
+        self, new: Callable[[int], Tensor], rows: int, count: int, has_sources: bool
+    ) -> None:
+        """`new` gives so many int32."""
+        ptr, order, owners = new(2 * rows + 2).view(torch.int64), new(count), new(count)
+        sources, loops = (new(count), new(rows)) if has_sources else _NOTHING
         self.arrays = ptr, rows, count, order, owners, sources, loops
         self.segments = Segments(ptr, rows, count, order, owners)
         self.from_sources = Segments(ptr, rows, count, order, owners, sources)
@@ -54,7 +56,9 @@ class Copy:
     def plan(self, side: int, given: Argument = _ALREADY_COPIED) -> Plan:
         ends, plan = self._ends, self._plans[side]
         if plan is None:
-            plan = self._plans[side] = Plan(ends, self.sizes[side], self.count, len(self.sizes) > 1)
+            plan = self._plans[side] = Plan(
+                ends.new_empty, self.sizes[side], self.count, len(self.sizes) > 1
+            )
         if plan.sorted_from is not ends:
             before, plan.sorted_from = plan.sorted_from, None
             copies = self._addresses(ends, side), self._addresses(before, side)
@@ -116,20 +120,22 @@ def _plans_for(given: Tensor, variant: Hashable, nodes: int) -> list[Plan | None
     return entry.plans
 
 
-def _copied(
-    like: Tensor,
+def _filled(
+    tensor: Tensor,
     listed: tuple[Argument, Ids, int, int],
     sizes: tuple[int, int],
     side: int,
     shared: list[Plan | None],
 ) -> Tensor:
-    *_, count, loops = listed
-    tensor = like.new_empty(2, count + max(loops, 0), dtype=torch.int32)
     copy = vars(tensor)["_copy"] = Copy(tensor, sizes, shared)
     copy.plan(side, listed)
     address = driver.address(tensor)
     _copies[0][address] = _copies[1][address + 4 * copy.count] = copy
     return tensor
+
+
+def _new_edges(like: Tensor, count: int) -> Tensor:
+    return like.new_empty(2, count, dtype=torch.int32)
 
 
 def _listed(
@@ -149,16 +155,32 @@ def _known(edges: Tensor, sizes: tuple[int, int]) -> Copy | None:
 
 
 def planned(edges: Tensor, sizes: tuple[int, int], side: int) -> Tensor:
-    """A private copy of at least one edge, unless they are one already."""
+    """A private copy, unless they are one already."""
     if _known(edges, sizes):
         return edges
     shared = _plans_for(edges, sizes, sum(sizes))
-    return _copied(edges, _listed(edges, sizes, side), sizes, side, shared)
+    return _filled(
+        _new_edges(edges, edges.shape[1]), _listed(edges, sizes, side), sizes, side, shared
+    )
 
 
 def planned_for_good(edges: Tensor, sizes: tuple[int, int]) -> Tensor:
-    """A copy with plans of its own, which nothing need confirm."""
-    tensor = _copied(edges, _listed(edges, sizes, 1), sizes, 1, [None, None])
+    """A copy with plans of its own, which nothing need confirm.
+
+    All lie in one allocation, since the compiler's CUDA graphs look only at the copy's address.
+    """
+    count, taken = edges.shape[1], 0
+    memory = edges.new_empty(8 * count + 3 * sum(sizes) + 16, dtype=torch.int32)
+
+    def carved(size: int) -> Tensor:
+        nonlocal taken
+        begin, taken = taken, taken + size + size % 2
+        return memory[begin : begin + size]
+
+    tensor = carved(2 * count).view(2, count).detach()
+    _filled(
+        tensor, _listed(edges, sizes, 1), sizes, 1, [Plan(carved, n, count, True) for n in sizes]
+    )
     copy_of(tensor, sizes, 1).plan(0)
     return tensor
 
@@ -167,14 +189,16 @@ def planned_with_loops(edges: Tensor, sizes: tuple[int, int], side: int, loops: 
     """So many loops follow the edges, whose own lead into one more node of `side`."""
     wider = sizes[0] + (side == 0), sizes[1] + (side == 1)
     shared = _plans_for(edges, (wider, side, loops), sum(sizes))
-    return _copied(edges, _listed(edges, sizes, side, loops), wider, side, shared)
+    tensor = _new_edges(edges, edges.shape[1] + loops)
+    return _filled(tensor, _listed(edges, sizes, side, loops), wider, side, shared)
 
 
 def planned_rows(ptr: Tensor, sources: Tensor, count: int) -> Tensor:
     """The edges of a CSR matrix of `count` columns, from its columns into its rows."""
     sizes = count, ptr.shape[0] - 1
     listed = (Ids(None, bound=sizes[1]), ptr.long()), ids(sources, count), sources.shape[0], -1
-    return _copied(sources, listed, sizes, 1, _plans_for(sources, sizes, sum(sizes)))
+    tensor = _new_edges(sources, sources.shape[0])
+    return _filled(tensor, listed, sizes, 1, _plans_for(sources, sizes, sum(sizes)))
 
 
 def copy_of(edges: Tensor, sizes: tuple[int, int], side: int) -> Copy:

@@ -1,7 +1,10 @@
 """A graph that is checked and planned once."""
 
+from functools import partial
+
 import torch
 from torch import Tensor
+from torch.compiler import is_compiling
 
 from edgewise.dispatch.checks import (
     as_edge_index,
@@ -45,11 +48,13 @@ class Graph:
         else:
             check_bounds("Graph", "edge_index[0]", edge_index[0], self._size[0])
             check_bounds("Graph", "edge_index[1]", edge_index[1], self._size[1])
-            count = edge_index.shape[1]
-            if is_eager_on_kernels("spmm", edge_index) and count and fits(count + sum(self._size)):
-                self._edges = device_plans.planned_for_good(edge_index, self._size)
-            else:
-                self._edges = edge_index.clone(memory_format=torch.contiguous_format)
+            copy = partial(self._copied, edge_index)
+            self._edges = copy() if is_compiling() else plans.outside_inference_mode(copy)
+
+    def _copied(self, edge_index: Tensor) -> Tensor:
+        if is_eager_on_kernels("spmm", edge_index) and fits(edge_index.shape[1] + sum(self._size)):
+            return device_plans.planned_for_good(edge_index, self._size)
+        return edge_index.clone(memory_format=torch.contiguous_format)
 
     @property
     def size(self) -> tuple[int, int]:

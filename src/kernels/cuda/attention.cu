@@ -47,19 +47,36 @@ struct Attending : Weighted<float> {
   const float* scores;
 
   template <int V>
-  __device__ Scored<V> fetch(std::int64_t place, std::int64_t column, std::int64_t head) const {
-    const Edge edge = scoring.edge_at(place);
-    Scored<V> scored = {scoring.values<V>(edge, column),
-                        scoring.score_of(scores, place, edge, head)};
-    const float kept = scoring.kept(edge, head);
-    for (float& value : scored.values.at) value *= kept;
-    return scored;
+  struct Fetched {
+    Pack<float, V> values;
+    float score;  // or GAT's key
+    float of_edge;
+    std::int32_t number;
+    std::int32_t head;
+  };
+
+  template <int V>
+  __device__ Fetched<V> fetch(std::int64_t place, std::int64_t column, std::int64_t head) const {
+    const Edge edge = {segments.sources[place], 0, segments.order[place]};
+    const std::int64_t heads = scoring.heads;
+    const bool is_gat = scores == nullptr;
+    return {scoring.values<V>(edge, column),
+            is_gat ? scoring.key[edge.source * heads + head] : scores[place * heads + head],
+            is_gat && scoring.edge != nullptr ? scoring.edge[edge.number * heads + head] : 0,
+            static_cast<std::int32_t>(edge.number), static_cast<std::int32_t>(head)};
   }
 
   template <int V>
-  __device__ Scored<V> term(const Scored<V>& fetched, std::int64_t /*row*/,
+  __device__ Scored<V> term(const Fetched<V>& fetched, std::int64_t row,
                             std::int64_t /*column*/) const {
-    return fetched;
+    Scored<V> scored = {fetched.values, fetched.score};
+    if (scores == nullptr) {
+      const float own = scoring.query[row * scoring.heads + fetched.head];
+      scored.score = rectified(own + (fetched.score + fetched.of_edge), scoring.factor);
+    }
+    const float kept = scoring.kept({0, row, fetched.number}, fetched.head);
+    for (float& value : scored.values.at) value *= kept;
+    return scored;
   }
 };
 

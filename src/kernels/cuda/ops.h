@@ -53,8 +53,8 @@ struct Messages {
   const float* weight = nullptr;
   std::int64_t heads = 1;
   const float* source_scale = nullptr;
-  const float* target_scale = nullptr;  ///< It needs a plan.
-  bool skips_loops = false;             ///< It needs a plan, and a sum.
+  const float* target_scale = nullptr;
+  bool skips_loops = false;  ///< It needs sources, and a sum.
 };
 
 /// out = reduction + self_scale * x + addend + bias, in the messages' dtype.

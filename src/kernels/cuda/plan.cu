@@ -61,9 +61,7 @@ struct Planning {
     for (std::int64_t i = row_of_thread(1); i < count; i += threads) body(i);
   }
 
-  __device__ bool is_copied() const {
-    return given.targets.index.data == nullptr && given.targets.ptr == nullptr;
-  }
+  __device__ bool is_copied() const { return given.edges == 0 && given.loops <= 0; }
 
   __device__ std::int64_t row_by_ptr(std::int64_t edge) const {
     const std::int64_t* ptr = given.targets.ptr;

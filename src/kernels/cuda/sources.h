@@ -1,5 +1,5 @@
-// What each edge contributes. `fetch` does not need the edge's row, so several can be in flight;
-// `term` finishes it.
+// What each edge contributes. `fetch` only loads, and uses nothing that it loads from the rows, so
+// that several can be in flight; `term` finishes it.
 #pragma once
 
 #include "kernels/cuda/packs.h"
@@ -36,22 +36,31 @@ struct Weighted {
   }
 
   template <int V>
-  __device__ Pack<float, V> fetch(std::int64_t edge, std::int64_t column, std::int64_t head) const {
-    const std::int64_t source = source_of(edge);
-    float factor = sign * weight_of(edge, head) * scale_at(messages.source_scale, source);
-    if (messages.target_scale != nullptr || messages.skips_loops) {
-      const std::int64_t row = segments.owners[edge];
-      if (messages.skips_loops && row == source) return {};
-      // Before the sum, which might overflow without it.
-      factor *= scale_at(messages.target_scale, row);
-    }
-    return load<V>(static_cast<const T*>(messages.x) + source * messages.width + column, factor);
-  }
+  struct Loaded {
+    StoredPack<T, V> x;
+    float weight;
+    float source_scale;
+    std::int32_t source;
+  };
 
   template <int V>
-  __device__ Pack<float, V> term(const Pack<float, V>& fetched, std::int64_t /*row*/,
+  __device__ Loaded<V> fetch(std::int64_t edge, std::int64_t column, std::int64_t head) const {
+    const std::int64_t source = source_of(edge);
+    const T* from = static_cast<const T*>(messages.x) + source * messages.width + column;
+    return {*reinterpret_cast<const StoredPack<T, V>*>(from), weight_of(edge, head),
+            scale_at(messages.source_scale, source), static_cast<std::int32_t>(source)};
+  }
+
+  /// The target's scale comes before the sum, which might overflow without it.
+  template <int V>
+  __device__ Pack<float, V> term(const Loaded<V>& loaded, std::int64_t row,
                                  std::int64_t /*column*/) const {
-    return fetched;
+    if (messages.skips_loops && row == loaded.source) return {};
+    const float factor =
+        sign * loaded.weight * loaded.source_scale * scale_at(messages.target_scale, row);
+    Pack<float, V> values;
+    for (int i = 0; i < V; ++i) values.at[i] = widen(loaded.x.at[i]) * factor;
+    return values;
   }
 };
 

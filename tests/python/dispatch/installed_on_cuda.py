@@ -28,7 +28,7 @@ NODES = len(X)
 
 
 def kernels_of(function):
-    """It checks `function` of the features against the CPU, and gives the kernels that it called."""
+    """Checks `function` of the features against the CPU, and gives the kernels that it called."""
 
     def results(device):
         x = X.detach().to(device).requires_grad_()
@@ -37,7 +37,7 @@ def kernels_of(function):
 
     assert max(map(departure, results(DEVICE), results("cpu"))) < 1e-4
     extension = mock.Mock(wraps=cuda.driver.extension())
-    with mock.patch.object(cuda.driver, "extension", lambda: extension):
+    with mock.patch.object(cuda.driver, "extension", return_value=extension):
         results(DEVICE)
     return {name for name, _, _ in extension.method_calls}
 

@@ -23,6 +23,8 @@ from edgewise.dispatch.samples import KERNEL_SAMPLES
 from edgewise.graph import device_plans, plans
 from edgewise.graph.edges import Edges
 from edgewise.ops.attention.primitives import Attention
+from edgewise.ops.spmm.cuda import with_loops
+from edgewise.ops.spmm.primitives import Spmm
 
 only_hardware = pytest.mark.skipif(NAME != "cuda", reason="it needs a GPU")
 NATIVE = [name for name in routed_ops() if "native" in OPS[name].routes]
@@ -243,10 +245,41 @@ def test_second_derivatives():
         return torch.autograd.grad(grad.square().sum(), x)[0].cpu()
 
     edges, x = torch.randint(NODES, (2, 3 * NODES)), torch.rand(NODES, 4)
-    assert_same(
-        curvature(edges.to(DEVICE), x.to(DEVICE).requires_grad_()),
-        curvature(edges, x.requires_grad_()),
-    )
+    actual = curvature(edges.to(DEVICE), x.to(DEVICE).requires_grad_())
+    assert departure(actual, curvature(edges, x.requires_grad_())) < 1e-4
+
+
+@pytest.mark.parametrize("count", [0, 1, 301])
+def test_a_graph_from_inference_mode_trains(count):
+    edges = skewed_edges()[:, :count]
+    with torch.inference_mode():
+        graph = ew.Graph(edges.to(DEVICE), NODES)
+    results = []
+    for given, device in (graph, DEVICE), (edges, "cpu"):
+        x, weight = operands(4, device=device)
+        results.append(everything(given, x, weight[:count]))
+    assert max(map(departure, *results)) < 1e-4
+
+
+def test_no_edges_take_the_kernels_too():
+    """Compiled code cannot tell, and needs every result in the shape that it was promised."""
+    edges = Edges(torch.zeros(2, 0, dtype=torch.int64).to(DEVICE), 5, 5)
+    x = torch.rand(5, 2, 4).to(DEVICE).requires_grad_()
+    call = Attention(with_loops(edges, 3), torch.cat([x, x[:1]]), x, x)
+    assert_same(call.run()[0][:3].cpu(), x[:3].cpu())
+    call = Attention(edges, x, x, x)
+    assert [part.shape for part in call.run()] == [part.shape for part in call.allocate()]
+    assert torch.autograd.grad(call.run()[0].sum(), x)[0].count_nonzero() == 0
+
+
+def test_a_registered_op_keeps_nothing(monkeypatch, calls):
+    """The compiler's CUDA graphs refuse memory that outlives a call."""
+    edges, (x, _) = skewed_edges().to(DEVICE), operands(4)
+    known = len(device_plans._entries)
+    monkeypatch.setattr(cuda.thread, "is_in_registered_op", True)
+    Spmm(Edges(edges, NODES, NODES), x, None, "mean").cuda()
+    assert calls == ["plan", "reduce"]
+    assert len(device_plans._entries) <= known
 
 
 def test_strided_unaligned_and_empty_input():

@@ -16,7 +16,7 @@ def edges_into_rows(pattern: Pattern) -> Edges:
     count = columns.shape[0]
     if is_eager_cpu(columns) and is_eager_cpu(ptr):
         edge_index = plans.planned_rows(ptr, columns, width)
-    elif is_eager_on_kernels("spmm", columns) and count and fits(count + width + ptr.shape[0]):
+    elif is_eager_on_kernels("spmm", columns) and fits(count + width + ptr.shape[0]):
         edge_index = device_plans.planned_rows(ptr, columns, width)
     else:
         edge_index = torch.stack([columns, pattern.rows()])

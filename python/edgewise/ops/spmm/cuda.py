@@ -14,10 +14,7 @@ def _side(edges: Edges) -> int:
 
 
 def can_sort(edges: Edges) -> bool:
-    count = edges.num_edges
-    return (torch.compiler.is_compiling() or count > 0) and fits(
-        count + edges.num_rows + edges.num_columns
-    )
+    return fits(edges.num_edges + edges.num_rows + edges.num_columns)
 
 
 def can_pass(edges: Edges, x: Tensor) -> bool:

@@ -20,6 +20,7 @@ from edgewise.dispatch.cuda import (
     as_floats,
     call,
     messages,
+    thread,
     width_of,
 )
 from edgewise.dispatch.dtypes import accumulator_dtype, cast, full_precision
@@ -177,7 +178,7 @@ class Spmm(Product, name="spmm"):
 
     def cuda(self, tile: tuple[bool, int] = RULE) -> Tensor:
         x, weight = self.x, self.weight
-        if self.reduce == "mean" and x.requires_grad:
+        if self.reduce == "mean" and x.requires_grad and not thread.is_in_registered_op:
             # By the backward pass, this direction's plan would have to be confirmed again.
             cuda.inverse_degrees(self.edges)
         if tile is RULE and prefers_cusparse(width_of(x)) and self._fits_cusparse():
