@@ -15,16 +15,18 @@ from gpu_steps.running import ROOT, put_on_python_path
 _NATIVE_SOURCES = "CMakeLists.txt", "cmake/*", "include/**/*", "src/**/*", "bindings/**/*"
 _DESCRIBE = """
 import json, sys, torch
-from importlib.metadata import version
+from importlib.metadata import distributions
 from importlib.util import find_spec
 if sys.argv[1] == "real":
     if not torch.cuda.is_available():
         sys.exit("torch finds no GPU. Without one, add --rehearse.")
     if not find_spec("edgewise._cuda"):
         sys.exit("This Edgewise was built without its CUDA kernels.")
+names = "torch_geometric torch_scatter torch_sparse torch_cluster pyg_lib pymetis".split()
+versions = [f"torch {torch.__version__}"]
+versions += [f"{name} {found.version}" for name in names for found in distributions(name=name)]
 card = torch.cuda.get_device_name() if sys.argv[1] == "real" else "the emulator"
-versions = f"torch {torch.__version__}, PyG {version('torch_geometric')}"
-print(json.dumps({"card": card, "versions": versions}))
+print(json.dumps({"card": card, "versions": ", ".join(versions)}))
 """
 
 
