@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.compiler import is_compiling
 from torch_geometric.nn import MessagePassing
 
 from edgewise.dispatch.dtypes import accumulator_dtype, cast
@@ -224,7 +225,11 @@ def adjacency_of(
     if caches or is_explicit or propagate.reduce != "sum":
 
         def normalize() -> tuple[Tensor, Tensor]:
-            return _as_pyg_normalizes(layer, propagate, x, weight, how)
+            if is_compiling() or not (caches and torch.is_inference_mode_enabled()):
+                return _as_pyg_normalizes(layer, propagate, x, weight, how)
+            # A later backward pass may keep the cache, where PyG's would have no need of it.
+            with torch.inference_mode(False), torch.no_grad():
+                return _as_pyg_normalizes(layer, propagate, x, weight, how)
 
         is_shared = weight is None and not caches
         key = "gcn_norm", loops, x.dtype
@@ -236,7 +241,7 @@ def adjacency_of(
     if weight is not None:
         return _weighted(propagate, weight, how.loop_fill)
     # Without weights, PyG ignores `improved`.
-    is_on_cpu = is_pending(x) or is_eager_cpu(x) or (x.is_cpu and torch.compiler.is_compiling())
+    is_on_cpu = is_pending(x) or is_eager_cpu(x) or (x.is_cpu and is_compiling())
     if not (is_on_cpu or cuda.is_on_kernels("spmm", propagate.edges, x)):
         # Only the kernels apply both scales before they add, and so never overflow early.
         return _weighted(propagate, x.new_ones(propagate.edges.num_edges), 1.0 if loops else None)

@@ -1,5 +1,6 @@
 """On CUDA, a rule takes a call only where it is known to pay."""
 
+import torch
 from torch import Tensor
 from torch_geometric import nn
 
@@ -41,10 +42,29 @@ def _hook_of(layer: nn.MessagePassing, weight: Tensor | None) -> str:
     return _name_in_table(type(layer))
 
 
+def _saves_nothing(layer: nn.MessagePassing, x: Tensor, weight: Tensor | None) -> bool:
+    """The kernels take edges' data in float32, and GINE's always give the nodes' gradient."""
+    is_gine = isinstance(layer, nn.GINEConv)
+    has_features = is_gine or getattr(layer, "lin_edge", None) is not None
+    has_weights = weight is not None or getattr(layer, "cached", False)
+    return (
+        x.ndim != 2  # A batch of features is transposed for the kernels, and back.
+        or (isinstance(layer, nn.APPNP) and layer.K == 0)
+        or (has_features and tuning.share_of_bytes(x) < 1)
+        or (has_weights and x.element_size() < 4)
+        or (is_gine and torch.is_grad_enabled() and not x.requires_grad)
+    )
+
+
 def check_layer(
-    layer: nn.MessagePassing, x: Tensor, weight: Tensor | None, edges: int, nodes: int
+    layer: nn.MessagePassing,
+    x: Tensor,
+    weight: Tensor | None,
+    edges: int,
+    nodes: int,
+    is_matrix: bool = False,
 ) -> None:
-    """For features on CUDA."""
+    """For features on CUDA. With a SparseTensor, PyG's own code would come to the kernels too."""
     op, width = "spmm", x.shape[-1]
     if isinstance(layer, _ATTENDING):
         op, width = "attention", layer.heads * layer.out_channels
@@ -52,17 +72,11 @@ def check_layer(
         width = layer.out_channels
     elif isinstance(layer, nn.GINEConv):
         op = "rectified_sum"
-    # A batch of features is transposed for the kernels, and back.
-    hook = _hook_of(layer, weight) if x.ndim == 2 else ""
-    if objection := tuning.objection(hook, op, x, edges, nodes, width):
+    hook = "" if _saves_nothing(layer, x, weight) else _hook_of(layer, weight)
+    if objection := tuning.objection(hook, op, x, tuning.Size(edges, nodes, width), is_matrix):
         raise Unfused(objection)
 
 
 def check_rows(hook: str, op: str, src: Tensor, dim: int, rows: int, groups: int | None) -> None:
-    """For a function that groups or gathers so many rows, each like those of `src` along `dim`."""
-    if not src.is_cuda:
-        return
-    is_leading = dim in (0, -src.ndim)  # Any other is transposed for the kernels, and back.
-    width = src.shape[1:].numel()
-    if objection := tuning.objection(hook if is_leading else "", op, src, rows, groups or 0, width):
+    if src.is_cuda and (objection := tuning.objection_to_rows(hook, op, src, dim, rows, groups)):
         raise Unfused(objection)

@@ -99,7 +99,9 @@ def check_matrix(
     )
     if x.is_cuda and not isinstance(matrix, Tensor):
         require(reduction_of(layer.aggr_module) in ("sum", "mean"), UNKNOWN)
-        paying.check_layer(layer, x, matrix.storage.value(), matrix.nnz(), max(sources, targets))
+        paying.check_layer(
+            layer, x, matrix.storage.value(), matrix.nnz(), max(sources, targets), True
+        )
     require(layer.flow == "source_to_target", "it has a matrix, and flows back")
     return sources, targets
 

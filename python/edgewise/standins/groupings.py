@@ -53,9 +53,8 @@ class ByIndex:
         is_plain = is_exact and (how in ("sum", "mean") or has_product)
         if not (is_plain and index.shape == (rows.shape[self._dim],)):
             return False
-        hook = tuning.hook_of_scatter(how, rows) if self._dim == 0 else ""
-        sizes = index.shape[0], self._size or 0, rows.shape[1:].numel()
-        return bool(tuning.objection(hook, "reduce", rows, *sizes))
+        hook, sizes = tuning.hook_of_scatter(how, rows), (index.shape[0], self._size)
+        return bool(tuning.objection_to_rows(hook, "reduce", rows, self._dim, *sizes))
 
     def _by_torch(self, rows: Tensor, how: str) -> Tensor:
         """In torch's own ops, as PyG would without the stand-in."""

@@ -52,12 +52,10 @@ def check_matrices():
 
         return function
 
-    ew.set_route("native")
     for name in LAYERS.keys() - {"ChebConv", "GCN2Conv", "GINEConv"}:
         for values in (None, WEIGHTS):
             matrix = SparseTensor.from_edge_index(EDGES, values, (NODES, NODES))
             assert "plan" in kernels_of(layer_on(matrix, LAYERS[name][0](8))), name
-    ew.set_route(None)
     assert kernels_of(lambda x: matrix.to(x.device) @ x) == {"plan", "reduce"}
 
 
@@ -69,6 +67,7 @@ def check_sums_left_to_torch():
         )
     for how in ("sum", "mean", "max"):
         assert not kernels_of(lambda x, how=how: utils.segment(x, ptr.to(x.device), how))
+        assert not kernels_of(lambda x, how=how: utils.scatter(x, index.to(x.device), reduce=how))
     assert kernels_of(lambda x: torch_scatter.segment_csr(x, ptr.to(x.device)))
 
 

@@ -23,6 +23,11 @@ from edgewise.pyg.rules import RULES
 
 pytestmark = pytest.mark.filterwarnings("ignore:The usage of `scatter")
 STEPS_TO_REPAY_A_CACHE = 10
+WITHOUT_EDGE_DATA = [
+    name
+    for name, (_, takes) in (LAYERS | VARIANTS).items()
+    if takes in (None, "initial", "reported") and "cached" not in name
+]
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -60,14 +65,18 @@ def least_width(name, dtype):
     for width in (1, 2, 3, 4, 8, 16, 32):
         with suppress(Unfused):
             paying.check_layer(
-                make(width), torch.ones(1, width).to(dtype).to(DEVICE), weight, 1 << 30, 1
+                make(width),
+                torch.ones(1, width).to(dtype).to(DEVICE).requires_grad_(),
+                weight,
+                1 << 30,
+                1,
             )
             return width
     raise AssertionError("no width is fused")
 
 
-def compare_layer(name, size, steps=2, trains=True, dtype=torch.float32):
-    (make, takes), width = (LAYERS | VARIANTS)[name], least_width(name, dtype)
+def compare_layer(name, size, steps=2, trains=True, dtype=torch.float32, width=None):
+    (make, takes), width = (LAYERS | VARIANTS)[name], width or least_width(name, dtype)
     stock = moved(make(width), DEVICE, dtype)
     fused, costs = ew.accelerate(moved(stock, DEVICE, dtype)), []
     for layer in (stock, fused):
@@ -101,9 +110,11 @@ def test_layer_on_the_small_graph(name):
     compare_layer(name, "small", steps=1)
 
 
-@pytest.mark.parametrize("name", sorted({*LAYERS} - {"GINEConv"}))
-def test_layer_in_half_precision(name):
-    compare_layer(name, "cora", steps=1, dtype=torch.bfloat16)
+@pytest.mark.parametrize("trains", [True, False])
+@pytest.mark.parametrize("name", WITHOUT_EDGE_DATA)
+def test_layer_in_half_precision(name, trains):
+    for width in (None, 128) if name in LAYERS else (None,):
+        compare_layer(name, "sparse in half", 1, trains, torch.bfloat16, width)
 
 
 @pytest.mark.parametrize("trains", [True, False])
@@ -148,7 +159,7 @@ LEFT_TO_PYG = {
     "too narrow": (nn.SAGEConv(4, 4), lambda: plain_inputs(4)),
     "too few edges": (nn.GCNConv(32, 32), lambda: (plain_inputs()[0], plain_inputs()[1][:, :99])),
     "do not take torch.float64": (nn.GCNConv(32, 32), lambda: plain_inputs(dtype=torch.float64)),
-    "in half precision": (
+    "on CUDA, it is not known": (
         LAYERS["GINEConv"][0](32),
         lambda: arguments_for("attributes", "cora", 32, DEVICE, torch.bfloat16),
     ),

@@ -103,6 +103,9 @@ PARTS = {
     "a narrow max": differentiating(
         lambda: utils.scatter(x[edges[0], :1], edges[1], 0, NODES, "max")
     ),
+    "a narrow max alone": differentiating(lambda: utils.scatter(x[:, :1], batch, reduce="max")),
+    "a max in half": differentiating(lambda: utils.scatter(x[:, :4].half(), batch, reduce="max")),
+    "top scores": training(nn.TopKPooling(64, min_score=0.01), x, edges, None, batch),
     "a product": differentiating(lambda: utils.scatter(x, batch, 0, NODES, "mul")),
     "softmax by ptr": differentiating(lambda: utils.softmax(x, ptr=ptr)),
     "narrow softmax by ptr": differentiating(lambda: utils.softmax(x[:, :1], ptr=ptr)),

@@ -166,3 +166,14 @@ def test_a_sublayer_of_another_width_is_left_to_pyg():
     layer = nn.GATConv((4, 4), 2).double()
     layer.lin_dst = torch.nn.Identity()
     assert_same(*twins(layer), leaf(10, 4), awkward_edges())
+
+
+@pytest.mark.parametrize("adds_loops", [True, False])
+def test_a_cache_from_inference_mode_lets_an_addend_train(adds_loops):
+    x, initial, edges = torch.rand(10, 4), torch.rand(10, 4, requires_grad=True), awkward_edges()
+    found = []
+    for layer in twins(nn.GCN2Conv(4, 0.1, cached=True, add_self_loops=adds_loops)):
+        with torch.inference_mode():
+            layer(x, initial, edges)
+        found += torch.autograd.grad(layer(x, initial, edges).sum(), initial)
+    torch.testing.assert_close(*found)

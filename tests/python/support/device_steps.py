@@ -4,15 +4,16 @@ import copy
 from functools import cache
 
 import torch
-from torch_geometric import nn, utils
+from torch_geometric import EdgeIndex, nn, utils
 
-# Nodes and edges. No hook takes a graph that is sparser than the last.
+# Nodes and edges. No hook takes a graph that is sparser than the last two.
 SIZES = {
     "tiny": (60, 700),
     "molecules": (2_300, 5_000),
     "cora": (2_708, 10_556),
     "small": (169_343, 2_315_598),
     "sparse": (6_000, 4_500),
+    "sparse in half": (2_000, 6_000),
 }
 ATTRIBUTES = 4
 
@@ -73,6 +74,7 @@ VARIANTS = {
     "GATConv/one head": (_attention(nn.GATConv, 1, concat=False, add_self_loops=False), None),
     "GATConv/edges": (_attention(nn.GATConv, edge_dim=ATTRIBUTES), "attributes"),
     "GATConv/reported": (_attention(nn.GATConv), "reported"),
+    "GATv2Conv/EdgeIndex": (_attention(nn.GATv2Conv), "reported EdgeIndex"),
     "GATv2Conv/edges": (_attention(nn.GATv2Conv, edge_dim=ATTRIBUTES), "attributes"),
     "GATv2Conv/no loops": (_attention(nn.GATv2Conv, add_self_loops=False), None),
     "GCN2Conv/cached": (lambda width: nn.GCN2Conv(width, 0.1, 0.5, 1, False, True), "initial"),
@@ -123,6 +125,8 @@ def arguments_for(takes, size, width, device, dtype=torch.float32):
     x, edges = floats(nodes, width).requires_grad_(), edges_of(size).to(device, copy=True)
     if takes == "initial":
         return x, floats(nodes, width), edges
+    if takes == "reported EdgeIndex":
+        return x, EdgeIndex(edges), None, True
     others = {
         None: lambda: (),
         "weights": lambda: (floats(count),),

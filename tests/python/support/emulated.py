@@ -12,6 +12,7 @@ import torch
 
 from edgewise.dispatch import modes, routes
 from edgewise.dispatch.cuda import driver
+from edgewise.standins.gpu import serving
 
 sys.path.append(os.environ["EDGEWISE_EMULATOR"])
 _kernels = import_module("_cuda")
@@ -67,5 +68,6 @@ driver.extension, driver.address, driver.multiply = _Extension, _address, _multi
 driver.stream, driver.is_capturing = lambda device: 0, lambda: False
 modes.has_device_memory = lambda tensor: isinstance(tensor, restricted.Held)
 routes.kinds_with_kernels.add("restricted")
+serving.GPU_KINDS.add("restricted")
 restricted.Held.is_cuda = True
 restricted.STATE.update(refuses=False, run=_refusing_what_varies)

@@ -77,6 +77,8 @@ class Held(torch.Tensor):
 
     @classmethod
     def __torch_dispatch__(cls, function, types, args=(), kwargs=None):
+        if any(hasattr(kind, "as_tensor") for kind in types):  # PyG's EdgeIndex and Index go first.
+            return NotImplemented
         name, kwargs = function.overloadpacket.__name__, kwargs or {}
         _check(name, (args, kwargs))
         plain, options = _map_tensors(lambda x: getattr(x, "held", x), (args, kwargs))

@@ -10,7 +10,8 @@ from torch_geometric.nn import Aggregation
 from torch_geometric.utils import _scatter, _segment
 
 from edgewise.dispatch import tuning
-from edgewise.pyg.corrections.placing import precede, pyg_function
+from edgewise.ops.reduce.rows import with_size
+from edgewise.pyg.corrections.placing import precede, precede_hook, pyg_function
 
 _BY_TORCH = pyg_function(_segment, "_torch_segment")
 _IDENTITIES = {"max": -inf, "amax": -inf, "min": inf, "amin": inf}
@@ -28,8 +29,32 @@ def _is_better_left(src: Tensor, ptr: Tensor) -> bool:
     """On CUDA, to torch's own reduction of segments."""
     if not (src.is_cuda and src.is_floating_point() and src.ndim > 0 and ptr.ndim == 1):
         return False
-    sizes = src.shape[0], ptr.shape[0] - 1, src.shape[1:].numel()
-    return bool(tuning.objection("segment", "reduce", src, *sizes))
+    sizes = src.shape[0], ptr.shape[0] - 1
+    return bool(tuning.objection_to_rows("segment", "reduce", src, 0, *sizes))
+
+
+def _without_torch_scatter(
+    stock: object,
+    src: Tensor,
+    index: Tensor,
+    dim: int = 0,
+    dim_size: int | None = None,
+    reduce: str = "sum",
+) -> Tensor | None:
+    """On CUDA, PyG would bring the stand-in even those extremes that do not repay its sort."""
+    if not (_calls_torch_scatter(src) and src.is_cuda and src.requires_grad):
+        return None
+    if not (
+        reduce in _IDENTITIES and -src.ndim <= dim < src.ndim and index.shape == (src.shape[dim],)
+    ):
+        return None
+    hook, dim = tuning.hook_of_scatter(reduce, src), dim % src.ndim
+    if not tuning.objection_to_rows(hook, "reduce", src, dim, len(index), dim_size):
+        return None
+    if dim_size is None:
+        dim_size = int(index.max()) + 1 if len(index) > 0 else 0
+    out, spread = src.new_zeros(with_size(src, dim, dim_size)), _scatter.broadcast(index, src, dim)
+    return out.scatter_reduce_(dim, spread, src, f"a{reduce[-3:]}", include_self=False)
 
 
 def _segments(
@@ -74,6 +99,7 @@ def _by_index(
 
 def correct() -> None:
     precede(_segment, "segment", _segments)
+    precede_hook(_scatter, "scatter", _without_torch_scatter)
     precede(_scatter, "scatter_argmax", _last_of_ties)
     # PyG 2.5 aggregates by `ptr` only with torch_scatter.
     reduce = pyg_function(Aggregation, "reduce")

@@ -7,6 +7,7 @@ from torch import Tensor
 from torch_geometric import EdgeIndex
 from torch_geometric.nn import GATConv, GATv2Conv, MessagePassing, TransformerConv, conv
 
+from edgewise.dispatch.checks import as_edge_index
 from edgewise.dispatch.dtypes import accumulator_dtype, autocast_dtype, cast
 from edgewise.dispatch.routes import is_eager_on_kernels
 from edgewise.graph.edges import Edges, planned_edges
@@ -134,7 +135,7 @@ def _with_loops(
         edge_index, attr = home.remove_self_loops(edge_index, attr)
         edge_index, attr = home.add_self_loops(edge_index, attr, layer.fill_value, count)
         if not edge_index.is_cpu:
-            return edges.replaced(edge_index), edge_index, attr
+            return edges.replaced(as_edge_index(type(layer).__name__, edge_index)), edge_index, attr
 
     def looped() -> Tensor:
         given = edges.edge_index
