@@ -30,7 +30,13 @@ ELEMENTS = tuple(1 << power for power in range(26, 12, -2))
 USUAL_WIDTH = 64
 _EDGES_OF_SMALL = 2_315_598
 _MOST_EDGES = 1 << 23  # More would take long to generate.
-TIMED_HOOKS = *LAYERS, "gather", "scatter/sum", "scatter/mean", "scatter/max", "softmax"
+_FUNCTIONS = "gather", "scatter/sum", "scatter/mean", "scatter/max", "softmax"
+# The work of cuda_work.py that each entry of tuning.json decides on. It must gain on all.
+WORK_OF_HOOKS = {name: [name] for name in (*LAYERS, *_FUNCTIONS)} | {
+    "cached": ["GCNConv-cached"],
+    "LGConv": ["LGConv", "GCNConv-weighted"],
+    "segment": ["segment/sum", "segment/mean", "segment/max"],
+}
 
 
 @cache
@@ -91,7 +97,8 @@ def time_hook(name, least_width, duel):
     rungs = []
     for elements in ladder:
         duels = [
-            duel.measure(name, _graph_of(elements // width), width, is_new)
+            duel.measure(work, _graph_of(elements // width), width, is_new)
+            for work in WORK_OF_HOOKS[name]
             for width in sorted({least_width, max(least_width, usual)})
             for is_new in (False, True)
         ]
@@ -111,7 +118,7 @@ def main():
     }
     with Duel(record.is_rehearsal, route="native") as duel:
         for name, least in tuning.hooks.items():
-            if name in TIMED_HOOKS:
+            if name in WORK_OF_HOOKS:
                 cases[name] = partial(
                     time_hook, name, least.width if least else DEFAULT_WIDTH, duel
                 )

@@ -20,6 +20,14 @@ MODELS = {
 _FEATURES, _LAYERS, _CLASSES = 128, 3, 40
 
 
+def _layers_of(width):
+    """With the forms that have thresholds of their own in tuning.json."""
+    return layers_of(width) | {
+        "GCNConv-cached": (partial(nn.GCNConv, width, width, cached=True), "edges"),
+        "GCNConv-weighted": (partial(nn.GCNConv, width, width), "edges weights"),
+    }
+
+
 class Work:
     def __init__(self, graph, width, device):
         self.nodes, self.width, self.device = graph.nodes, width, device
@@ -36,7 +44,7 @@ class Work:
 class Layer(Work):
     def __init__(self, name, *place):
         super().__init__(*place)
-        make, names = layers_of(self.width)[name]
+        make, names = _layers_of(self.width)[name]
         self.module, self.names = make().to(self.device), names.split()
         self.x, self.grad = (
             self.values(self.nodes).requires_grad_(),
@@ -46,6 +54,8 @@ class Layer(Work):
         self.given = {"initial": self.x.detach()}
         if "attr" in self.names:
             self.given["attr"] = self.values(self.count, EDGE_WIDTH, seed=1)
+        if "weights" in self.names:
+            self.given["weights"] = self.values(self.count, 1, seed=1)[:, 0].abs()
         if "types" in self.names:
             self.given["types"] = torch.randint(RELATIONS, (self.count,)).to(self.device)
 
@@ -64,7 +74,7 @@ class Pooling(Layer):
 
 
 class Function(Work):
-    """One of PyG's, by the name of its hook in tuning.json."""
+    """One of PyG's, with any reduction after a slash."""
 
     def __init__(self, name, *place):
         super().__init__(*place)
@@ -73,6 +83,7 @@ class Function(Work):
         self.function, rows, rows_out = {
             "gather": (nn.SimpleConv()._index_select_safe, nodes, count),
             "scatter": (partial(utils.scatter, dim_size=nodes, reduce=reduce), count, nodes),
+            "segment": (partial(utils.segment, reduce=reduce), count, nodes),
             "softmax": (partial(utils.softmax, num_nodes=nodes), count, count),
         }[kind]
         self.x, self.grad = self.values(rows).requires_grad_(), self.values(rows_out, seed=2)
@@ -80,6 +91,15 @@ class Function(Work):
     def step(self, index):
         out = self.function(self.x, index)
         return [out], torch.autograd.grad(out, self.x, self.grad)
+
+
+class Segments(Function):
+    def __init__(self, name, graph, width, device):
+        super().__init__(name, graph, width, device)
+        self.index = graph.ptr.to(device)
+
+    def shifted(self, shift):
+        return self.index.clone()  # Nothing is kept for a `ptr`.
 
 
 class Training(Work):
@@ -103,8 +123,8 @@ class Training(Work):
 def work_named(name, graph, width, device):
     if name in MODELS:
         kind = Training
-    elif name in layers_of(width):
+    elif name in _layers_of(width):
         kind = Pooling if name.endswith("_pool") else Layer
     else:
-        kind = Function
+        kind = Segments if name.startswith("segment") else Function
     return kind(name, graph, width, device)

@@ -61,9 +61,9 @@ def test_a_program_moves_its_batches_to_the_device(rehearse):
 @pytest.mark.lengthy
 @needs_restricted_device
 def test_the_tuner_times_tiles_and_hooks_and_saves_both_files(rehearse, tmp_path):
-    cases = rehearse("tuner", "few edges, short rows, 4$|^GCNConv|gather")
+    cases = rehearse("tuner", "few edges, short rows, 4$|cached|gather")
     assert set(cases["few edges, short rows, 4"]["tiles"][0]) == {"1", "2", "-1", "-2"}
-    assert [duel["unfused"] for duel in cases["GCNConv"]["rungs"][0]["duels"]] == [""] * 4
+    assert [duel["unfused"] for duel in cases["cached"]["rungs"][0]["duels"]] == [""] * 4
     assert json.loads((tmp_path / "tuning.json").read_text())["card"] == "the emulator"
     assert "Fitted on the emulator" in (tmp_path / "tile_table.h").read_text()
 
@@ -141,4 +141,4 @@ def test_the_fit_follows_the_timings_and_keeps_what_was_not_timed(benchmark_modu
 def test_the_tuner_can_time_every_hook(benchmark_module):
     from edgewise.dispatch import tuning
 
-    assert set(tuning.hooks) <= set(benchmark_module("cuda_tuner").TIMED_HOOKS)
+    assert set(tuning.hooks) <= set(benchmark_module("cuda_tuner").WORK_OF_HOOKS)
