@@ -14,18 +14,20 @@ from gpu_steps.running import ROOT, put_on_python_path
 
 _NATIVE_SOURCES = "CMakeLists.txt", "cmake/*", "include/**/*", "src/**/*", "bindings/**/*"
 _DESCRIBE = """
-import json, sys, torch
+import json, sys
 from importlib.metadata import distributions
 from importlib.util import find_spec
+names = "torch torch_geometric torch_scatter torch_sparse torch_cluster pyg_lib pymetis".split()
+versions = [f"{name} {found.version}" for name in names for found in distributions(name=name)]
+card = "the emulator"
 if sys.argv[1] == "real":
+    import torch
     if not torch.cuda.is_available():
         sys.exit("torch finds no GPU. Without one, add --rehearse.")
     if not find_spec("edgewise._cuda"):
         sys.exit("This Edgewise was built without its CUDA kernels.")
-names = "torch_geometric torch_scatter torch_sparse torch_cluster pyg_lib pymetis".split()
-versions = [f"torch {torch.__version__}"]
-versions += [f"{name} {found.version}" for name in names for found in distributions(name=name)]
-card = torch.cuda.get_device_name() if sys.argv[1] == "real" else "the emulator"
+    card = torch.cuda.get_device_name()
+    versions.append(f"CUDA {torch.version.cuda}")
 print(json.dumps({"card": card, "versions": ", ".join(versions)}))
 """
 
