@@ -19,7 +19,6 @@ def set_up(has_edgewise):
     sys.path.append(str(_SUPPORT))
     restricted = import_module("restricted")
     restricted.STATE["refuses"] = False  # Stock PyG needs masks and `nonzero`.
-    torch.restricted.get_amp_supported_dtype = lambda: [torch.float16]  # for `autocast`
     if has_edgewise:
         import_module("emulated")
     return restricted.DEVICE

@@ -1,4 +1,4 @@
-"""Where the CUDA kernels are known to pay. `benchmarks/cuda_tuner.py` fits `tuning.json`.
+"""Where the CUDA kernels are known to pay. `tools/gpu_run.py tuner` fits `tuning.json`.
 
 Until it has, that is where they take no more launches, bytes or waits than torch's own ops. A hook
 that saves few launches must also save enough bytes to make up for its Python.

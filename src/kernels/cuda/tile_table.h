@@ -1,4 +1,4 @@
-// An untuned default. `benchmarks/cuda_tuner.py` fits this table on a GPU, and rewrites the file.
+// An untuned default. `tools/gpu_run.py tuner` fits this table on a GPU, and rewrites the file.
 #pragma once
 
 #include "kernels/cuda/ops.h"
