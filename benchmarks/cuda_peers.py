@@ -86,9 +86,10 @@ class Contests:
     def segments(self, how, width):
         src, ptr = self._values(self.count, width), self.ptr
         peers, expected = self._by_index(src, self.edges[1], how)
-        peers["segment_reduce"] = partial(
-            torch.segment_reduce, src, how, offsets=ptr, unsafe=True, initial=0
-        )
+        by_ptr = partial(torch.segment_reduce, reduce=how, offsets=ptr, unsafe=True, initial=0)
+        peers["segment_reduce"] = partial(by_ptr, src)
+        if width == 1:  # Torch hands only a vector to CUB.
+            peers["segment_reduce, 1-D"] = lambda: by_ptr(src[:, 0]).unsqueeze(1)
         if how == "sum":
             columns = torch.arange(self.count, device=src.device)
             peers |= csr_products(ptr, columns, src.new_ones(self.count), src)
