@@ -131,6 +131,16 @@ def test_a_program_that_cannot_start_fails_its_step(steps):
             run.work_through([sys.executable, "-c", "import absent"])
 
 
+@pytest.mark.parametrize("is_writable", [True, False])
+def test_a_read_only_torch_is_compiled_once(steps, tmp_path, monkeypatch, is_writable):
+    spec = Namespace(origin=tmp_path / "__init__.py", cached=tmp_path / "absent.pyc")
+    monkeypatch.setattr(steps.running, "find_spec", lambda _: spec)
+    monkeypatch.setattr(os, "access", lambda *_: is_writable)
+    os.environ.pop("PYTHONPYCACHEPREFIX", None)
+    with steps.run("kernels"):
+        assert ("PYTHONPYCACHEPREFIX" in os.environ) != is_writable
+
+
 @pytest.mark.lengthy
 @pytest.mark.parametrize("cores", [1, 8])
 def test_only_the_tests_that_have_not_passed_run_again(steps, tmp_path, monkeypatch, cores):

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
 
 from cuda_record import FAILED, TO_RETRY, Record, failures, only_done
@@ -33,12 +34,21 @@ def _end(process):
     _signal_group(process, signal.SIGKILL)
 
 
-def _prepare_variables():
+def _lacks_bytecode_for_good(package):
+    spec = find_spec(package)
+    return spec and not (
+        os.path.exists(spec.cached) or os.access(Path(spec.origin).parent, os.W_OK)
+    )
+
+
+def _prepare_variables(scratch):
     """An environment need not be active, nor CUDA's toolkit on the path."""
     toolkit = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "bin")
     folders = Path(sys.executable).parent, os.environ["PATH"], toolkit
     os.environ.update(PATH=os.pathsep.join(map(str, folders)), PYTHONUNBUFFERED="1")
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each process compiles Edgewise anew.
+    if any(map(_lacks_bytecode_for_good, ("torch", "torch_geometric"))):
+        os.environ.setdefault("PYTHONPYCACHEPREFIX", str(scratch / "bytecode"))
 
 
 def put_on_python_path(*folders):
@@ -57,7 +67,7 @@ class Run:
         self.record = Record(self.results, options.step)
 
     def __enter__(self):
-        _prepare_variables()
+        _prepare_variables(self.scratch)
         for each in self.results, self.scratch:
             each.mkdir(parents=True, exist_ok=True)
         self.log = (self.results / folder.LOG).open("a", buffering=1)
