@@ -92,11 +92,12 @@ def summary(step):
     cases = only_done(step)
     table, rows = _fitted_tuning(cases, None), []
     for name, least in table["hooks"].items():
-        taken = f"{least['elements']:,}" if least else "never"
+        taken = f"{least['width']}, {least['elements']:,}" if least else "never"
         if name in cases:
             gains = [speedup(duel["calls"]) for duel in cases[name]["rungs"][0]["duels"]]
             rows.append([name, taken, f"{min(gains):.2f}× to {max(gains):.2f}×"])
         else:
             rows.append([name, taken, "not timed"])
-    hooks = markdown_table(["Hook", "From edges × width", "Speed-up at the largest size"], rows)
+    header = "Hook", "From width, edges × width", "Speed-up at the largest size"
+    hooks = markdown_table(header, rows)
     return f"{hooks}\nWidths for cuSPARSE: {table['cusparse_widths'] or 'none'}.\n"

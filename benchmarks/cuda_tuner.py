@@ -2,6 +2,7 @@
 
 import sys
 from functools import cache, partial
+from itertools import product
 from unittest.mock import patch
 
 import torch
@@ -94,16 +95,23 @@ def _graph_of(edges):
 def time_hook(name, least_width, duel):
     """At its least width and at a usual one, on a repeated graph and on new ones."""
     ladder, usual = ((1 << 10, 1 << 9), 16) if duel.is_rehearsal else (ELEMENTS, USUAL_WIDTH)
+    usual = max(least_width, usual)
+
+    @cache
+    def duels(elements, width):
+        graph, forms = _graph_of(elements // width), product(WORK_OF_HOOKS[name], (False, True))
+        return [duel.measure(work, graph, width, is_new) for work, is_new in forms]
+
+    def gains(width):
+        return all(map(is_gain, duels(ladder[0], width)))
+
+    if gains(usual):  # A loss on narrow messages must not switch the hook off for all.
+        least_width = next(filter(gains, (least_width, *(w for w in WIDTHS if w > least_width))))
     rungs = []
     for elements in ladder:
-        duels = [
-            duel.measure(work, _graph_of(elements // width), width, is_new)
-            for work in WORK_OF_HOOKS[name]
-            for width in sorted({least_width, max(least_width, usual)})
-            for is_new in (False, True)
-        ]
-        rungs.append({"elements": elements, "duels": duels})
-        if not all(map(is_gain, duels)):
+        timed = [each for width in sorted({least_width, usual}) for each in duels(elements, width)]
+        rungs.append({"elements": elements, "duels": timed})
+        if not all(map(is_gain, timed)):
             break
     return {"width": least_width, "rungs": rungs}
 

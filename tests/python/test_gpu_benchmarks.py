@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from argparse import Namespace
 from importlib import import_module
 from pathlib import Path
 
@@ -136,6 +137,19 @@ def test_the_fit_follows_the_timings_and_keeps_what_was_not_timed(benchmark_modu
     kept = [row[1:-1] for row in fitting.tiles_in(fitting.HEADER.read_text())]
     assert fitting.tiles_in(files[fitting.HEADER]) == [[-32, *row, -32] for row in kept]
     assert len(kept) == 4
+
+
+@pytest.mark.parametrize(("narrowest", "fitted"), [(1, 3), (5, 8), (64, 64), (128, None)])
+def test_a_hook_that_loses_on_narrow_messages_keeps_the_wide(benchmark_module, narrowest, fitted):
+    def measure(work, graph, width, is_new):
+        stock = 0.5 if is_new and width < narrowest else 2
+        return {"calls": {"Edgewise": [1], "stock PyG": [stock]}, "unfused": ""}
+
+    fitting, duel = benchmark_module("cuda_fitting"), Namespace(is_rehearsal=False, measure=measure)
+    cases = {"GCNConv": benchmark_module("cuda_tuner").time_hook("GCNConv", 3, duel)}
+    files = fitting.fitted_files({"setting": {"card": "Card X"}, "cases": cases})
+    entry = json.loads(files[fitting.TUNING])["hooks"]["GCNConv"]
+    assert entry == (fitted and {"width": fitted, "elements": 0})
 
 
 def test_the_tuner_can_time_every_hook(benchmark_module):
