@@ -53,7 +53,9 @@ def _fitted_header(cases, card):
 
 
 def _cusparse_wins(timed):
-    products = [times for case in timed for times in case["products"]]
+    """On many edges, since it is never given few."""
+    large = (case for (size, _), case in zip(CORNERS, timed, strict=True) if size == "many edges")
+    products = [times for case in large for times in case["products"]]
     gains = (median(times[OURS]) / median(times["cuSPARSE"]) for times in products)
     return geometric_mean(gains) >= LEAST_GAIN
 

@@ -80,7 +80,7 @@ def time_kernels(size, rows, width, device):
         for op, answer in ((segment, scattered(src, targets, nodes)), (plain, expected[plain]))
     ]
     best = _shape(fastest_tile(by_tile))
-    with patch.object(tuning, "cusparse_widths", {width}):
+    with patch.multiple(tuning, cusparse_widths={width}, LEAST_FOR_CUSPARSE=0):
         products = [
             _checked_race({OURS: partial(op, tile=best), "cuSPARSE": op}, answer, call_seconds)
             for op, answer in expected.items()

@@ -17,6 +17,7 @@ from edgewise.dispatch.dtypes import autocast_dtype
 
 FILE = Path(__file__).with_suffix(".json")
 UNKNOWN = "on CUDA, it is not known to be faster"
+LEAST_FOR_CUSPARSE = 1 << 19  # edges; on fewer, its further launches take longer than any kernel
 _LEAST_DEGREE = 0.75  # A sampled batch has about one edge for each node.
 _LEAST_DEGREE_IN_HALF = 3  # Casting the nodes' rows must be repaid too.
 _IN_FLOAT32 = ("attention", "softmax")  # so half precision spares only torch's ops
@@ -46,8 +47,10 @@ hooks: dict[str, Least | None] = {
 cusparse_widths: set[int] = set(_table["cusparse_widths"])
 
 
-def prefers_cusparse(width: int) -> bool:
-    return width > 0 and 1 << width.bit_length() - 1 in cusparse_widths
+def prefers_cusparse(edges: int, width: int) -> bool:
+    return (
+        edges >= LEAST_FOR_CUSPARSE and width > 0 and 1 << width.bit_length() - 1 in cusparse_widths
+    )
 
 
 def hook_of_scatter(reduce: str, src: Tensor) -> str:

@@ -16,7 +16,9 @@ inline TileShape choose_shape(std::int64_t edges, std::int64_t rows, std::int64_
   constexpr std::int64_t kLongRow = 24;
   const auto size = std::bit_width(static_cast<unsigned>(std::clamp<std::int64_t>(width, 1, 128)));
   const int steps = kTileTable[edges >= kManyEdges][edges >= kLongRow * rows][size - 1];
-  return {steps < 0, std::abs(steps)};
+  // Long runs would leave a small graph with few blocks, and the check at first use with one.
+  const std::int64_t most = std::max<std::int64_t>(edges / 1024, 4);
+  return {steps < 0, static_cast<int>(std::min<std::int64_t>(std::abs(steps), most))};
 }
 
 template <typename Fold>

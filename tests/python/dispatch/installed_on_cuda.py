@@ -10,11 +10,11 @@ ew.install()
 
 import torch
 import torch_scatter
-from device_steps import LAYERS, arguments_for, moved
+from device_steps import LAYERS, arguments_for, counted_hooks, moved
 from torch_geometric import EdgeIndex, edge_index, utils
 from torch_sparse import SparseTensor
 
-from edgewise.dispatch import cuda
+from edgewise.dispatch import cuda, tuning
 from edgewise.dispatch.checking import departure, pull_evenly
 
 DEVICE = torch.device("cuda")
@@ -22,6 +22,7 @@ if os.environ["TEST_DEVICE"] == "emulated":
     import emulated  # noqa: F401
     from restricted import DEVICE
 
+tuning.hooks = counted_hooks() | {"scatter/max": None}
 torch.manual_seed(0)
 X, EDGES, WEIGHTS = arguments_for("weights", "tiny", 8, "cpu")
 NODES = len(X)

@@ -3,6 +3,7 @@
 Each call is as narrow as its hook allows, and its first step has edges that must be sorted.
 """
 
+import json
 from collections import Counter
 from contextlib import suppress
 
@@ -10,7 +11,18 @@ import emulated  # noqa: F401
 import metering
 import pytest
 import torch
-from device_steps import FUNCTIONS, LAYERS, SIZES, VARIANTS, Call, arguments_for, edges_of, moved
+from device_steps import (
+    COUNTED_WIDTHS,
+    FUNCTIONS,
+    LAYERS,
+    SIZES,
+    VARIANTS,
+    Call,
+    arguments_for,
+    counted_hooks,
+    edges_of,
+    moved,
+)
 from restricted import DEVICE
 from torch_geometric import EdgeIndex, nn, utils
 
@@ -38,8 +50,8 @@ def _checked_once():
 
 @pytest.fixture(autouse=True)
 def _at_any_size(monkeypatch):
-    for name, least in tuning.hooks.items():
-        monkeypatch.setitem(tuning.hooks, name, least and least._replace(elements=0))
+    monkeypatch.setattr(tuning, "hooks", counted_hooks())
+    monkeypatch.setattr(tuning, "cusparse_widths", set())
 
 
 def cost_of(model, arguments, trains=True):
@@ -92,10 +104,11 @@ def compare_layer(name, size, steps=2, trains=True, dtype=torch.float32, width=N
 
 
 def test_every_rule_and_entry_is_metered():
-    entries = {name for name, least in tuning.hooks.items() if least}
+    table = json.loads(tuning.FILE.read_text())
+    widths = {name: least["width"] for name, least in table["hooks"].items() if least}
     assert {kind.__name__ for kind in RULES} == {*LAYERS, "RGCNConv"}
-    assert tuning.hooks.get("RGCNConv") is None
-    assert entries >= {*LAYERS, *FUNCTIONS}
+    assert {*COUNTED_WIDTHS} == {*LAYERS, *FUNCTIONS, "cached"}
+    assert table["card"] or (widths, table["cusparse_widths"]) == (COUNTED_WIDTHS, [])
 
 
 @pytest.mark.parametrize("trains", [True, False])

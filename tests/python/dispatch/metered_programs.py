@@ -16,7 +16,7 @@ import emulated  # noqa: F401
 import metering
 import torch
 import torch.nn.functional as F
-from device_steps import SIZES, edges_of
+from device_steps import SIZES, counted_hooks, edges_of
 from restricted import DEVICE
 from torch_geometric import EdgeIndex, Index, nn, utils
 from torch_geometric.data import Data
@@ -24,9 +24,7 @@ from torch_geometric.loader import DataLoader
 
 from edgewise.dispatch import tuning
 
-tuning.hooks.update(
-    {name: least._replace(elements=0) for name, least in tuning.hooks.items() if least}
-)
+tuning.hooks, tuning.cusparse_widths = counted_hooks(), set()
 warnings.simplefilter("ignore")
 torch.manual_seed(0)
 NODES, EDGES = SIZES["cora"]

@@ -176,6 +176,7 @@ def test_cusparse_takes_the_widths_that_it_was_found_to_win(monkeypatch, calls):
 
     edges = skewed_edges()
     monkeypatch.setattr(tuning, "cusparse_widths", {8})
+    monkeypatch.setattr(tuning, "LEAST_FOR_CUSPARSE", EDGES)
     assert max(map(departure, results(DEVICE), results("cpu"))) < 1e-4
     assert "reduce" not in calls
     ew.spmm(edges.to(DEVICE), operands(16)[0])

@@ -1,5 +1,10 @@
 """What only a real compiling device can show. `make test-xla` runs it."""
 
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import op_cases
 import pytest
 import runs
@@ -25,6 +30,14 @@ def test_no_op_falls_back_to_the_cpu(name):
     metrics.clear_all()
     function(*moved).sum().backward()
     assert fallbacks() == []
+
+
+def test_layers_take_a_sparse_tensor():
+    program = Path(__file__).parents[1] / "standins" / "without_layouts.py"
+    command = sys.executable, "-m", "edgewise", "run", program, "xla"
+    variables = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    done = subprocess.run(command, env=variables, capture_output=True, text=True)
+    assert done.stdout == "agreed\n", done.stderr
 
 
 def test_gcn_reaches_its_cpu_accuracy(planetoid_root, tmp_path):

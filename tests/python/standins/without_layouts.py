@@ -1,13 +1,17 @@
 """A program for a device that has no sparse layouts. It expects Edgewise to be switched on."""
 
 import copy
+import sys
+from importlib import import_module
 
-import restricted
 import torch
 from torch_geometric import EdgeIndex, nn, utils
 from torch_geometric.data import Data
 from torch_geometric.transforms import ToSparseTensor
 
+DEVICE = (
+    import_module("torch_xla").device() if "xla" in sys.argv else import_module("restricted").DEVICE
+)
 torch.manual_seed(0)
 EDGES = utils.coalesce(torch.randint(9, (2, 40)), sort_by_row=False)
 WEIGHTS, X = torch.rand(EDGES.shape[1]), torch.randn(9, 4)
@@ -25,7 +29,7 @@ def edges(device):
 def check(function):
     """`function` takes the features, and gives the same values and gradients as on the CPU."""
     found = []
-    for device in "cpu", restricted.DEVICE:
+    for device in "cpu", DEVICE:
         x = X.clone().to(device).requires_grad_()
         out = function(x)
         assert out.device == x.device

@@ -6,6 +6,8 @@ from functools import cache
 import torch
 from torch_geometric import EdgeIndex, nn, utils
 
+from edgewise.dispatch.tuning import Least
+
 # Nodes and edges. No hook takes a graph that is sparser than the last two.
 SIZES = {
     "tiny": (60, 700),
@@ -16,6 +18,26 @@ SIZES = {
     "sparse in half": (2_000, 6_000),
 }
 ATTRIBUTES = 4
+# From these, each hook pays by its counts. Timings on a GPU may give the shipped table others.
+COUNTED_WIDTHS = {
+    "APPNP": 3,
+    "ChebConv": 16,
+    "GATConv": 2,
+    "GATv2Conv": 2,
+    "GCN2Conv": 3,
+    "GCNConv": 3,
+    "GINConv": 16,
+    "GINEConv": 16,
+    "GraphConv": 16,
+    "LGConv": 8,
+    "SAGEConv": 16,
+    "SGConv": 3,
+    "TAGConv": 8,
+    "TransformerConv": 2,
+    "cached": 4,
+    "scatter/max": 4,
+    "softmax": 4,
+}
 
 
 @cache
@@ -136,6 +158,11 @@ def arguments_for(takes, size, width, device, dtype=torch.float32):
         "reported": lambda: (None, None, True),
     }
     return x, edges, *others[takes]()
+
+
+def counted_hooks():
+    """For `tuning.hooks`, at any number of edges."""
+    return {name: Least(width, 0) for name, width in COUNTED_WIDTHS.items()}
 
 
 def moved(module, device, dtype=torch.float32):

@@ -21,9 +21,13 @@ def with_size(tensor: Tensor, dim: int, size: int) -> list[int]:
     return shape
 
 
+def as_positions(order: Tensor) -> Tensor:
+    """XLA aborts when a sort's own result is used as an index."""
+    return order if order.is_cpu or order.is_cuda else order + 0
+
+
 def _sorted(groups: Tensor, rows: Tensor, dim: int) -> tuple[Tensor, Tensor]:
-    # XLA aborts when a sort's own result is used as an index.
-    order = groups.argsort(stable=True) + 0
+    order = as_positions(groups.argsort(stable=True))
     return groups.index_select(0, order), rows.index_select(dim, order)
 
 

@@ -9,6 +9,7 @@ from edgewise.dispatch.host import unknown_size
 from edgewise.dispatch.operands import Count
 from edgewise.dispatch.primitive import Primitive
 from edgewise.dispatch.samples import INDEX, sample_of
+from edgewise.ops.reduce.rows import as_positions
 
 
 def _new_indices(like: Tensor, *shape: int) -> Tensor:
@@ -31,7 +32,7 @@ class IndexSort(Primitive[tuple[Tensor, Tensor]], name="index_sort"):
 
     def portable(self) -> tuple[Tensor, Tensor]:
         values, order = self.index.long().sort(stable=True)
-        return values, order
+        return values, as_positions(order)
 
 
 class Coalesce(Primitive[tuple[Tensor, Tensor]], name="coalesce"):

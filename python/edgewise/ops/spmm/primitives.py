@@ -181,7 +181,8 @@ class Spmm(Product, name="spmm"):
         if self.reduce == "mean" and x.requires_grad and not thread.is_in_registered_op:
             # By the backward pass, this direction's plan would have to be confirmed again.
             cuda.inverse_degrees(self.edges)
-        if tile is RULE and prefers_cusparse(width_of(x)) and self._fits_cusparse():
+        is_slower = tile is RULE and prefers_cusparse(self.edges.num_edges, width_of(x))
+        if is_slower and self._fits_cusparse():
             product = cuda.sum_by_cusparse(self.edges, times(x, self.source_scale), weight)
             return self.finished(product)
         return self.on_kernels(tile, skips_loops=False)
