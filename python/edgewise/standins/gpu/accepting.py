@@ -69,3 +69,8 @@ def asserted_below(index: Tensor, bound: int) -> Tensor:
     inside = index.clamp(0, bound - 1)
     torch._assert_async((inside == index).all())
     return wide(inside)
+
+
+def asserted_ptr(ptr: Tensor, count: int) -> Tensor:
+    torch._assert_async(ascends(ptr))
+    return asserted_below(ptr, count + 1)

@@ -2,6 +2,7 @@
 
 Left out are those that cannot keep a promise of ours: min and max lose NaN, `nearest` breaks ties
 in any order, biased walks share one random stream, and torch_sparse's walks overrun a dead end.
+pyg_lib's `segment_sum_csr` and `gather_csr` skip all rows beyond the threads that fill the card.
 """
 
 from collections.abc import Callable, Iterable
@@ -50,16 +51,10 @@ def _without_last(op: Operator, *arguments: object) -> Tensor:
     return op(*arguments, None)
 
 
-def _in_both(
-    name: str, first: str, call: Callable[..., Tensor]
-) -> dict[str, tuple[str, Callable[..., Tensor]]]:
-    return {first: (name, call), "pyg_lib": (name, call)}
-
-
 # For each kernel, the packages that have it, best first, with their operator and its calling.
 LENDERS: dict[str, dict[str, tuple[str, Callable[..., Tensor]]]] = {
-    "knn": _in_both("knn", "torch_cluster", _knn),
-    "radius": _in_both("radius", "torch_cluster", _radius),
+    "knn": {"torch_cluster": ("knn", _knn), "pyg_lib": ("knn", _knn)},
+    "radius": {"torch_cluster": ("radius", _radius), "pyg_lib": ("radius", _radius)},
     "fps": {"torch_cluster": ("fps", _fps_by_tensor), "pyg_lib": ("fps", _as_it_is)},
     "graclus": {
         "torch_cluster": ("graclus", _without_last),
@@ -73,8 +68,8 @@ LENDERS: dict[str, dict[str, tuple[str, Callable[..., Tensor]]]] = {
     "spline_basis": {"pyg_lib": ("spline_basis", _as_it_is)},
     "spline_weighting": {"pyg_lib": ("spline_weighting", _as_it_is)},
     "segment_matmul": {"pyg_lib": ("segment_matmul", _as_it_is)},
-    "segment_csr": _in_both("segment_sum_csr", "torch_scatter", _without_last),
-    "gather_csr": _in_both("gather_csr", "torch_scatter", _without_last),
+    "segment_csr": {"torch_scatter": ("segment_sum_csr", _without_last)},
+    "gather_csr": {"torch_scatter": ("gather_csr", _without_last)},
     "spmm": {"torch_sparse": ("spmm_sum", _as_it_is)},
 }
 

@@ -11,6 +11,7 @@ from edgewise.standins.gpu.accepting import (
     are_indices,
     ascends,
     asserted_below,
+    asserted_ptr,
     hold,
     is_count,
     spans,
@@ -46,7 +47,7 @@ def segment_csr(
     kernel = borrowed("segment_csr", device, "reduce")
     if kernel is None or not _fits_threads(len(ptr) + 1, src):
         return None
-    ptr = asserted_below(ptr, len(src) + 1)
+    ptr = asserted_ptr(ptr, len(src))
     # Two more ranges take in the rows at either end, whose gradient would be left unwritten.
     whole = torch.cat([ptr.new_zeros(1), ptr, ptr.new_full((1,), len(src))])
     return _finished(kernel(full_precision(src), whole)[1:-1], ptr, reduce, src.dtype)
@@ -93,7 +94,7 @@ def spmm(
         return None
     if learns(value) and len(col) * _WARP >= MOST_ELEMENTS:
         return None
-    rowptr, col = asserted_below(rowptr, len(col) + 1), asserted_below(col, len(mat))
+    rowptr, col = asserted_ptr(rowptr, len(col)), asserted_below(col, len(mat))
     rows = full_precision(mat)
     if value is not None:
         value = cast(cast(value, mat.dtype), rows.dtype).contiguous()

@@ -104,6 +104,16 @@ def gather_csr(src, ptr, out):
     return src.repeat_interleave(ptr.diff(), 0)
 
 
+def _capped(kernel):
+    """pyg_lib starts no more threads than fill the card, and none of them takes a second row."""
+
+    def run(*arguments):
+        out = kernel(*arguments)
+        return out * (torch.arange(out.numel()) < 2**15).view(out.shape)
+
+    return run
+
+
 def spmm_sum(row, rowptr, col, value, colptr, order, mat):
     rows = torch.repeat_interleave(rowptr.diff())
     if mat.requires_grad or (value is not None and value.requires_grad):
@@ -140,6 +150,8 @@ OPERATORS = {
             splines.spline_weighting
         ),
         "segment_matmul(Tensor x, Tensor ptr, Tensor weights) -> Tensor": segment_matmul,
+        "segment_sum_csr(Tensor src, Tensor ptr, Tensor? out) -> Tensor": _capped(segment_sum_csr),
+        "gather_csr(Tensor src, Tensor ptr, Tensor? out) -> Tensor": _capped(gather_csr),
     },
     "torch_scatter": {
         "segment_sum_csr(Tensor src, Tensor ptr, Tensor? out) -> Tensor": segment_sum_csr,

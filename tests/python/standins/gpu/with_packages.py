@@ -11,7 +11,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from edgewise.dispatch import routes
 from edgewise.dispatch.checking import Choice
-from edgewise.standins.gpu import borrowing, kernels
+from edgewise.standins.gpu import borrowing, kernels, products
 
 pytestmark = pytest.mark.filterwarnings("error:edgewise")
 torch.manual_seed(0)
@@ -333,6 +333,23 @@ def test_half_precision_is_added_in_float32_and_max_is_ours():
     ones, ptr = torch.ones(5000, 2, dtype=torch.bfloat16), torch.tensor([0, 5000])
     check_served(pyg_lib.ops.segment_csr, ones, ptr, by=["segment_sum_csr"])
     check_served(pyg_lib.ops.segment_csr, X, PTR, None, "max")
+
+
+@pytest.mark.usefixtures("lender")
+def test_segments_that_outnumber_the_cards_threads():
+    x = torch.rand(160, 2**14)
+    check_same(pyg_lib.ops.segment_csr, x, PTR)
+    check_same(torch_scatter.gather_csr, x[:4], PTR)
+
+
+def test_a_ptr_that_descends_reaches_no_kernel():
+    ptr, x, col = moved((torch.tensor([0, 9, 3, 60]), X[:60], COL))
+    CALLS.clear()
+    with pytest.raises(RuntimeError):
+        products.segment_csr(DEVICE, x, ptr, None, "sum")
+    with pytest.raises(RuntimeError):
+        products.spmm(DEVICE, ptr, col, None, x, "sum")
+    assert not CALLS
 
 
 def test_forcing_the_host_route_turns_the_forms_off(monkeypatch):
