@@ -5,6 +5,7 @@ where there is a GPU build, `torch.ops.pyg.knn` is only an attribute, which hold
 """
 
 import functools
+import re
 from collections.abc import Callable
 from os import PathLike
 from typing import IO
@@ -13,8 +14,8 @@ import torch
 
 from edgewise.standins.gpu.libraries import NAMESPACES, gpu_libraries
 
-# By namespace, what would define the names after all.
-_withheld: dict[str, list[Callable[[], None]]] = {}
+# For each name, what would define it after all; None once it has.
+_withheld: dict[str, Callable[[], None] | None] = {}
 
 
 def is_taken(namespace: str) -> bool:
@@ -30,17 +31,17 @@ def stays_free(namespace: str) -> bool:
 def lend_name(namespace: str, name: str, own: str, define: Callable[[], None]) -> None:
     if not _withheld and hasattr(torch.jit, "load"):
         torch.jit.load = _defining_on_demand(torch.jit.load)
-    _withheld.setdefault(namespace, []).append(define)
+    _withheld[f"{namespace}::{name}"] = define
     setattr(getattr(torch.ops, namespace), name, getattr(torch.ops.edgewise, own))
 
 
 def _defines_for(error: RuntimeError) -> bool:
-    for namespace, definitions in _withheld.items():
-        if f"Unknown builtin op: {namespace}::" in str(error) and not is_taken(namespace):
-            for define in definitions:
-                define()
-            return True
-    return False
+    unknown = re.search(r"Unknown builtin op: (\w+::\w+)", str(error))
+    if not (unknown and (define := _withheld.get(unknown[1]))):
+        return False
+    _withheld[unknown[1]] = None
+    define()
+    return True
 
 
 def _defining_on_demand(load: Callable[..., object]) -> Callable[..., object]:

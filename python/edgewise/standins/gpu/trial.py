@@ -197,10 +197,9 @@ def _verdict(package: str, device: str, libraries: tuple[str, ...]) -> dict[str,
     except (RuntimeError, AssertionError) as error:
         return {"problem": f"a second process cannot use it: {_first_line(error)}", "lasts": False}
     faults = faults_of(package, torch.device(device))
-    return {
-        "faults": faults,
-        "lasts": not any("out of memory" in text.lower() for text in faults.values()),
-    }
+    said = " ".join(faults.values()).lower()
+    # On a full card, cuBLAS fails in words of its own.
+    return {"faults": faults, "lasts": "out of memory" not in said and "blas_status" not in said}
 
 
 def main(package: str, device: str, *libraries: str) -> None:

@@ -16,16 +16,18 @@ import torch
 from edgewise.standins.gpu.libraries import gpu_libraries
 
 _SECONDS = 180
+# It imports nothing before it has our path: `-c` puts the working folder first.
 _TRIAL = (
-    "import json, sys; sys.path[:] = json.loads(sys.argv[1]); "
-    "from edgewise.standins.gpu.trial import main; main(*sys.argv[2:])"
+    "import sys; sys.path[:] = {path!a}; "
+    "from edgewise.standins.gpu.trial import main; main(*sys.argv[1:])"
 )
+_CRASHES = (signal.SIGABRT, signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE)
 
 
 class Verdict(NamedTuple):
     problem: str = ""  # of the whole package
     faults: Mapping[str, str] = {}  # by kernel; empty where it works
-    lasts: bool = True  # It does not if the device was busy or full.
+    lasts: bool = True  # It does not if the device was busy or full, or the trial was hindered.
 
     @property
     def working(self) -> list[str]:
@@ -50,18 +52,13 @@ def _file_for(package: str, device: torch.device) -> Path:
 
 
 def _tried(package: str, device: str) -> Verdict:
-    path = json.dumps(list(map(str, sys.path)))
+    # Otherwise the executable is the program itself, which would start a trial in its turn.
+    if getattr(sys, "frozen", False) or "python" not in Path(sys.executable or "").name.lower():
+        return Verdict("there is no Python to run its trial", lasts=False)
+    program = _TRIAL.format(path=list(map(str, sys.path)))
     try:
         done = subprocess.run(
-            [
-                sys.executable,
-                "-c",
-                _TRIAL,
-                path,
-                package,
-                device,
-                *map(str, gpu_libraries(package)),
-            ],
+            [sys.executable, "-c", program, package, device, *map(str, gpu_libraries(package))],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
@@ -73,10 +70,9 @@ def _tried(package: str, device: str) -> Verdict:
     if done.returncode == 0:
         with suppress(ValueError):
             return Verdict(**json.loads(done.stdout.rpartition("\n")[2]))
-    was_stopped = -done.returncode in (signal.SIGKILL, signal.SIGTERM, signal.SIGINT)
     last_words = done.stderr.strip().rpartition("\n")[2][:200]
     problem = f"its trial ended with status {done.returncode} {last_words}".strip()
-    return Verdict(problem, lasts=not was_stopped)
+    return Verdict(problem, lasts=-done.returncode in _CRASHES)
 
 
 def new_verdict(package: str, device: torch.device) -> Verdict:

@@ -12,7 +12,9 @@ import pytest
 import torch
 from versions import needs_restricted_device
 
+from edgewise.standins.gpu import trial
 from edgewise.standins.gpu.libraries import NAMESPACES, gpu_libraries
+from edgewise.standins.gpu.verdicts import _tried
 
 HERE = Path(__file__).parent
 LIBRARY = """
@@ -168,6 +170,73 @@ def test_a_saved_module_finds_the_real_names(tmp_path):
         arguments = tmp_path / "program.py", tmp_path / "search.pt", step
         done = python(tmp_path, *arguments, EDGEWISE_BORROW=borrows)
         assert done.stdout == "True\n", done.stderr
+
+
+@pytest.mark.lengthy
+@needs_compiler
+@pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="torch cannot script")
+def test_a_module_is_loaded_whatever_was_imported_since_the_last(tmp_path):
+    install(tmp_path, "pyg_lib")
+    program = """
+        import sys, edgewise; edgewise.install()
+        import torch, torch_cluster
+
+        def search(x):
+            return torch.ops.pyg.knn(x, x, None, None, 2, False, 1)
+
+        def thin(x):
+            return torch.ops.pyg.fps(x, torch.tensor([0, 9]), 0.5, False)
+
+        x = torch.rand(9, 2)
+        for function in search, thin:
+            file = f"{sys.argv[1]}/{function.__name__}.pt"
+            if sys.argv[2] == "save":
+                torch.jit.script(function).save(file)
+            print(torch.jit.load(file)(x).equal(function(x)))
+            import pyg_lib
+    """
+    (tmp_path / "program.py").write_text(dedent(program))
+    for step, borrows in ("save", "0"), ("load", "1"):
+        done = python(tmp_path, tmp_path / "program.py", tmp_path, step, EDGEWISE_BORROW=borrows)
+        assert done.stdout == "True\nTrue\n", done.stderr
+
+
+@pytest.mark.parametrize(
+    ("ending", "lasts"),
+    [("exit 1", False), ("exit 0", False), ("kill -HUP $$", False), ("kill -ABRT $$", True)],
+)
+def test_of_unfinished_trials_only_a_crash_is_remembered(tmp_path, monkeypatch, ending, lasts):
+    program = tmp_path / "python"
+    program.write_text(f"#!/bin/sh\nulimit -c 0; {ending}")
+    program.chmod(0o755)
+    monkeypatch.setattr(sys, "executable", str(program))
+    verdict = _tried("torch_cluster", "cpu")
+    assert (verdict.working, verdict.lasts) == ([], lasts)
+
+
+def test_a_trial_that_finds_the_card_full_is_not_remembered(monkeypatch):
+    fault = "RuntimeError: CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate`"
+    monkeypatch.setattr(trial, "faults_of", lambda *_: {"segment_matmul": fault})
+    assert not trial._verdict("pyg_lib", "cpu", ())["lasts"]
+
+
+@pytest.mark.parametrize(
+    "changes", [{"frozen": True}, {"executable": None}, {"executable": "/opt/server"}]
+)
+def test_a_program_that_embeds_python_is_not_started_again(monkeypatch, changes):
+    for name, value in changes.items():
+        monkeypatch.setattr(sys, name, value, raising=False)
+    monkeypatch.delattr(subprocess, "run")
+    verdict = _tried("torch_cluster", "cpu")
+    assert (verdict.working, verdict.lasts) == ([], False)
+
+
+@pytest.mark.lengthy
+def test_the_trial_imports_nothing_from_the_working_folder(tmp_path, monkeypatch):
+    (tmp_path / "json.py").write_text("raise SystemExit(3)")
+    monkeypatch.setattr(sys, "path", list(map(os.path.abspath, sys.path)))
+    monkeypatch.chdir(tmp_path)
+    assert not _tried("torch_cluster", "cpu").problem
 
 
 @in_a_child
