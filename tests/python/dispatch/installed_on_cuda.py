@@ -89,7 +89,23 @@ def check_sorted_edges_left_to_cusparse():
         assert any(call.args[1].is_cuda for call in spy.call_args_list)
 
 
+def check_products_that_torch_would_refuse():
+    def product(x, size=(NODES, NODES)):
+        return EdgeIndex(in_order.to(x.device), sparse_size=size, sort_order="row") @ x
+
+    in_order, x = utils.sort_edge_index(EDGES), X.detach().to(DEVICE)
+    expected = product(X.detach())
+    with mock.patch.object(edge_index._TorchSPMM, "apply", side_effect=AssertionError):
+        found = [product(x.double()).float(), product(torch.cat([x, x]), (NODES, None))]
+        with mock.patch.object(torch, "is_autocast_enabled", return_value=True):
+            found.append(product(x))
+        with torch.autograd.forward_ad.dual_level():
+            found.append(product(x))
+    assert max(departure(each, expected) for each in found) < 1e-4
+
+
 check_matrices()
 check_sums_left_to_torch()
 check_sorted_edges_left_to_cusparse()
+check_products_that_torch_would_refuse()
 print("agreed")
