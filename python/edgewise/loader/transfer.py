@@ -60,12 +60,17 @@ def _pinned(value: object) -> object:
     return pinned if type(pinned) is type(value) else value
 
 
-def _sent(device: torch.device, may_overlap: bool, value: object) -> object:
+def _to(device: torch.device, may_overlap: bool, value: object) -> object:
     send = cast(Tensor, value).to
     if may_overlap and hasattr(value, "pin_memory"):
         with suppress(TypeError):  # A user's class need not take that option.
             return send(device, non_blocking=True)
     return send(device)
+
+
+def _sent(device: torch.device, may_overlap: bool, value: object) -> object:
+    moved = _to(device, may_overlap, value)
+    return value if moved is None else moved  # A user's class may move itself in place.
 
 
 class Transfer(Generic[Batch]):

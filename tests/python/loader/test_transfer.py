@@ -95,6 +95,17 @@ def test_what_stays_on_the_host_is_not_recorded(recorded):
 
 
 @pytest.mark.parametrize("holder", HOLDERS)
+def test_an_object_that_moves_in_place_stays_in_the_batch(recorded, holder):
+    class InPlace(Custom):
+        def to(self, device):
+            self.inner.tensor = self.inner.tensor.to(device)
+
+    hold, take = HOLDERS[holder]
+    (batch,) = Transfer(iter([hold(InPlace(EDGES))]), META, False, LoaderStats())
+    assert list(map(id, recorded)) == [id(take(batch).inner.tensor)]
+
+
+@pytest.mark.parametrize("holder", HOLDERS)
 def test_the_parts_of_a_matrix_are_pinned(monkeypatch, holder):
     (hold, take), pinned = HOLDERS[holder], []
     monkeypatch.setattr(
