@@ -37,10 +37,12 @@ endif()
 if(CMAKE_CUDA_ARCHITECTURES)
   set(asked ${CMAKE_CUDA_ARCHITECTURES})
 elseif(NOT "$ENV{CUDAARCHS}" STREQUAL "")
-  string(REGEX REPLACE "[, ]+" ";" asked "$ENV{CUDAARCHS}")
+  set(asked "$ENV{CUDAARCHS}")
 else()
   set(asked 75-real 80-real 90) # The last brings PTX, for newer cards.
 endif()
+# CMake caches CUDAARCHS as it was written, so the next run finds these separators there too.
+string(REGEX REPLACE "[, ]+" ";" asked "${asked}")
 # Environments such as conda's ask for every card that their toolkit knows.
 set(architectures "")
 set(too_old "")

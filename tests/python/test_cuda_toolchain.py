@@ -82,7 +82,8 @@ def test_an_unfit_nvcc_fails_only_a_build_that_insists(
 @needs_nvcc
 @pytest.mark.lengthy
 def test_a_fit_nvcc_builds_for_what_is_asked_and_can_work(tmp_path):
-    status, said = configure(tmp_path, "AUTO", CUDAARCHS="61-real;86")
-    assert status == 0
-    assert "skipping 61-real" in said
-    assert "enabled: [1] for [86]" in said
+    for _ in range(2):  # The second time, CMake has the variable in its cache, as it was given.
+        status, said = configure(tmp_path, "AUTO", CUDAARCHS="61-real 80;86")
+        assert status == 0
+        assert "skipping 61-real." in said
+        assert "enabled: [1] for [80;86]" in said
