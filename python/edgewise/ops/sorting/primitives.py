@@ -58,8 +58,8 @@ class Coalesce(Primitive[tuple[Tensor, Tensor]], name="coalesce"):
         check_bounds("coalesce", "edge_index", self.edge_index, self.bound)
         major, minor = self.edge_index if self.by_row else self.edge_index.flip(0)
         # Two sorts: a combined key could overflow.
-        order = minor.argsort(stable=True)
-        order = order[major[order].argsort(stable=True)]
+        order = as_positions(minor.argsort(stable=True))
+        order = order[as_positions(major[order].argsort(stable=True))]
         edges = self.edge_index.long()[:, order]
         differs = (edges[:, 1:] != edges[:, :-1]).any(0)
         is_first = torch.cat([torch.ones_like(order[:1], dtype=torch.bool), differs])

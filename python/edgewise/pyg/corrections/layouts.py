@@ -5,6 +5,7 @@ It takes whatever is not on CUDA to be on the CPU.
 
 from collections.abc import Callable
 
+import torch
 import torch_geometric.typing
 from torch import Tensor
 from torch_geometric import EdgeIndex, edge_index
@@ -39,6 +40,12 @@ def _edges_times_dense(
     return edge_index._scatter_spmm(input, other, value, reduce, transpose)
 
 
+def _moved(edges: EdgeIndex, device: torch.device | str) -> EdgeIndex:
+    """`EdgeIndex.to` crashes torch_xla."""
+    known = {"sparse_size": edges.sparse_size(), "sort_order": edges.sort_order}
+    return EdgeIndex(edges.as_tensor().to(device), is_undirected=edges.is_undirected, **known)
+
+
 def _edges_times_edges(
     stock: Callable[..., tuple[EdgeIndex, Tensor]],
     input: EdgeIndex,
@@ -50,9 +57,9 @@ def _edges_times_edges(
 ) -> tuple[EdgeIndex, Tensor] | None:
     if not (isinstance(other, EdgeIndex) and lacks_sparse_layouts(other)):
         return None
-    operands = (None if x is None else x.cpu() for x in (input, other, input_value, other_value))
-    edges, values = stock(*operands, reduce, transpose)
-    return edges.to(other.device), values.to(other.device)
+    weights = (None if x is None else x.cpu() for x in (input_value, other_value))
+    edges, values = stock(_moved(input, "cpu"), _moved(other, "cpu"), *weights, reduce, transpose)
+    return _moved(edges, other.device), values.to(other.device)
 
 
 def correct() -> None:
