@@ -206,7 +206,7 @@ def copy_of(edges: Tensor, sizes: tuple[int, int], side: int) -> Copy:
 
 
 def segments_of(index: Tensor, rows: int) -> Segments:
-    """For a 1-D index that is not empty."""
+    """For a 1-D index."""
     address, count = driver.address(index), index.shape[0]
     for side, copies in enumerate(_copies):
         copy = copies.get(address)

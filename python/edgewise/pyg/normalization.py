@@ -56,6 +56,7 @@ def _scales_of_weights(edges: Edges, weight: Tensor, loop_weight: Tensor | None)
     """For constant weights and the CUDA kernels, which apply one scale at a time."""
     degrees = Reduce(weight, Groups(edges.targets), edges.num_rows).run()
     degrees = degrees if loop_weight is None else degrees.add_(loop_weight)
+    # With no gradient to keep finite, this takes fewer launches than `_inverse_root`.
     scale = degrees.rsqrt().masked_fill_(degrees == 0, 0)
     return Scales(scale, scale, None if loop_weight is None else loop_weight * scale * scale)
 

@@ -51,7 +51,6 @@ class Propagation:
     """
 
     features: Tensor | None = None  # of the edges, where a matrix holds them
-    _is_planned = False
     _scaled: tuple[object, Scales] = None, _NO_SCALES
 
     def __init__(
@@ -74,8 +73,8 @@ class Propagation:
 
     def plan_for_kernels(self, x: Tensor) -> Edges:
         """On CUDA it is put off until now, since a rule may go on to other edges."""
-        if not (self._is_planned or x.is_cpu):
-            self.edges, self._is_planned = cuda.planned("spmm", self.edges, x), True
+        if not x.is_cpu:
+            self.edges = cuda.planned("spmm", self.edges, x)
         return self.edges
 
     def weighted(self, weight: Tensor | None) -> "Propagation":

@@ -29,8 +29,6 @@ def can_reduce(src: Tensor, groups: Groups, size: int, how: str = "sum") -> bool
 def _segments(groups: Groups, size: int, length: int) -> Segments:
     if groups.by_ptr:
         return Segments(groups.tensor.long(), size, length)
-    if length == 0:
-        return Segments(groups.tensor.new_zeros(size + 1, dtype=torch.int64), size, 0)
     return device_plans.segments_of(groups.tensor, size)
 
 

@@ -21,9 +21,14 @@ def can_pass(edges: Edges, x: Tensor) -> bool:
     return x.dtype in DTYPES and can_sort(edges)
 
 
+def is_sorted_by_kernels(op: str, edges: Edges) -> bool:
+    """Whether an eager call of `op` would have the kernels sort these edges."""
+    return is_eager_on_kernels(op, edges.edge_index) and can_sort(edges)
+
+
 def is_on_kernels(op: str, edges: Edges, x: Tensor) -> bool:
     """Whether an eager call of `op` on these would run the kernels."""
-    return not x.is_cpu and is_eager_on_kernels(op, edges.edge_index) and can_pass(edges, x)
+    return not x.is_cpu and x.dtype in DTYPES and is_sorted_by_kernels(op, edges)
 
 
 def planned(op: str, edges: Edges, x: Tensor) -> Edges:

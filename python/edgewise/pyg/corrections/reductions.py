@@ -42,11 +42,11 @@ def _without_torch_scatter(
     reduce: str = "sum",
 ) -> Tensor | None:
     """On CUDA, PyG would bring the stand-in even those extremes that do not repay its sort."""
+    if reduce not in _IDENTITIES:  # Every scatter on the CPU passes here too.
+        return None
     if not (_calls_torch_scatter(src) and src.is_cuda and src.requires_grad):
         return None
-    if not (
-        reduce in _IDENTITIES and -src.ndim <= dim < src.ndim and index.shape == (src.shape[dim],)
-    ):
+    if not (-src.ndim <= dim < src.ndim and index.shape == (src.shape[dim],)):
         return None
     hook, dim = tuning.hook_of_scatter(reduce, src), dim % src.ndim
     if not tuning.objection_to_rows(hook, "reduce", src, dim, len(index), dim_size):

@@ -9,7 +9,6 @@ from torch_geometric.nn import GATConv, GATv2Conv, MessagePassing, TransformerCo
 
 from edgewise.dispatch.checks import as_edge_index
 from edgewise.dispatch.dtypes import accumulator_dtype, autocast_dtype, cast
-from edgewise.dispatch.routes import is_eager_on_kernels
 from edgewise.graph.edges import Edges, planned_edges
 from edgewise.ops.attention.functions import attend
 from edgewise.ops.attention.head_scores import HeadScores
@@ -81,7 +80,7 @@ def _checked_edges(
 
 def _with_loops_unmasked(edges: Edges, count: int) -> Edges:
     """No shape depends on the data: the graph's own loops lead into one spare target instead."""
-    if is_eager_on_kernels("attention", edges.edge_index) and cuda.can_sort(edges):
+    if cuda.is_sorted_by_kernels("attention", edges):
         return cuda.with_loops(edges, count)
     loops = torch.arange(count, dtype=edges.edge_index.dtype, device=edges.edge_index.device)
     given, spare = edges.targets, edges.num_targets
